@@ -72,6 +72,7 @@ const LIMITS = {
   pageTrials: 25_000,
   pageCharacters: 40 * MB,
   tableRows: 200,
+  tableColumns: 30,
 };
 
 /** Beside this file in a clone; one folder up from dist/ once built. */
@@ -461,6 +462,8 @@ export interface Verdict {
   passed: boolean;
   score: number;
   detail: string;
+  /** Of combined checks: each one's own verdict. */
+  parts?: Verdict[];
 }
 
 /** The defaults are what lets Featherbench's records, which lack our fields, be read too. */
@@ -475,6 +478,8 @@ const RecordSchema = z.object({
   passed: orNull(z.boolean()),
   score: orNull(Share),
   check_detail: orNull(z.string()),
+  /** Of combined checks: each one's own verdict. */
+  checks: z.array(z.object({ passed: z.boolean(), detail: z.string() })).optional(),
   error: orNull(z.string()),
   ...AnswerSchema.shape,
   rubric_mean: orNull(z.number()),
@@ -885,7 +890,7 @@ function readReply({ incoming, sentAt }: NodeResponse, signal: AbortSignal): Pro
     });
     const feed = (piece: string) => {
       try {
-        read.atS = (performance.now() - sentAt) / 1000;
+        read.atS = Math.round((performance.now() - sentAt) * 1000) / 1e6;
         read.inAll += piece.length;
         read.sinceEvent += piece.length;
         if (read.inAll > LIMITS.streamBytes || read.sinceEvent > LIMITS.eventBytes) {
@@ -907,7 +912,7 @@ function readReply({ incoming, sentAt }: NodeResponse, signal: AbortSignal): Pro
     .then((cut) => {
       const whole = plainBody && parseJson(plainBody);
       if (isDict(whole)) reply.add(whole, read.atS);
-      return reply.conclude(Number(read.atS.toFixed(6)), cut);
+      return reply.conclude(read.atS, cut);
     });
 }
 
@@ -1613,7 +1618,8 @@ async function combine(
   for (const check of checks) verdicts.push(await runCheck(check, answer, context));
   const outcome = decide(verdicts);
   const agreeing = verdicts.filter(({ passed }) => passed === outcome.passed);
-  return { ...outcome, detail: (agreeing.length > 0 ? agreeing : verdicts).map((v) => v.detail).join("; ") };
+  const detail = (agreeing.length > 0 ? agreeing : verdicts).map((each) => each.detail).join("; ");
+  return { ...outcome, detail, parts: verdicts.length > 1 ? verdicts : verdicts[0].parts };
 }
 
 const BUILT_IN_CHECKERS: Record<string, Checker> = {
@@ -1742,15 +1748,16 @@ async function runCheck(check: Check, answer: Answer, context: CheckContext): Pr
 const flattenCheck = (check?: Check): Check[] =>
   check ? [check, ...(Array.isArray(check.checks) ? check.checks : []).flatMap(flattenCheck)] : [];
 
-type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "error">;
+type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "checks" | "error">;
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
 const failure = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
 
 /** What an answer counts as. Never throws, so a broken checker cannot lose a paid answer. */
 async function grade(answer: Answer, context: CheckContext): Promise<Outcome> {
   const { checker, refusal = "neutral" } = context.task;
-  const scored = ({ passed, score, detail }: Verdict): Outcome => {
-    return { status: passed ? "pass" : "fail", passed, score, check_detail: clip(detail, 4000), error: null };
+  const scored = ({ passed, score, detail, parts }: Verdict): Outcome => {
+    const checks = parts?.map((part) => ({ passed: part.passed, detail: clip(part.detail, 1000) }));
+    return { status: passed ? "pass" : "fail", passed, score, check_detail: clip(detail, 4000), checks, error: null };
   };
   if (answer.refusal && refusal === "neutral") return { ...UNSCORED, status: "refused" };
   if (answer.refusal) {
@@ -4454,15 +4461,16 @@ function usageTable(summary: Summary): Table {
   return { ...table, note: "First token is the median. Costs include reused answers." };
 }
 
-const categoryTable = ({ categories, models }: Summary): Table => ({
-  title: "By category",
-  head: ["Model", ...categories.slice(0, 30).map(({ name, tasks }) => `${name} (${tasks})`)],
-  note: categories.length > 30 ? "The first 30 categories; summary.json has all." : undefined,
-  rows: models.map(({ name }, index) => [
-    name,
-    ...categories.slice(0, 30).map(({ pass_rates }) => percent(pass_rates[index])),
-  ]),
-});
+function categoryTable({ categories, models }: Summary): Table {
+  const shown = categories.slice(0, LIMITS.tableColumns);
+  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => percent(pass_rates[index]))]);
+  return {
+    title: "By category",
+    note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,
+    head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`)],
+    rows: categories.length > 1 ? rows : [], // One category would repeat the ranking.
+  };
+}
 
 function baselineTable({ baseline }: Summary): Table {
   const { run_id, changed_tasks = 0, models = [] } = baseline ?? {};
@@ -4716,7 +4724,8 @@ function trialForPage(record: TrialRecord) {
   return {
     ...{ task, model, trial, status, passed },
     text: clipForPage(record.text),
-    why: record.error ?? record.check_detail ?? undefined,
+    why: record.checks ? undefined : (record.error ?? record.check_detail ?? undefined),
+    checks: record.checks,
     reasoning: record.reasoning ? clipForPage(record.reasoning) : undefined,
     earlier: record.earlier_turns?.filter(Boolean).map(clipForPage),
     calls:
@@ -4793,7 +4802,7 @@ function summaryView(summary: Summary, details?: ReturnType<typeof chooseDetails
     ...{ cost: model.cost_per_trial_usd, latency: model.latency_p50_s },
     label: `${percent(model.pass_rate)}, ${money(model.cost_per_trial_usd)} a trial, ${seconds(model.latency_p50_s)}`,
   }));
-  const shown = (table: Table) => withRows([table]).map(capped);
+
   return {
     summary,
     ranking: models.map((model) => ({
@@ -4801,7 +4810,7 @@ function summaryView(summary: Summary, details?: ReturnType<typeof chooseDetails
       flags: flagsOf(model, summary),
       standing: describeStanding(model, summary),
     })),
-    tables: [categoryTable, baselineTable, changesTable, biasTable].flatMap((make) => shown(make(summary))),
+    tables: withRows([categoryTable, baselineTable, changesTable, biasTable].map((make) => make(summary))).map(capped),
     usage: usageTable(summary),
     hasScores: hasScores(summary),
     notable: Object.entries(NOTABLE_REASONS).map(([key, reason]) => ({
@@ -4826,7 +4835,7 @@ function describeSettings({ options, contestants, judges, versions, ...info }: R
       .join(" · ");
   const { models: _, judge: __, variants: ___, ...rest } = options;
   const rows = [
-    ...contestants.map((profile) => [profile.name, describeModel(profile)]),
+    ...contestants.map((profile) => [profile.name, profile.provider && describeModel(profile)]),
     ...judges.map((profile) => [`${profile.name} (judge)`, describeModel(profile)]),
     [
       "Options",
@@ -5078,7 +5087,7 @@ function okfBundle(summary: Summary): [string, string][] {
     const frontMatter = library("yaml").stringify({ type, title, description }, { lineWidth: 0 });
     return { title, description, text: `---\n${frontMatter}---\n\n# ${markdownText(title)}\n\n${body}\n` };
   };
-  const tables = [rankingTable, usageTable, categoryTable].map((make) => make(summary));
+  const tables = withRows([rankingTable, usageTable, categoryTable].map((make) => make(summary)));
   const models = summary.models.map((model, index) => {
     const rate = `${percent(model.pass_rate)} (95% interval ${percentRange(model.ci)})`;
     const description = `Passes ${rate} on ${count(model.tasks, "task")} at ${money(model.cost_per_trial_usd)} a trial${model.missing > 0 ? "; partial, unranked" : ""}.`;
