@@ -1211,7 +1211,9 @@ const escapePattern = (text: string) => escapeRegExp(text).replaceAll("-", "\\x2
 function findFences(text: string): { language: string; code: string }[] {
   const fences: { language: string; marker: string; indent: RegExp; lines: string[] }[] = [];
   let open: (typeof fences)[number] | undefined;
-  for (const line of text.split(/\r?\n/)) {
+  // Models also open a fence at the end of a sentence, and close one at the end of the last line of code.
+  const tidied = text.replace(/(?<=[:.] )(?=```\w+[ \r]*\n)|(?<=[^\s`])(?=```[ \r]*(?:\n|$))/g, "\n");
+  for (const line of tidied.split(/\r?\n/)) {
     const [, indent, marker, info] = /^([ \t]*)(`{3,}(?!`)|~{3,}(?!~))([^`]*)$/.exec(line) ?? [];
     if (!open && marker) {
       const language = info.trim().split(/[\s:]/)[0].toLowerCase();
@@ -1239,7 +1241,7 @@ function extractCode(text: string): string {
 /** The outermost JSON objects and lists amid prose. A piece of a broken one is not JSON that was given. */
 function findJsonTexts(text: string): string[] {
   const found: string[] = [];
-  const opening = /\{\s*["}]|\[\s*(?:["{[\]]|(?:-?\d[\d.eE+-]*|true|false|null)\s*[,\]])/g;
+  const opening = /\{\s*(?:["'}]|\w+:)|\[\s*(?:["{[\]]|(?:-?\d[\d.eE+-]*|true|false|null)\s*[,\]])/g;
   for (let start = opening.exec(text); start; start = opening.exec(text)) {
     let [end, depth, inString] = [start.index, 0, false];
     do {
@@ -1263,43 +1265,49 @@ function extractJson(text: string): unknown {
 }
 
 const MAGNITUDE = [
-  String.raw`[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?`,
-  String.raw`(?<!\d,)\d+,\d{1,2}(?![,.]?\d)`, // A decimal comma, unless it is part of a list.
+  String.raw`[1-9]\d{0,2}(?:,\d{2,3}){0,8},\d{3}(?!\d)(?:\.\d+)?`,
+  String.raw`[1-9]\d{0,2}(?:\.\d{3}){1,8},\d+`,
+  String.raw`(?<!\d,)(?:0,\d+|\d+,\d{1,2})(?![,.]?\d)`, // A decimal comma, unless it is part of a list.
   String.raw`(?:\d+(?:\.\d+)?|(?<![\p{L}\d.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?`,
 ].join("|");
 // A dash straight after a word or a number is a hyphen, a range or a subtraction.
 const NUMBER = new RegExp(String.raw`((?<![\p{L}\d)%-])[-−–]\\?\p{Sc}?)?(${MAGNITUDE})`, "gu");
 
 function extractNumber(text: string): number | undefined {
-  const plain = text.replace(/(?<=\d)(?:\{,\}|\\,|,\\!|[\u00a0\u2009\u202f])(?=\d{3})/g, ",");
+  const plain = text
+    .replace(/(?<=\d)(?:\{,\}|\\,|,\\!|['’\u00a0\u2009\u202f])(?=\d{3})/g, ",")
+    .replace(/(?<=\d) ?(?:\\times|\\cdot|[×x*]) ?10\^[{(]?(-?\d+)/g, "e$1")
+    .replace(/(?<=\p{L}\}?)\^\{?-?\d/gu, ""); // The power on a unit, as in cm^2.
   const [, sign, digits] = [...plain.matchAll(NUMBER)].at(-1) ?? [];
-  if (!digits) return undefined;
-  const size = Number(digits.replace(/,(?=\d{1,2}$)/, ".").replaceAll(",", ""));
-  return sign ? -size : size;
+  const size = digits ? parseNumber(digits) : undefined;
+  return sign && size ? -size : size;
 }
 
 /** A number as people type it. "1,234" is read as thousands; datasets settle that case beforehand. */
 function parseNumber(typed: string): number | undefined {
   const text = typed.replace(/[\s'’\p{Sc}%]/gu, "").replace(/^[−–]/, "-");
   if (/^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i.test(text)) return Number(text);
-  if (/^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(text)) return Number(text.replaceAll(",", ""));
+  if (/^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?$/.test(text)) return Number(text.replaceAll(",", ""));
   if (/^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$/.test(text)) {
     return Number(text.replaceAll(".", "").replace(",", "."));
   }
 }
 
+const LONE_CAPITAL = String.raw`(?<![\p{L}\d'’/-]|\b\p{Lu}\.)([A-Z])(?![\p{L}\d'’/]|[-.]\p{L})`;
 // "A" and "I" before a word are English, unless that word goes on to explain a choice.
-const LETTER = String.raw`(?<![\p{L}\d'’/-])(?![AI] (?!is\b|because\b|since\b|as\b)\p{Ll})([A-Z])(?![\p{L}\d'’/]|[-.]\p{L})`;
-const ANSWER_IS =
-  "(?:[Aa]nswer|ANSWER|(?:[Cc]orrect|[Bb]est|[Ff]inal|[Mm]y) (?:option|choice))(?: is| would be| must be)?";
-const LEAD_IN = String.raw`[\s:=\-–—(\["“]{1,12}(?:(?:[Oo]ption|[Cc]hoice|[Ll]etter) \(?)?`;
+const LETTER = String.raw`(?![AI] (?!(?:is|because|since|as|and|given|based)\b)\p{Ll})${LONE_CAPITAL}`;
+const SMALL_LETTER = String.raw`([a-z])(?=[).]?[ \t]*(?:\n|$)|\))`;
+const ANSWER = "(?:[Aa]nswer|ANSWER|(?:[Cc]orrect|[Bb]est|[Ff]inal|[Mm]y) (?:option|choice))";
+const LEAD_IN = String.raw`[\s:=\-–—(\["“]{1,12}(?:(?:[Oo]ption|[Cc]hoice|[Ll]etter) [(\["“]?)?`;
 /** From the plainest statement of a choice to the faintest. The last match of the first that fits wins. */
 const CHOICE_FORMS = [
   String.raw`^[(\[]?([A-Za-z])[)\].:]{0,2}$`,
-  String.raw`(?:${ANSWER_IS}|boxed|\b(?:choose|pick|select|go with|going with))${LEAD_IN}(?:${LETTER}|([a-z])(?=[).]?[ \t]*(?:\n|$)|\)))`,
+  `(?:${ANSWER}(?: is| would be| must be)?|boxed)${LEAD_IN}(?:${LETTER}|${SMALL_LETTER}|(?<=(?:is|be) )(A) )`,
+  String.raw`(?:\bI(?:['’]\w+| \w+)? (?:choose|pick|select)|\b[Gg]o(?:ing)? with)${LEAD_IN}${LETTER}`,
   String.raw`\n[(\[]?([A-Z])[)\].]{0,2}$`,
+  String.raw`^[(\[]?([A-Z])[)\].]{0,2} *\n`,
   String.raw`${LETTER}\)? is (?:the )?(?:correct|right|best|answer)`,
-  String.raw`^\(?([A-Z])(?:[).:]| [-–—])\s(?![^]*\n\(?[A-Z][).:]\s)`,
+  String.raw`^\(?([A-Z])(?:[).:]| [-–—]) (?!.*\n\s*\(?[A-Z][).:] )`, // Unless it opens a list of all options.
   String.raw`(?<!\b(?:not|than) (?:option )?\(?)${LETTER}`,
 ].map((source) => new RegExp(source, "gu"));
 
@@ -1307,7 +1315,7 @@ function extractChoice(text: string): string | undefined {
   const plain = text.replace(/\\(?:text|math)\w*|[*_`$\\}#]/g, "").replaceAll("{", " ");
   for (const form of CHOICE_FORMS) {
     const match = [...plain.trim().matchAll(form)].at(-1);
-    if (match) return (match[1] ?? match[2]).toUpperCase();
+    if (match) return match.slice(1).find(Boolean)?.toUpperCase();
   }
 }
 
@@ -1322,6 +1330,8 @@ function readHeading(line: string): { style: string; title: string; rest: string
   return { style, title: title.toLowerCase().replace(/^\P{L}+/u, ""), rest: rest.trim() };
 }
 
+const NEVER_A_PART = /^(method|instruction|direction|step|preparation|note|tip|substitut|variation)/;
+
 /** From the heading of that name to the next heading that is not one of its own parts. */
 function extractSection(text: string, name: string): string {
   const lines = text.split("\n").map((line) => line.trimEnd());
@@ -1334,20 +1344,23 @@ function extractSection(text: string, name: string): string {
   ].find((index) => index >= 0);
   if (start === undefined) return text;
   const own = headings[start];
-  const first = headings[lines.findIndex((line, index) => index > start && line !== "")];
-  const partStyle = !own?.rest && first?.style !== own?.style ? first?.style : undefined;
+  const opensWith = headings[lines.findIndex((line, index) => index > start && line !== "")]?.style;
+  const hasLaterPeer = headings.some((each, index) => index > start && each?.style === own?.style && !each?.rest);
+  const rank = (style = "") => (style.startsWith("#") ? style.length : style ? 7 : 8);
   const end = headings.findIndex((each, index) => {
-    if (!each || index <= start || each.style === partStyle || each.title.startsWith("for the")) return false;
-    return !each.rest || own?.rest; // "Oil: 2 tbsp" is an item, unless the section itself is written so.
+    // "Oil: 2 tbsp" is an item, unless the section itself is written so.
+    if (!each || index <= start || (each.rest && !own?.rest)) return false;
+    const isLesser = rank(each.style) > rank(own?.style) && (hasLaterPeer || each.style === opensWith);
+    return NEVER_A_PART.test(each.title) || !(isLesser || each.title.startsWith("for the"));
   });
   return [own?.rest, ...lines.slice(start + 1, end < 0 ? undefined : end)].join("\n");
 }
 
-const NEGATION = String.raw`(?:\b(?:no|not|without|never|avoid|omit|skip)|n['’]t|-free)`;
+const NEGATION = String.raw`(?:\b(?:no|not|without|never|avoid|omit|skip)|n['’]t)`;
 const LIST_WORD = String.raw`\p{L}[\p{L}'’-]*`;
 const LIST_ITEM = `(?: ${LIST_WORD}){1,3}`;
 const CLAUSE_END = /[.;:!?()\n—–|]| - |\b(?:but|then|instead|just)\b|(?:,| and) (?:add|use|with|plus)\b/;
-const NEGATED = new RegExp(`${NEGATION}(?: [^\\s,]+){0,2}[ /-]$`, "u");
+const NEGATED = new RegExp(`(?:${NEGATION}|-free)(?: [^\\s,]+){0,2}[ /-]$`, "u");
 const NEGATED_LIST = `${NEGATION}(?: ${LIST_WORD}){1,4}(?:,${LIST_ITEM})*`;
 const ENDS_NEGATED_LIST = new RegExp(`${NEGATED_LIST},? (?:or|nor|and)(?: ${LIST_WORD})? $`, "u");
 const INSIDE_NEGATED_LIST = new RegExp(`${NEGATED_LIST},(?: ${LIST_WORD})? $`, "u");
@@ -1565,17 +1578,15 @@ const TOOL_KEYS = {
 };
 
 function checkToolCalls(check: z.infer<z.ZodObject<typeof TOOL_KEYS>>, answer: Answer, wanted: boolean) {
-  const fits = (actual: unknown, expected: unknown) => {
+  const fits = (actual: unknown, expected: unknown): boolean => {
     if (actual === undefined) return false;
+    if (isDict(expected))
+      return Object.entries(expected).every(([key, part]) => isDict(actual) && fits(actual[key], part));
     if (typeof expected === "number") return parseNumber(asText(actual)) === expected; // 5 is not in 50.
     if (check.arg_match === "exact") return foldCase(asText(actual).trim()) === foldCase(asText(expected));
     return occurs(asText(expected), asText(actual), { whole_word: check.arg_match === "word" });
   };
-  const call = answer.tool_calls.find(
-    ({ name, arguments: given }) =>
-      name === check.tool &&
-      Object.entries(check.args).every(([key, expected]) => isDict(given) && fits(given[key], expected)),
-  );
+  const call = answer.tool_calls.find((each) => each.name === check.tool && fits(each.arguments, check.args));
   const show = (name: string, given: unknown) => `${name}(${clip(asText(given), 200)})`;
   if (call) return verdict(wanted, `called ${show(call.name, call.arguments)}`);
   const made = listSome(answer.tool_calls.map((each) => show(each.name, each.arguments))) || "none";
@@ -1599,7 +1610,16 @@ const JsonSchemaSchema: z.ZodType = z.lazy(() => {
     })
     .partial();
 });
-const JsonSchema = AnyDict.superRefine((schema, context) => {
+/** A `$ref` that leads nowhere would make an error of every trial. */
+function resolveReferences(schema: Dict): void {
+  const known = library("@cfworker/json-schema").dereference(structuredClone(schema));
+  for (const part of Object.values(known)) {
+    const isDangling = typeof part === "object" && part.$ref && !((part.__absolute_ref__ ?? part.$ref) in known);
+    if (isDangling) throw new Error(`its $ref ${quote(part.$ref)} leads nowhere`);
+  }
+}
+
+const JsonSchema = AnyDict.superRefine(unlessThrows(resolveReferences)).superRefine((schema, context) => {
   for (const issue of JsonSchemaSchema.safeParse(schema).error?.issues ?? []) {
     context.addIssue({ code: "custom", path: issue.path, message: issue.message });
   }
@@ -1873,6 +1893,10 @@ const within = (source: Source, keys: KeyPath, value: unknown): Source => ({
   place: (rest = []) => source.place([...keys, ...rest]),
 });
 const displayPath = (file: string) => path.relative(".", file).replaceAll(path.sep, "/") || ".";
+
+const isFile = (location: string) => fs.existsSync(location) && fs.statSync(location).isFile();
+const isFolder = (location: string) => fs.existsSync(location) && fs.statSync(location).isDirectory();
+const listFolder = (location: string) => (isFolder(location) ? fs.readdirSync(location).sort() : []);
 
 function readBytes(file: string, limit: number): Buffer {
   let cause: string;
@@ -2490,10 +2514,10 @@ function loadTask(source: Source, file: string, loader: Loader): Task[] {
 }
 
 function loadTaskFolder(loader: Loader): Task[] {
-  const names = fs.statSync("tasks", { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync("tasks") : [];
+  const names = listFolder("tasks");
   const files = names.filter((name) => /^[^.].*\.json$/i.test(name)).map((name) => `tasks/${name}`);
   if (files.length === 0) throw new InputError("tasks/: no task files here. `quillbench init` makes a workspace.");
-  const faultsByFile = new Map(files.sort().map((file) => [file, [] as string[]]));
+  const faultsByFile = new Map(files.map((file) => [file, [] as string[]]));
   const [datasets, isTask] = [new Set<string>(), new Set<string>()];
   const tasks = [...faultsByFile].flatMap(([file, faults]) => {
     const source = collect(faults, () => readJson(file));
@@ -2778,6 +2802,7 @@ interface Run {
   locations: string[];
   /** Of merged runs, whose records leave out what was superseded. */
   spentUsd?: number;
+  lacksShards?: boolean;
 }
 
 interface Span {
@@ -2787,7 +2812,7 @@ interface Span {
 }
 
 function* readLines(file: string): Generator<{ text: string; span: Span; isEnded: boolean }> {
-  if (!fs.existsSync(file)) return;
+  if (!isFile(file)) return;
   const descriptor = fs.openSync(file, "r");
   try {
     let [rest, offset] = [Buffer.alloc(0), 0];
@@ -2895,9 +2920,7 @@ class PaidAnswers {
     private readonly usesCache: boolean,
     lineage: Run[] = [],
   ) {
-    const entries = usesCache && fs.existsSync(CACHE) ? fs.readdirSync(CACHE, { withFileTypes: true }) : [];
-    const journals = entries.filter((entry) => entry.isFile() && entry.name.endsWith(".jsonl"));
-    for (const name of journals.map((entry) => entry.name).sort()) this.index(path.join(CACHE, name), false);
+    for (const name of usesCache ? listFolder(CACHE) : []) this.index(path.join(CACHE, name), false);
     for (const { info, locations } of lineage) {
       this.index(path.join(CACHE, `${info.run_id}.jsonl`), true);
       this.index(resultsFile(locations[0]), true);
@@ -3000,12 +3023,11 @@ function openRun(location: string, notify: Notify): Run {
 
 /** The workspace's run folders, oldest first. Only the head of each run.json is read. */
 function listRunFolders(): string[] {
-  const names = fs.statSync(RUNS, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(RUNS) : [];
   const startOf = (folder: string) => {
     const head = readSpan({ file: path.join(folder, "run.json"), offset: 0, length: 4096 });
     return /"started_at":\s*"(.*?)"/.exec(head)?.[1] ?? "";
   };
-  return names
+  return listFolder(RUNS)
     .map((name) => path.join(RUNS, name))
     .filter(isRunFolder)
     .map((folder) => ({ folder, order: `${startOf(folder)} ${folder}` }))
@@ -3016,7 +3038,7 @@ function listRunFolders(): string[] {
 /** By folder, results file, `latest`, id or unique prefix of an id. */
 function findRun(name: string, notify: Notify): Run {
   if (isRunFolder(name)) return openRun(name, notify);
-  if (fs.statSync(name, { throwIfNoEntry: false })?.isFile()) {
+  if (isFile(name)) {
     const isInRun = path.basename(name) === "results.jsonl" && isRunFolder(path.dirname(name));
     return openRun(isInRun ? path.dirname(name) : name, notify);
   }
@@ -4265,6 +4287,7 @@ function summarize(run: Run, { baseline, ...options }: { bar?: number; baseline?
     .map((tally) => ({ tally, model: summarizeModel(tally, tasks, info.options.trials ?? 1, bar) }))
     .sort((a, b) => byRank(a.model, b.model));
   const [models, tallies] = [contenders.map(({ model }) => model), contenders.map(({ tally }) => tally)];
+  for (const model of models) model.incomplete ||= run.lacksShards === true;
   const byCategory = new Map<string, Task[]>();
   for (const task of tasks) getOrAdd(byCategory, task.category, () => []).push(task);
   const categories = [...byCategory.keys()].sort().map((name) => {
@@ -4314,7 +4337,10 @@ function findNewest(runs: Run[]) {
       const isOutdated = stale.has(id) && !seen.has(id) && tasks.has(id);
       if (!isOutdated) tasks.set(id, { ...task, hash: seen.get(id)?.hash ?? task.hash });
     }
-    for (const profile of info.contestants) profiles.set(profile.name, profile);
+    for (const profile of info.contestants) {
+      // A rescore is new, but the settings that it repeats may not be.
+      if (!info.changes || !profiles.has(profile.name)) profiles.set(profile.name, profile);
+    }
   }
   return { tasks, profiles };
 }
@@ -4353,9 +4379,11 @@ function mergeRuns(unordered: Run[]): Run {
   }
   const infos = runs.map(({ info }) => info);
   const newest = infos[infos.length - 1];
-  const shards = unique(infos.flatMap(({ options }) => options.shard ?? []));
-  const isShardMissing =
-    shards.length > 0 && infos.every(({ options }) => options.shard) && shards.length < Number(shards[0].split("/")[1]);
+  const shards = infos.map(({ options }) => options.shard ?? "1/1");
+  const isWhole = shards.some((shard) => {
+    const total = shard.split("/")[1];
+    return unique(shards.filter((each) => each.endsWith(`/${total}`))).length === Number(total);
+  });
   const outdated = `Left out ${count(totals.outdated, "record")} of an older version of a task or older settings of a model.`;
   const info: RunInfo = {
     ...newest,
@@ -4368,11 +4396,12 @@ function mergeRuns(unordered: Run[]): Run {
     sandbox: infos.some(({ sandbox }) => sandbox === "none") ? "none" : newest.sandbox,
     contestants: [...profiles.values()],
     tasks: [...tasks.values()],
-    stops: isShardMissing ? [`Shards are missing: only ${shards.join(", ")} were given.`] : [],
+    stops: isWhole ? [] : [`Shards are missing: only ${unique(shards).sort().join(", ")} were given.`],
     notes: totals.outdated > 0 ? [outdated] : [],
     changes: undefined,
   };
-  return { info, records, locations: runs.flatMap(({ locations }) => locations), spentUsd: totals.spentUsd };
+  const locations = runs.flatMap((run) => run.locations);
+  return { info, records, locations, spentUsd: totals.spentUsd, lacksShards: !isWhole };
 }
 
 // ── Text reports ────────────────────────────────────────────────────────────────────────────────
@@ -4608,7 +4637,12 @@ function failuresTable(run: Run): Table {
     if (isFailure(record))
       rows.push([record.task, record.model, String(record.trial), record.status, clip(reasonFor(record), 200)]);
   }
-  return { title: "Failures", head: ["Task", "Model", "Trial", "Status", "Why"], rows };
+  return {
+    title: "Failures",
+    note: rows.length === 0 ? "None." : undefined,
+    head: ["Task", "Model", "Trial", "Status", "Why"],
+    rows,
+  };
 }
 
 /** Control and direction characters could repaint a terminal or reorder a line. */
@@ -4628,7 +4662,7 @@ const describeSpend = ({ spent_usd, models }: Summary) =>
   `Spent ${money(spent_usd)}${models.some((model) => model.cost_unknown && !model.simulated) ? " plus unknown costs" : ""}.`;
 
 function terminalReport(summary: Summary, extra: Table[] = []): string {
-  const tables = withRows([rankingTable(summary), baselineTable(summary), changesTable(summary), ...extra]);
+  const tables = [...withRows([rankingTable(summary), baselineTable(summary), changesTable(summary)]), ...extra];
   const changed = summary.changes ? `${count(summary.changes.length, "verdict")} changed. ` : "";
   const opening = [summary.decision, ...summary.warnings.map((warning) => `  ! ${warning}`)].map(printable).join("\n");
   const trials = count(sum(summary.models.map((model) => model.trials)), "trial");
@@ -4995,9 +5029,9 @@ const xmlText = (text: string) =>
 
 function* exportJunit(run: Run, summary: Summary): Generator<string> {
   yield `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="${xmlText(summary.run_id)}">\n`;
-  for (const { name, simulated, trials, passed, failed, errors } of summary.models) {
+  for (const { name, simulated, trials, passed, failed, errors, missing } of summary.models) {
     const suite = xmlText(simulated ? `${name} (simulated)` : name);
-    yield `<testsuite name="${suite}" tests="${trials}" failures="${failed}" errors="${errors}" skipped="${trials - passed - failed - errors}">\n`;
+    yield `<testsuite name="${suite}" tests="${trials + missing}" failures="${failed}" errors="${errors + missing}" skipped="${trials - passed - failed - errors}">\n`;
     for (const record of run.records()) {
       if (record.model !== name) continue;
       const tag = record.status === "error" ? "error" : record.passed === false ? "failure" : "skipped";
@@ -5006,6 +5040,9 @@ function* exportJunit(run: Run, summary: Summary): Generator<string> {
         : `<${tag} message="${xmlText(reasonFor(record))}">${xmlText(clip(record.text, 4000))}</${tag}>`;
       const title = xmlText(record.trial > 1 ? `${record.task} #${record.trial}` : record.task);
       yield `<testcase classname="${suite}" name="${title}" time="${record.wall_clock_s ?? 0}">${outcome}</testcase>\n`;
+    }
+    for (let number = 1; number <= missing; number++) {
+      yield `<testcase classname="${suite}" name="missing trial ${number}"><error message="the run stopped early"/></testcase>\n`;
     }
     yield "</testsuite>\n";
   }
@@ -5078,7 +5115,9 @@ function summarizeLeaderboard(runs: Run[], bar?: number): Summary {
     ...{ id, category, criteria: undefined },
     cells: cells.map((cell) => cell && { ...cell, rubric: undefined }),
   }));
-  return { ...summary, tasks };
+  const lacking = tasks.filter(({ cells }) => cells.includes(null)).map(({ id }) => id);
+  const mend = `Not every model has run ${listSome(lacking)}. Run them, or name the runs that should count.`;
+  return { ...summary, tasks, warnings: lacking.length > 0 ? [...summary.warnings, mend] : summary.warnings };
 }
 
 /** An Open Knowledge Format 0.2 bundle, as file names and their text. */
@@ -5662,6 +5701,7 @@ async function exportCommand(names: string[], { format = "", out, ...flags }: Fl
   if (out && fs.existsSync(out) && (isSource(out) || isRunFolder(path.dirname(out)))) {
     throw new InputError(`--out: ${out} belongs to a run, and would be overwritten`);
   }
+  if (out && isFolder(out)) throw new InputError(`--out: ${out} is a folder. Name a file.`);
   if (format !== "sqlite") {
     const { run, summary } = view(runs, flags);
     if (runs.length > 1) run.info.notes.forEach(notice);
@@ -5694,9 +5734,9 @@ async function listCommand(_: string[], { json, limit = 20 }: Flags): Promise<nu
 async function serveCommand(_: string[], { port = 8355 }: Flags): Promise<number> {
   const server = createDashboard();
   try {
-    await once(server.listen(port, "127.0.0.1"), "listening");
+    await once(server.listen({ port, host: "127.0.0.1" }), "listening");
   } catch (error) {
-    throw new InputError(`--port: cannot listen on ${port} (${networkCause(error)}). Choose another.`);
+    throw new InputError(`--port: cannot listen on ${port} (${networkCause(error)}). Choose another, up to 65535.`);
   }
   await print(`Dashboard: http://127.0.0.1:${(server.address() as { port: number }).port}/\n`);
   await once(server, "close");
@@ -5822,7 +5862,7 @@ const FLAGS = {
   failures: ["--failures", "list the failing trials"],
   format: ["--format <format>", "jsonl, csv, md, html, junit or sqlite"],
   out: ["--out <path>", "where to write"],
-  port: ["--port <n>", "on 127.0.0.1 (8355)", Number],
+  port: ["--port <n>", "on 127.0.0.1 (8355)", toNumber],
 } satisfies Record<string, [string, string, ((value: string, earlier?: string[]) => unknown)?]>;
 
 type FlagName = keyof typeof FLAGS;
