@@ -230,7 +230,10 @@ class Slots {
   private dispatch(): void {
     const share = Math.ceil(this.limit / this.lanes.size);
     while (this.active < this.limit) {
-      const ready = [...this.lanes].filter(([, lane]) => lane.waiting.length > 0 && lane.active < share);
+      const lanes = [...this.lanes];
+      // An idle lane may be between two calls, so a slot is kept for it.
+      const hasSpare = this.limit - this.active > lanes.filter(([, lane]) => lane.active === 0).length;
+      const ready = lanes.filter(([, lane]) => lane.waiting.length > 0 && lane.active < (hasSpare ? share : 1));
       if (ready.length === 0) return;
       const [name, lane] = ready.reduce((least, each) => (each[1].active < least[1].active ? each : least));
       this.lanes.delete(name); // To the back, so that ties take turns.
@@ -610,7 +613,7 @@ async function nodeFetch(address: string | URL | globalThis.Request, init?: Requ
   request.end(init?.body ?? "", () => {
     sentAt = performance.now(); // Setting up a connection is not the model's latency.
   });
-  const [incoming] = await once(request, "response");
+  const [incoming] = await once(request, "response", { signal: options.signal });
   return new NodeResponse(incoming, sentAt);
 }
 
@@ -723,6 +726,10 @@ const STATUS_OF_FAULT: Record<string, number | undefined> = {
   insufficient_quota: 402,
 };
 
+// An odd figure or name from a server is unknown; it must not cost the answer.
+const figureOrNull = (value: unknown) => (typeof value === "number" && value >= 0 && value < Infinity ? value : null);
+const nameOrUnset = (value: unknown) => (typeof value === "string" && value ? value : undefined);
+
 /** Parts an answer from the reasoning in its leading <think> tags. */
 function splitThinking(content: string): { text: string; thinking: string } {
   const opening = /^\s*<think>/.exec(content);
@@ -738,7 +745,8 @@ function settleFault(fault: ApiFault, partial: Answer, status?: number, retryAft
 
   const code = STATUS_OF_FAULT[type] ?? status ?? (Number(fault.code) || 502);
   const upstream = fault.metadata?.raw ? ` (${asText(fault.metadata.raw)})` : "";
-  const message = `HTTP ${code}: ${fault.message ?? asText(fault)}${upstream}`;
+  const origin = status ? `HTTP ${status}` : `error ${fault.code ?? "in the stream"}`;
+  const message = `${origin}: ${fault.message ?? asText(fault)}${upstream}`;
   if (code === 401 || code === 402) throw new CallError(message, { stops: "key", billed: partial });
 
   const retry = fault.availability?.retryable ?? (code === 408 || code === 429 || code >= 500);
@@ -757,10 +765,10 @@ class Reply {
   private refusal = "";
   private reasoning = "";
   private readonly details: NonNullable<Delta["reasoning_details"]> = [];
-  private readonly calls = new Map<unknown, { id: string; name: string; arguments: string }>();
+  private readonly calls: { index?: number; id: string; name: string; arguments: string }[] = [];
   private readonly arrivals: { length: number; atS: number }[] = [];
   private firstCallAtS: number | null = null;
-  private callCharacters = 0;
+  private otherCharacters = 0;
   private finish?: string;
   private nativeFinish?: string;
   private fault?: ApiFault;
@@ -770,16 +778,16 @@ class Reply {
     const choice = chunk.choices?.[0];
     const delta = choice?.delta ?? choice?.message;
     if (delta) this.addDelta(delta, atS);
-    this.finish = choice?.finish_reason || this.finish;
-    this.nativeFinish = choice?.native_finish_reason || this.nativeFinish;
+    this.finish = nameOrUnset(choice?.finish_reason) ?? this.finish;
+    this.nativeFinish = nameOrUnset(choice?.native_finish_reason) ?? this.nativeFinish;
     const fault = chunk.error ?? choice?.error;
     if (fault) this.fault ??= typeof fault === "string" ? { message: fault } : fault;
-    this.about.model = chunk.model || this.about.model;
-    this.about.provider = chunk.provider || this.about.provider;
-    this.about.system_fingerprint = chunk.system_fingerprint || this.about.system_fingerprint;
+    this.about.model = nameOrUnset(chunk.model) ?? this.about.model;
+    this.about.provider = nameOrUnset(chunk.provider) ?? this.about.provider;
+    this.about.system_fingerprint = nameOrUnset(chunk.system_fingerprint) ?? this.about.system_fingerprint;
     this.about.usage = chunk.usage ?? this.about.usage;
     this.about.openrouter_metadata = chunk.openrouter_metadata ?? this.about.openrouter_metadata;
-    const size = this.content.length + this.refusal.length + this.reasoning.length + this.callCharacters;
+    const size = this.content.length + this.refusal.length + this.reasoning.length + this.otherCharacters;
     if (size > LIMITS.answerCharacters) {
       throw new CallError(`the answer passed the limit of ${count(LIMITS.answerCharacters, "character")}`);
     }
@@ -793,21 +801,32 @@ class Reply {
     this.refusal += delta.refusal ?? "";
     this.reasoning += delta.reasoning ?? delta.reasoning_content ?? "";
     for (const detail of delta.reasoning_details ?? []) this.addDetail(detail);
-    for (const [position, piece] of (delta.tool_calls ?? []).entries()) {
-      const slot = piece.index ?? piece.id ?? position;
-      const call = getOrAdd(this.calls, slot, () => ({ id: "", name: "", arguments: "" }));
-      const fragment = asText(piece.function?.arguments ?? "");
-      call.id ||= piece.id ?? "";
-      call.name ||= piece.function?.name ?? "";
-      call.arguments += fragment;
-      this.callCharacters += fragment.length || 1;
+    for (const piece of delta.tool_calls ?? []) {
+      this.addCallPiece(piece);
       this.firstCallAtS ??= atS;
     }
+  }
+
+  /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
+  private addCallPiece({ index, id = "", function: given }: NonNullable<Delta["tool_calls"]>[number]): void {
+    let call = this.calls.findLast((each) => each.index === index);
+    const isNew = id ? call?.id && call.id !== id : index === undefined && given?.name && call?.name;
+    if (!call || isNew) {
+      call = { index, id: "", name: "", arguments: "" };
+      this.calls.push(call);
+    }
+    const fragment = asText(given?.arguments ?? "");
+    call.id ||= id ?? "";
+    call.name ||= given?.name ?? "";
+    call.arguments += fragment;
+    this.otherCharacters += fragment.length || 1;
   }
 
   /** Anthropic wants its reasoning back in whole blocks, each with the signature that came last. */
   private addDetail(detail: Reply["details"][number]): void {
     const field = detail.type === "reasoning.summary" ? "summary" : "text";
+    // Plain reasoning usually comes twice, here and in `reasoning`, and counts once.
+    if (!this.reasoning) this.otherCharacters += asText(detail[field] ?? "").length;
     const begun = this.details.findLast(({ type, index }) => type === detail.type && index === detail.index);
     if (!begun || detail.type === "reasoning.encrypted") {
       this.details.push({ ...detail });
@@ -823,12 +842,13 @@ class Reply {
     const { usage, openrouter_metadata: routing, model } = this.about;
     const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
     const detailed = this.details.map((detail) => detail.text ?? detail.summary ?? "").join("");
-    const upstreamCost = usage?.is_byok ? usage.cost_details?.upstream_inference_cost : 0;
+    const cost = figureOrNull(usage?.cost);
+    const upstreamCost = usage?.is_byok ? figureOrNull(usage.cost_details?.upstream_inference_cost) : 0;
     const pipeline = routing?.pipeline?.map((stage) => stage.name);
     return newAnswer({
       text: text || this.refusal,
       reasoning: [this.reasoning || detailed, thinking].filter(Boolean).join("\n") || null,
-      tool_calls: [...this.calls.values()].map((call) => ({
+      tool_calls: this.calls.map((call) => ({
         name: call.name,
         arguments: parseJson(call.arguments || "{}") ?? call.arguments,
       })),
@@ -836,20 +856,20 @@ class Reply {
       truncated: this.finish === "length",
       latency_s: firstToken?.atS ?? this.firstCallAtS,
       wall_clock_s: endS,
-      input_tokens: usage?.prompt_tokens,
-      output_tokens: usage?.completion_tokens,
-      cost_usd: isPresent(usage?.cost) && isPresent(upstreamCost) ? usage.cost + upstreamCost : null,
+      input_tokens: figureOrNull(usage?.prompt_tokens),
+      output_tokens: figureOrNull(usage?.completion_tokens),
+      cost_usd: cost !== null && upstreamCost !== null ? tidy(cost + upstreamCost) : null,
       served_by: routing?.endpoints?.available?.find((each) => each.selected)?.provider ?? this.about.provider,
       // A local server may name its model by a path on this machine.
       served_model: model && path.isAbsolute(model) ? path.basename(model) : model,
       system_fingerprint: this.about.system_fingerprint,
       pipeline: pipeline?.length ? pipeline : undefined,
-      echo: this.calls.size > 0 ? this.echo() : undefined,
+      echo: this.calls.length > 0 ? this.echo() : undefined,
     });
   }
 
   private echo(): Answer["echo"] {
-    const ids = [...this.calls.values()].map(({ id }) => id);
+    const ids = this.calls.map(({ id }) => id);
     return { ids, reasoning_details: this.details.length > 0 ? this.details : undefined };
   }
 
@@ -924,6 +944,9 @@ function release(incoming: http.IncomingMessage): void {
 
 // ── Providers ───────────────────────────────────────────────────────────────────────────────────
 
+/** Without a suffix that only steers OpenRouter's routing. */
+const baseSlug = (slug: string) => slug.replace(/:(nitro|floor|online)$/, "");
+
 const SILENT_REWRITES = ["context-compression", "web", "response-healing"];
 
 function buildBody({ entry, profile }: Contestant, { messages, tools, params }: Request): Dict {
@@ -933,21 +956,31 @@ function buildBody({ entry, profile }: Contestant, { messages, tools, params }: 
     ...sampling,
     model: profile.model,
     messages,
-    tools: tools?.map((tool) => ({ type: "function", function: tool })),
-    [entry.provider === "openai" ? "max_completion_tokens" : "max_tokens"]: max_tokens,
+    ...(tools && { tools: tools.map((tool) => ({ type: "function", function: tool })) }),
+    ...(max_tokens && { [entry.provider === "openai" ? "max_completion_tokens" : "max_tokens"]: max_tokens }),
     stream: true,
   };
   if (entry.provider !== "openrouter") {
     return { ...body, ...(effort && { reasoning_effort: effort }), stream_options: { include_usage: true } };
   }
   const pin = !profile.unpinned && { order: profile.pins, allow_fallbacks: false, require_parameters: true };
+  const routing = {
+    ...(extra_body?.provider as Dict),
+    ...withoutUnset({ quantizations: entry.quantizations }),
+    ...pin,
+  };
+  const wanted = [extra_body?.plugins].flat().filter(isDict);
+  const unwanted = SILENT_REWRITES.filter((id) => !wanted.some((plugin) => plugin.id === id));
   return {
     ...body,
     ...(effort && { reasoning: { effort } }),
-    ...((pin || entry.quantizations) && { provider: { ...pin, quantizations: entry.quantizations } }),
-    plugins: SILENT_REWRITES.map((id) => ({ id, enabled: false })),
+    provider: Object.keys(routing).length > 0 ? routing : undefined,
+    plugins: [...wanted, ...unwanted.map((id) => ({ id, enabled: false }))],
   };
 }
+
+const isOutsidePin = ({ allowedProviders }: Contestant, { served_by }: Answer) =>
+  served_by !== null && allowedProviders?.includes(served_by) === false;
 
 const askOverHttp: Provider = async (contestant, request, signal) => {
   const client = clientFor(contestant.entry);
@@ -958,14 +991,16 @@ const askOverHttp: Provider = async (contestant, request, signal) => {
       .asResponse();
   } catch (error) {
     if (error instanceof library("openai").APIError && error.status) {
-      const fault = isDict(error.error) ? error.error : { message: error.message };
+      const fault = isDict(error.error)
+        ? error.error
+        : { message: asText(error.error ?? error.message.replace(/^\d+ /, "")) };
       return settleFault(fault, newAnswer({}), error.status, error.headers?.get("retry-after"));
     }
     const cause = signal.aborted ? describe(signal.reason) : `no connection: ${networkCause(error)}`;
     throw new CallError(cause, { retry: true });
   }
   const answer = await readReply(response as NodeResponse, signal);
-  if (answer.served_by && contestant.allowedProviders?.includes(answer.served_by) === false) {
+  if (isOutsidePin(contestant, answer)) {
     const pins = contestant.profile.pins.join(", ");
     throw new CallError(`served by ${answer.served_by}, outside the pin ${pins}`, { billed: answer });
   }
@@ -1417,6 +1452,10 @@ const python = () => findPython(process.env.QUILLBENCH_PYTHON || "python3");
 /** No more checks than cores, so that load cannot time out a right answer. */
 const pythonSlots = new Slots(os.availableParallelism(), []);
 
+/** Tracebacks and import errors name files by their place on this machine. */
+const hidePaths = (text: string, folder: string) =>
+  text.replaceAll(folder, ".").replace(/(?<=["'(])\/[^"'()\n]*\/(?=[\w.-]+\.(?:py|so)\b)/g, "");
+
 /** Runs sandbox.py in a folder. Resolves to undefined if the tests passed, else to why not. */
 async function superviseTests(folder: string, timeoutS: number, confined: boolean) {
   const token = randomBytes(16).toString("hex");
@@ -1451,7 +1490,7 @@ async function superviseTests(folder: string, timeoutS: number, confined: boolea
     seen.report = clip(seen.report + text, 4000);
   });
   child.stderr.setEncoding("utf8").on("data", (text) => {
-    seen.output = (seen.output + text).slice(-600);
+    seen.output = (seen.output + text).slice(-4000);
     seen.bytes += text.length;
     if (seen.bytes > LIMITS.pythonOutputBytes) stop("printed too much");
   });
@@ -1460,10 +1499,11 @@ async function superviseTests(folder: string, timeoutS: number, confined: boolea
   const [status, signal] = await once(child, "close").finally(() => clearTimeout(timer));
 
   const [, report] = /^ready\n(.*)$/s.exec(seen.report) ?? [];
-  const output = seen.output.trim();
+  const output = hidePaths(seen.output, folder).trim().slice(-600);
   if (report === undefined) throw new Error(`Python did not start: ${output.split("\n").at(-1) || signal}`);
   if (status === 0 && report === token) return undefined;
-  const reason = seen.killedFor || report || `the answer ended the process (${signal ?? status}) mid-test`;
+  const reason =
+    seen.killedFor || hidePaths(report, folder) || `the answer ended the process (${signal ?? status}) mid-test`;
   return output && !seen.killedFor ? `${reason}; output: ${output}` : reason;
 }
 
@@ -1473,10 +1513,7 @@ function runPythonTests(solution: string, tests: string, timeoutS: number, confi
     try {
       fs.writeFileSync(path.join(folder, "solution.py"), solution);
       fs.writeFileSync(path.join(folder, "run_tests.py"), tests);
-      const failure = await superviseTests(folder, timeoutS, confined);
-      // Tracebacks and import errors name files by their place on this machine.
-      const local = failure?.replaceAll(folder, ".");
-      return local?.replace(/(?<=["'(])\/[^"'()\n]*\/(?=[\w.-]+\.(?:py|so)\b)/g, "");
+      return await superviseTests(folder, timeoutS, confined);
     } finally {
       // An answer can leave a folder that its owner may not remove; the verdict still stands.
       await fs.promises.rm(folder, { recursive: true, force: true }).catch(() => {});
@@ -1568,7 +1605,8 @@ function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, text: string,
   const wrong = terms.filter((term) => occurs(term, text, check) !== wanted);
   const passed = wrong.length === 0;
   const named = (passed ? terms : wrong).map(quote).join(", ");
-  return verdict(passed, `${passed === wanted ? "found" : "did not find"} ${named}`);
+  const how = `${check.negation_aware ? " unnegated" : ""}${"section" in check ? ` under ${quote(check.section)}` : ""}`;
+  return verdict(passed, `${passed === wanted ? "found" : "did not find"} ${named}${how}`);
 }
 
 const TOOL_KEYS = {
@@ -1847,13 +1885,20 @@ function judgeRequest(judge: Contestant, task: Task, answer: Answer, author: Pro
 }
 
 /** A judge's scores, or why its reply is unusable. */
-function readJudgement(reply: Answer, criteria: number): { scores: number[]; rationale: string } | string {
+function readJudgement(
+  reply: Answer,
+  criteria: number,
+  answerText = "",
+): { scores: number[]; rationale: string } | string {
   if (reply.refusal) return "the judge refused";
   if (reply.truncated) return "the judge ran out of tokens";
-  const found = findJsonTexts(reply.text).map(parseJson).filter(isDict);
+  // Amid prose, scores that the answer awarded itself are a quotation.
+  const selfAwarded = findJsonTexts(answerText).map((json) => asText(parseJson(json)));
+  const isOwn = (json: string) => json === reply.text.trim() || !selfAwarded.includes(asText(parseJson(json)));
+  const found = findJsonTexts(reply.text).filter(isOwn).map(parseJson).filter(isDict);
   const given = found.filter((object) => "scores" in object);
   if (given.length === 0) return `no scores in ${quote(reply.text)}`;
-  // One of two may be a quotation of scores that the answer awarded itself.
+
   if (unique(given.map(({ scores }) => asText(scores))).length > 1) return "the judge gave conflicting scores";
   const { scores, rationale } = given[given.length - 1];
   const valid = z.array(z.number().min(1).max(10)).length(criteria).safeParse(scores).data;
@@ -1866,7 +1911,10 @@ const storedJudgement = ({ rubric }: Answer, requestHash: string) =>
   Object.values(rubric ?? {}).find((each) => each.request_hash === requestHash && each.scores);
 
 /** "openai/gpt-5" through OpenRouter and "gpt-5" from OpenAI are one model. */
-const isSameModel = (a: string, b: string) => a === b || a.endsWith(`/${b}`) || b.endsWith(`/${a}`);
+function isSameModel(...slugs: [string, string]): boolean {
+  const [a, b] = slugs.map((slug) => baseSlug(slug).replace(/:free$/, ""));
+  return a === b || a.endsWith(`/${b}`) || b.endsWith(`/${a}`);
+}
 
 /** The judgements that count: usable, and not a model's own. */
 function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric" | "model">): Judgement[] {
@@ -2767,10 +2815,12 @@ const ChangeSchema = z.object({
   trial: z.int(),
   was: z.boolean().nullable(),
   now: z.boolean().nullable(),
+  was_status: z.string(),
+  now_status: z.string(),
   detail: z.string().nullable(),
 });
 
-/** run.json. The last three lists are filled in as the run ends. */
+/** run.json. The fields after `tasks` are filled in as the run ends. */
 const RunInfoSchema = z.object({
   format: z.literal(RUN_FORMAT, "is from a newer quillbench. Upgrade to open this run."),
   run_id: z.string(),
@@ -2785,6 +2835,8 @@ const RunInfoSchema = z.object({
   contestants: z.array(ProfileSchema),
   judges: z.array(ProfileSchema).default([]),
   tasks: z.array(z.custom<Task>((task) => isDict(task) && typeof task.id === "string")),
+  /** Where the records may not add up to it: after a failed write, or in merged runs. */
+  spent_usd: z.number().optional(),
   /** Why calls stopped early. */
   stops: z.array(z.string()).default([]),
   /** What a reader of the results should know. */
@@ -2800,8 +2852,7 @@ interface Run {
   records(): Iterable<TrialRecord>;
   /** Where it is stored: a run folder, or a lone results file. Several, if merged. */
   locations: string[];
-  /** Of merged runs, whose records leave out what was superseded. */
-  spentUsd?: number;
+
   lacksShards?: boolean;
 }
 
@@ -2912,10 +2963,10 @@ type Asker = { task: string; model: string };
  * answer too, so caching and resuming differ only in which files are indexed.
  */
 class PaidAnswers {
-  private readonly spans = new Map<string, Span>();
+  private readonly spans = new Map<string, Span & { time?: number }>();
   journal?: Journal;
 
-  /** `lineage` is the run being continued and its ancestors, oldest first. Later files win. */
+  /** `lineage` is the run being continued and its ancestors, oldest first. It wins over the cache. */
   constructor(
     private readonly usesCache: boolean,
     lineage: Run[] = [],
@@ -2927,22 +2978,25 @@ class PaidAnswers {
     }
   }
 
-  private index(file: string, byAsker: boolean): void {
+  private index(file: string, isLineage: boolean): void {
     for (const { text, span } of readLines(file)) {
       const line = parseJson(text);
       if (!isDict(line) || typeof line.request_hash !== "string" || line.answered === false) continue;
-      this.spans.set(line.request_hash, span);
-      if (byAsker) this.spans.set(asText([line.request_hash, line.task, line.model]), span);
+      const time = Date.parse(String(line.timestamp));
+      if (!isLineage && time < (this.spans.get(line.request_hash)?.time ?? 0)) continue;
+      this.spans.set(line.request_hash, { ...span, time });
+      if (isLineage) this.spans.set(asText([line.request_hash, line.task, line.model]), span);
     }
   }
 
-  /** A damaged or deleted entry is a miss. */
-  find(requestHash: string, { task, model }: Asker): Answer | undefined {
+  /** A damaged or deleted entry is a miss. So is one that came while its pin could not be checked, and broke it. */
+  find(requestHash: string, { task, model }: Asker, source: Contestant): Answer | undefined {
     if (!this.spans.has(requestHash)) return undefined;
     const span = this.spans.get(asText([requestHash, task, model])) ?? (this.spans.get(requestHash) as Span);
     try {
       const line = JSON.parse(readSpan(span));
-      return line.request_hash === requestHash ? AnswerSchema.parse(line) : undefined;
+      const answer = AnswerSchema.parse(line);
+      return line.request_hash === requestHash && !isOutsidePin(source, answer) ? answer : undefined;
     } catch {
       return undefined;
     }
@@ -3066,7 +3120,7 @@ function lineageOf(run: Run, notify: Notify): Run[] {
 }
 
 /** Options as a later `--resume` needs them: with the models spelled out, and no absolute path. */
-function storedOptions({ settings, contestants, judges }: Plan): RunOptions {
+function storedOptions({ contestants, judges }: Plan, settings: Settings): RunOptions {
   const { resume: _, rerunErrored: __, ...options } = settings;
   const portable = (name: string) => (path.isAbsolute(name) ? displayPath(name) : name);
   const handles = (list: Contestant[]) =>
@@ -3094,7 +3148,7 @@ function describeRun(plan: Plan, contestants: Profile[], parent?: Run): RunInfo 
     started_at: startedAt,
     name: plan.name,
     parent: parent?.info.run_id ?? null,
-    options: storedOptions(plan),
+    options: {},
     config_hash: hash([contestants, judges, plan.tasks.map((task) => task.hash), plan.settings.trials]).slice(0, 12),
     versions: { quillbench: VERSION, node: process.versions.node },
     git_commit: git.status === 0 ? git.stdout.trim() : null,
@@ -3146,6 +3200,12 @@ interface Bill extends Asker {
   usd: number | null;
 }
 
+/** What a stop can apply to: all models on one key, or one model under all its variants. */
+const scopesOf = ({ entry, profile, route }: Contestant) => ({
+  key: `key ${keyOf(entry) ?? route}`,
+  model: `model ${profile.handle}`,
+});
+
 /** The only place where money is spent: pacing, timeouts, retries, the budget and stopping. */
 class Caller {
   spentUsd = 0;
@@ -3154,7 +3214,7 @@ class Caller {
   readonly stops = new Map<string, string>();
   readonly slots: Slots;
   private readonly inFlight = new Set<AbortController>();
-  private readonly waits = new AbortController();
+  private waits = new AbortController();
 
   constructor(
     private readonly settings: Settings,
@@ -3163,14 +3223,12 @@ class Caller {
     private readonly notify: Notify,
   ) {
     this.slots = new Slots(settings.concurrency, lanes);
-    setMaxListeners(0, this.waits.signal);
   }
 
   /** No new call starts; those in flight finish. */
   halt(reason: string): void {
     this.halted ??= reason;
     this.stop(reason, reason);
-    this.waits.abort();
   }
 
   abandonCalls(): void {
@@ -3188,26 +3246,43 @@ class Caller {
         if (!(error instanceof CallError && error.advice.retry) || attempts > this.settings.retries) throw error;
         const backoffS = Math.min(30, 0.5 * 2 ** (attempts - 1)) * (0.5 + Math.random() / 2);
         const waitS = Math.max(backoffS, (error.advice.waitS ?? 0) * (1 + Math.random() / 10));
-        await sleep(waitS * 1000, undefined, { signal: this.waits.signal }).catch(() => {});
+        await this.wait(waitS, contestant);
       }
     }
+  }
+
+  /** Ends early if there is no longer a call to wait for. */
+  private async wait(seconds: number, contestant: Contestant): Promise<void> {
+    const until = performance.now() + seconds * 1000;
+    while (performance.now() < until && !this.halted && !this.stopFor(contestant)) {
+      setMaxListeners(0, this.waits.signal);
+      await sleep(until - performance.now() + 1, undefined, { signal: this.waits.signal }).catch(() => {});
+    }
+  }
+
+  private stopFor(contestant: Contestant): string | undefined {
+    if (this.stops.size === 0) return undefined;
+    const { key, model } = scopesOf(contestant);
+    return this.stops.get(key) ?? this.stops.get(model);
   }
 
   private stop(scope: string, reason: string): void {
     if (this.stops.has(scope)) return;
     this.stops.set(scope, reason);
     this.notify(reason);
+    this.waits.abort();
+    this.waits = new AbortController();
   }
 
   private async attempt(contestant: Contestant, request: Request, bill: Bill): Promise<Answer> {
     const { entry, profile } = contestant;
     const { maxCost, timeout } = this.settings;
-    const scopes = { key: `key ${keyOf(entry) ?? contestant.route}`, model: `model ${profile.handle}` };
+
     if (maxCost !== undefined && this.spentUsd >= maxCost && !profile.simulated) {
       this.halt(`Stopped at the budget of $${maxCost} (--max-cost).`);
     }
     if (this.halted) throw new Halt(this.halted);
-    const stopped = this.stops.get(scopes.key) ?? this.stops.get(scopes.model);
+    const stopped = this.stopFor(contestant);
     if (stopped) throw new CallError(`not asked. ${stopped}`);
 
     const controller = new AbortController();
@@ -3219,7 +3294,10 @@ class Caller {
       const answer = await contestant.provider(contestant, sent, controller.signal);
       const cost_usd = this.charge(contestant, answer, bill);
       if (cost_usd === null && maxCost !== undefined && !answer.refusal && !profile.simulated) {
-        this.stop(scopes.model, `Stopped ${profile.handle}: a reply named no cost, so --max-cost cannot hold.`);
+        this.stop(
+          scopesOf(contestant).model,
+          `Stopped ${profile.handle}: a reply named no cost, so --max-cost cannot hold.`,
+        );
       }
       return { ...answer, cost_usd };
     } catch (error) {
@@ -3228,7 +3306,7 @@ class Caller {
       if (controller.signal.reason instanceof Halt) throw controller.signal.reason;
       const message = clip(redact(describe(error), entry), 1000);
       const who = (advice.stops === "key" && keyNameOf(entry)?.replace(/^/, "every model on ")) || profile.handle;
-      if (advice.stops) this.stop(scopes[advice.stops], `Stopped ${who}: ${message}`);
+      if (advice.stops) this.stop(scopesOf(contestant)[advice.stops], `Stopped ${who}: ${message}`);
       throw new CallError(message, advice);
     } finally {
       clearTimeout(timer);
@@ -3332,10 +3410,16 @@ function store(caller: Caller, write: () => void): void {
 }
 
 /** The answer to a request: one already paid for, or else a new one, which is stored before anything else. */
-async function obtain(session: Session, key: string, bill: Bill, ask: () => Promise<Answer>): Promise<Answer> {
+async function obtain(
+  session: Session,
+  source: Contestant,
+  key: string,
+  bill: Bill,
+  ask: () => Promise<Answer>,
+): Promise<Answer> {
   const { paid, pending, caller } = session;
   while (pending.has(key)) await pending.get(key)?.catch(() => {});
-  const known = paid.find(key, bill);
+  const known = paid.find(key, bill, source);
   if (known) return known;
   const asking = ask()
     .then((answer) => {
@@ -3382,6 +3466,7 @@ function joinTurns(turns: Answer[]): Answer {
   if (earlier.length === 0) return last;
   return {
     ...last,
+    echo: undefined,
     earlier_turns: earlier.map(({ text }) => text),
     tool_calls: turns.flatMap(({ tool_calls }) => tool_calls),
     reasoning: turns.flatMap(({ reasoning }) => reasoning ?? []).join("\n\n") || null,
@@ -3399,7 +3484,7 @@ async function converse(session: Session, contestant: Contestant, task: Task, op
   const turns: Answer[] = [];
   for (let request = opening; ; ) {
     const sent = request;
-    const turn = await obtain(session, requestHash(contestant, sent), bill, () =>
+    const turn = await obtain(session, contestant, requestHash(contestant, sent), bill, () =>
       session.caller.call(contestant, sent, bill),
     );
     const next = continueAfter(turn, task, turns.push(turn));
@@ -3418,20 +3503,21 @@ async function consultJudge(session: Session, judge: Contestant, job: Job, answe
     simulated: judge.profile.simulated || undefined,
     request_hash: requestHash(judge, request),
   };
-  const earlier = storedJudgement(answer, about.request_hash);
+  const isAskedAfresh = "stored" in job && !session.settings.cache;
+  const earlier = !isAskedAfresh && storedJudgement(answer, about.request_hash);
   if (earlier) return { ...earlier, ...about };
 
   const bill = { ...trialBill, usd: null };
   const ask = async (replies: Answer[] = []): Promise<Answer> => {
     const reply = await session.caller.call(judge, request, bill);
-    const judgement = readJudgement(reply, criteria);
+    const judgement = readJudgement(reply, criteria, answer.text);
     if (typeof judgement !== "string") return { ...reply, cost_usd: totalOf([...replies, reply], "cost_usd") };
     if (replies.length > 0) throw new CallError(judgement);
     return ask([reply]);
   };
   try {
-    const reply = await obtain(session, about.request_hash, bill, ask);
-    const judgement = readJudgement(reply, criteria);
+    const reply = await obtain(session, judge, about.request_hash, bill, ask);
+    const judgement = readJudgement(reply, criteria, answer.text);
     if (typeof judgement === "string") throw new CallError(judgement);
     return { score: mean(judgement.scores), ...judgement, cost_usd: reply.cost_usd, error: null, ...about };
   } catch (error) {
@@ -3469,7 +3555,6 @@ async function finishTrial(session: Session, job: Job, answer: Answer, bill: Bil
     ...{ model: profile.name, variant: profile.variant, trial },
     ...outcome,
     ...answer,
-    echo: undefined,
     rubric,
     rubric_mean: rubricMean({ rubric, model: profile.name }),
     judge_cost_usd: sumKnown(Object.values(rubric ?? {}).map(({ cost_usd }) => cost_usd)),
@@ -3499,10 +3584,12 @@ async function runTrial(session: Session, job: Job): Promise<TrialRecord | undef
   const request = openingRequest(job);
   const { effort: _, max_tokens: __, ...sampling_sent } = request.params;
   const sent = { sampling_sent, request_hash: trialHash(contestant, task, request) };
-  let answer = session.paid.find(sent.request_hash, bill);
+  let answer = session.paid.find(sent.request_hash, bill, contestant);
   if (!answer && job.onlyIfPaid) return undefined;
   try {
-    answer ??= await converse(session, contestant, task, request, bill);
+    // A whole loop is kept too, so that it is found without going through its turns.
+    const talk = () => converse(session, contestant, task, request, bill);
+    answer ??= await (loopOf(task) ? obtain(session, contestant, sent.request_hash, bill, talk) : talk());
   } catch (error) {
     if (error instanceof Halt && !bill.usd) return undefined;
     const nothing = newAnswer({ cost_usd: bill.usd, attempts: bill.attempts });
@@ -3585,7 +3672,7 @@ async function checkRouting(
 ) {
   const { handle, model, pins } = contestant.profile;
   const refuse = (...causes: string[]) => new InputError(causes.map((cause) => `model ${handle}: ${cause}`));
-  const slug = model.replace(/:(nitro|floor|online)$/, "");
+  const slug = baseSlug(model);
   const listing = await fetchData(contestant.entry, `/models/${slug}/endpoints`, ListingSchema).catch(async (error) => {
     if (error.status !== 404 || !isDict(error.error)) throw error;
     const ids = (await listModels()).map(({ id }) => id);
@@ -3715,7 +3802,7 @@ async function preflight(
       getOrAdd(unchecked, clip(redact(cause, entry), 80), () => []).push(profile.handle);
     }
   };
-  const routed = faults.length > 0 ? [] : everyone.filter(({ entry }) => entry.provider === "openrouter");
+  const routed = everyone.filter(({ entry }) => entry.provider === "openrouter");
   await Promise.all([checkPython(tasks, settings.sandbox).catch(note), ...routed.map(lookUpRoute)]);
   throwIfAny(faults);
   if (dryRun) throwIfAny(await checkExamples(tasks, settings.sandbox));
@@ -3755,7 +3842,7 @@ function estimateRun(plan: Plan, jobs: Iterable<Job>[], paid: PaidAnswers, price
     for (const job of lane) {
       if (!("contestant" in job)) continue;
       const [request, asker] = [openingRequest(job), { task: job.task.id, model: job.profile.name }];
-      const answer = paid.find(trialHash(job.contestant, job.task, request), asker);
+      const answer = paid.find(trialHash(job.contestant, job.task, request), asker, job.contestant);
       if (!answer && job.onlyIfPaid) continue;
       tally(job.contestant, request, answer !== undefined, ASSUMED.answerTokens);
       for (const judge of job.task.rubric && !answer?.refusal ? plan.judges : []) {
@@ -3764,7 +3851,7 @@ function estimateRun(plan: Plan, jobs: Iterable<Job>[], paid: PaidAnswers, price
         tally(
           judge,
           asked,
-          Boolean(answer && (storedJudgement(answer, key) || paid.find(key, asker))),
+          Boolean(answer && (storedJudgement(answer, key) || paid.find(key, asker, judge))),
           ASSUMED.judgementTokens,
         );
       }
@@ -3901,7 +3988,14 @@ interface Cell {
 class Tally {
   readonly cells = new Map<string, Cell>();
   readonly counts = { trials: 0, passed: 0, failed: 0, errors: 0, refusals: 0, truncated: 0, unscored: 0 };
-  readonly other = { reused: 0, stale: 0, cost_unknown: 0, judge_errors: 0, simulatedJudgements: 0 };
+  readonly other = {
+    reused: 0,
+    stale: 0,
+    cost_unknown: 0,
+    judge_errors: 0,
+    judge_cost_unknown: 0,
+    simulatedJudgements: 0,
+  };
   readonly costs = {
     answers: [] as number[],
     failures: [] as number[],
@@ -3965,9 +4059,12 @@ class Tally {
 
   private addRubric(record: TrialRecord, cell: Cell): void {
     if (record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
-    for (const [judge, { score, self = judge === record.model, simulated }] of Object.entries(record.rubric ?? {})) {
+    for (const [judge, { score, self = judge === record.model, simulated, cost_usd }] of Object.entries(
+      record.rubric ?? {},
+    )) {
       if (score === null) this.other.judge_errors++;
       else getOrAdd(this.scoresByJudge, judge, () => ({ scores: [], self })).scores.push(score);
+      this.other.judge_cost_unknown += Number(score !== null && cost_usd === null && !simulated);
       this.other.simulatedJudgements += Number(simulated === true);
     }
     const [judgements, score] = [impartialJudgements(record), rubricMean(record)];
@@ -3997,7 +4094,7 @@ class Tally {
   }
 }
 
-function tallyRun({ info, records, spentUsd }: Run) {
+function tallyRun({ info, records }: Run) {
   const tallies = new Map(info.contestants.map((profile) => [profile.name, new Tally(profile)]));
   // A lone results file has no tasks to tell by, so all its errors count.
   const ungraded = new Set(info.tasks.filter((task) => task.file && !task.checker).map(({ id }) => id));
@@ -4006,7 +4103,7 @@ function tallyRun({ info, records, spentUsd }: Run) {
     tallies.get(record.model)?.add(record, !ungraded.has(record.task));
     spent += record.spent_usd;
   }
-  return { tallies, spentUsd: tidy(spentUsd ?? spent) };
+  return { tallies, spentUsd: tidy(info.spent_usd ?? spent) };
 }
 
 /** Pairs two tallies on the tasks that both have scored. */
@@ -4037,6 +4134,7 @@ function summarizeModel(tally: Tally, tasks: Task[], trialsEach: number, bar: nu
     gap_to_best: null as { difference: number; ci: Interval; tasks_to_settle: number | null } | null,
     rubric_mean: mean(tasks.map(({ id }) => mean(tally.cells.get(id)?.judged?.means ?? [])).filter(isPresent)),
     judge_errors: other.judge_errors,
+    judge_cost_unknown: other.judge_cost_unknown,
     cost_usd: sumKnown(costs.answers.concat(costs.failures)),
     cost_unknown: other.cost_unknown,
     cost_per_trial_usd: costs.isKnown ? mean(costs.answers) : null,
@@ -4131,7 +4229,7 @@ function decide(models: ModelSummary[], bar: number): { pick: string | null; dec
 
 function describeAge(timestamp: string, now: string): string {
   const minutes = Math.max(0, Math.round((Date.parse(now) - Date.parse(timestamp)) / 60_000)) || 0;
-  if (minutes < 120) return count(minutes, "minute");
+  if (minutes < 120) return minutes === 0 ? "under a minute" : count(minutes, "minute");
   return minutes < 48 * 60 ? count(Math.round(minutes / 60), "hour") : count(Math.round(minutes / 1440), "day");
 }
 
@@ -4174,6 +4272,10 @@ function findWarnings(info: RunInfo, contenders: Contender[]): string[] {
   warn(
     ({ model }) => model.cost_unknown,
     (who) => `Answers of unknown cost, left out of the totals: ${who}.`,
+  );
+  warn(
+    ({ model }) => model.judge_cost_unknown,
+    (who) => `Judgements of unknown cost, left out of the totals: ${who}.`,
   );
   warn(
     ({ model }) => model.judge_errors,
@@ -4399,9 +4501,10 @@ function mergeRuns(unordered: Run[]): Run {
     stops: isWhole ? [] : [`Shards are missing: only ${unique(shards).sort().join(", ")} were given.`],
     notes: totals.outdated > 0 ? [outdated] : [],
     changes: undefined,
+    spent_usd: totals.spentUsd,
   };
   const locations = runs.flatMap((run) => run.locations);
-  return { info, records, locations, spentUsd: totals.spentUsd, lacksShards: !isWhole };
+  return { info, records, locations, lacksShards: !isWhole };
 }
 
 // ── Text reports ────────────────────────────────────────────────────────────────────────────────
@@ -4616,13 +4719,13 @@ function rubricTables({ tasks, models }: Summary): Table[] {
 }
 
 function changesTable({ changes = [] }: Summary): Table {
-  const word = (passed: boolean | null) => (passed === null ? "unscored" : passed ? "pass" : "fail");
-  const rows = changes.map(({ task, model, trial, was, now, detail }) => [
+  const word = (passed: boolean | null, status: string) => (passed === null ? status : passed ? "pass" : "fail");
+  const rows = changes.map(({ task, model, trial, was, now, was_status, now_status, detail }) => [
     task,
     model,
     String(trial),
-    word(was),
-    word(now),
+    word(was, was_status),
+    word(now, now_status),
     clip(detail ?? "", 100),
   ]);
   return { title: "Changed verdicts", head: ["Task", "Model", "Trial", "Was", "Now", "Why"], rows };
@@ -4659,7 +4762,7 @@ function terminalTable({ title, note, head, rows }: Table): string {
 
 const withRows = (tables: Table[]) => tables.filter(({ rows }) => rows.length > 0);
 const describeSpend = ({ spent_usd, models }: Summary) =>
-  `Spent ${money(spent_usd)}${models.some((model) => model.cost_unknown && !model.simulated) ? " plus unknown costs" : ""}.`;
+  `Spent ${money(spent_usd)}${models.some((model) => model.judge_cost_unknown || (model.cost_unknown && !model.simulated)) ? " plus unknown costs" : ""}.`;
 
 function terminalReport(summary: Summary, extra: Table[] = []): string {
   const tables = [...withRows([rankingTable(summary), baselineTable(summary), changesTable(summary)]), ...extra];
@@ -5238,7 +5341,9 @@ interface Work {
   total: number;
   parent?: Run;
   notes: string[];
+  /** Of a rescore: its changed verdicts, and the settings that a `--resume` of it takes up. */
   changes?: RunInfo["changes"];
+  resumeSettings?: Settings;
 }
 
 function startSession(runId: string, plan: Plan, lanes: string[], paid: PaidAnswers, hooks: Hooks): Session {
@@ -5267,7 +5372,7 @@ function startSession(runId: string, plan: Plan, lanes: string[], paid: PaidAnsw
 /** Makes the trials, each stored as it ends. Apart from `execute`, so that their index is freed before the reports. */
 async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<string> {
   const { plan, parent, changes } = work;
-  const paid = new PaidAnswers(plan.settings.cache, parent ? lineageOf(parent, () => {}) : []);
+  const paid = new PaidAnswers(plan.settings.cache, parent && !changes ? lineageOf(parent, () => {}) : []);
   const { folder, images, results, answers } = createRunFolder(info, plan.images);
   paid.journal = answers;
   const lanes = work.lanes();
@@ -5276,8 +5381,9 @@ async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<stri
   session.record = (record, job) => {
     results.append(record);
     if ("stored" in job && job.stored.passed !== record.passed) {
-      const { task, model, trial, passed: now } = record;
-      changes?.push({ task, model, trial, was: job.stored.passed, now, detail: reasonFor(record) });
+      const { task, model, trial, passed: now, status: now_status } = record;
+      const { passed: was, status: was_status } = job.stored;
+      changes?.push({ task, model, trial, was, now, was_status, now_status, detail: reasonFor(record) });
     }
     progress.done++;
     progress.passed += Number(record.passed === true);
@@ -5292,6 +5398,7 @@ async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<stri
     answers.close();
   }
   info.stops = [...session.caller.stops.values()];
+  if (info.stops.length > 0) info.spent_usd = session.caller.spentUsd;
   info.changes = changes?.sort(
     (a, b) => compareText(a.task, b.task) || compareText(a.model, b.model) || a.trial - b.trial,
   );
@@ -5304,8 +5411,8 @@ async function execute(work: Work, hooks: Hooks): Promise<RunResult> {
   const baseline = openBaseline(plan.settings.baseline, { contestants: profiles, tasks: plan.tasks }, notify);
   const notes = [...(await preflight(plan)).notes, ...work.notes];
   for (const note of notes) notify(note);
-  const settings = { ...plan.settings, baseline: baseline?.locations[0] }; // "latest" would move on.
-  const info = { ...describeRun({ ...plan, settings }, profiles, parent), notes };
+  const settings = { ...(work.resumeSettings ?? plan.settings), baseline: baseline?.locations[0] }; // "latest" would move on.
+  const info = { ...describeRun(plan, profiles, parent), options: storedOptions(plan, settings), notes };
   const folder = await makeTrials(work, info, hooks);
 
   const file = path.resolve(folder, "results.jsonl");
@@ -5320,7 +5427,7 @@ async function execute(work: Work, hooks: Hooks): Promise<RunResult> {
       `Cannot write the reports to ${folder} (${describe(error)}). \`export\` can make them later.`,
     );
   }
-  const failedGates = findFailedGates(summary, settings.failUnder);
+  const failedGates = findFailedGates(summary, plan.settings.failUnder);
   return { folder, summary: () => summary, toRecords: () => [...run.records()], failedGates };
 }
 
@@ -5418,19 +5525,15 @@ export async function rescore(name: string, options: RunOptions = {}, hooks: Hoo
   const tasks = info.tasks.map((task) =>
     stale.has(task.id) && !fresh.has(task.id) ? task : (current.get(task.id) ?? task),
   );
-  const { models, tasks: chosen, categories, limit, shard, trials = 1 } = info.options;
-  const settings = {
-    ...today.settings,
-    ...withoutUnset({ models, tasks: chosen, categories, limit, shard }),
-    trials,
-  };
+  const resumeSettings = { ...DEFAULTS, ...info.options, ...withoutUnset(options) };
   const notes = [
     stale.size > 0 &&
       `Not graded anew, as the prompt has changed or the task is gone: ${listSome([...stale].sort(), 20)}.`,
     totals.unverified > 0 && `${count(totals.unverified, "record")} store no prompt, and were taken to answer today's.`,
   ].filter((note) => note !== false);
   const work = {
-    plan: { ...today, tasks, settings },
+    plan: { ...today, tasks },
+    resumeSettings,
     parent,
     profiles: info.contestants,
     total: totals.records,

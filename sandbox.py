@@ -210,6 +210,8 @@ def run_tests(confined: bool, cpu_seconds: int) -> None:
         confine_on_linux()
     os.write(harness, b"ready\n")
     failure = find_failure()
+    with contextlib.suppress(Exception):  # The answer may have closed or replaced it.
+        sys.stdout.flush()
     os.write(harness, (token if failure is None else failure[:2000]).encode(errors="replace"))
     os._exit(0 if failure is None else 1)  # A thread that the answer left running must not hold us up.
 
@@ -217,11 +219,21 @@ def run_tests(confined: bool, cpu_seconds: int) -> None:
 def lint(source: str) -> str | None:
     """Finds tests that would fail, or pass, whatever the answer."""
     import ast
+    import re
+    from importlib.util import find_spec
 
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError) as error:
         return f"is not valid Python: {error}"
+    modules = [alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in tree.body if isinstance(node, ast.ImportFrom)]
+    for package in (module.split(".")[0] for module in modules):
+        if package not in ("", "solution", *sys.modules) and not find_spec(package):
+            return f"imports {package}, which is not installed. The answer is the module solution"
+    calls = (ast.unparse(node) for node in tree.body if isinstance(node, (ast.Expr, ast.If)))
+    if any(re.search(r"^ *unittest\.main\(.*exit=False[^()]*\)$", call, re.MULTILINE) for call in calls):
+        return "would pass any answer, since unittest.main(exit=False) hides failures. Remove exit=False"
     used = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree)}
     if used & {"main", "globals", "locals", "vars", "TestLoader", "defaultTestLoader"}:
         return None
