@@ -1,0 +1,52 @@
+/** Shorthands for tests of input: what a workspace sends when it loads, and what it says when it does not. */
+import assert from "node:assert/strict";
+import { standIn } from "./stand-in.ts";
+import { catalog, workspace } from "./workspace.ts";
+
+export const jsonLines = (...rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join("");
+
+/** One flat object of files, from a function that gives those of each case in a table. */
+export const filesFor = (cases, filesOf) =>
+  Object.assign({}, ...Object.entries(cases).map(([name, each]) => filesOf(name, each)));
+
+/** A task `name` over the dataset `data/<name>.<extension>`. */
+export const datasetTask = (name, extension, content, task = {}) => ({
+  [`tasks/${name}.json`]: { dataset: `../data/${name}.${extension}`, prompt: "{{ q }}", ...task },
+  [`data/${name}.${extension}`]: content,
+});
+
+/** Runs a workspace against a model that repeats the prompt, so that each record's text is what was sent. */
+export async function echoed(t, files, ...args) {
+  const server = await standIn(t, ({ prompt }) => prompt);
+  const space = workspace({ "models.json": catalog("alpha"), ...files }, server);
+  const { code, stderr } = await space.cli(...args);
+  assert.equal(code, 0, stderr);
+  const records = space.records();
+  const byTask = (field) => Object.fromEntries(records.map((record) => [record.task, record[field]]));
+  const { tasks } = JSON.parse(space.readRun("run.json"));
+  return { server, space, stderr, tasks, sent: byTask("text"), status: byTask("status") };
+}
+
+/** Standard error of a command that must refuse its input before any call. */
+export async function refusalOf(space, server, args = [], options = {}) {
+  const { code, stdout, stderr } = await space.start(args, options).ended;
+  assert.equal(code, 2, `${args.join(" ")}\n${stderr.slice(0, 2000)}`);
+  assert.deepEqual([stdout, server.calls.length, space.runs()], ["", 0, []]);
+  assert.doesNotMatch(stderr, /^\s+at /m, "a stack trace");
+  return stderr;
+}
+
+export async function refused(t, files, ...args) {
+  const server = await standIn(t);
+  return refusalOf(workspace({ "models.json": catalog("alpha"), ...files }, server), server, args);
+}
+
+/** Each case's last item must match what is said about the file of its name. All that do not are shown. */
+export function assertFaults(stderr, cases) {
+  const about = (name) => stderr.split("\n").filter((line) => line.includes(`/${name}.`));
+  const wrong = Object.entries(cases).filter(([name, each]) => !each.at(-1).test(about(name).join("\n")));
+  assert.deepEqual(
+    wrong.map(([name, each]) => `${name}: wanted ${each.at(-1)}, got ${about(name).join(" | ") || "no fault"}`),
+    [],
+  );
+}
