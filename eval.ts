@@ -42,6 +42,7 @@ import path from "node:path";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
+import v8 from "node:v8";
 import vm from "node:vm";
 import { createParser } from "eventsource-parser";
 import { closest, distance } from "fastest-levenshtein";
@@ -63,6 +64,7 @@ const LIMITS = {
   tasks: 250_000,
   trials: 1_000_000,
   checkerDepth: 20,
+  jsonDepth: 100,
   answerCharacters: 2_000_000,
   eventBytes: 16 * MB,
   streamBytes: 256 * MB,
@@ -127,7 +129,13 @@ function throwIfAny(faults: string[]): void {
 
 /** An error's message, fit to be stored: without the paths of this machine. */
 function describe(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
+  const told = isDict(error) ? error.message : error;
+  const message =
+    error instanceof z.ZodError
+      ? z.prettifyError(error).replace(/✖ |\n\s*→/g, "")
+      : typeof told === "string"
+        ? told
+        : inspect(error);
   const folders = [process.cwd(), os.homedir()].filter((folder) => folder.length > 1);
   return folders.reduce((text, folder) => text.replaceAll(folder + path.sep, ""), message);
 }
@@ -158,6 +166,8 @@ const isDict = (value: unknown): value is Dict => typeof value === "object" && v
 const isPresent = <T>(value: T | null | undefined): value is T => value !== null && value !== undefined;
 const withoutUnset = <T extends object>(object: T) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
+const mapValues = <From, To>(object: Record<string, From>, change: (value: From, key: string) => To) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 const unique = <T>(items: Iterable<T>) => [...new Set(items)];
 const compareText = (a: string, b: string) => Number(a > b) - Number(a < b);
 
@@ -1490,7 +1500,7 @@ async function superviseTests(folder: string, timeoutS: number, confined: boolea
     seen.report = clip(seen.report + text, 4000);
   });
   child.stderr.setEncoding("utf8").on("data", (text) => {
-    seen.output = (seen.output + text).slice(-4000);
+    seen.output = (seen.output + text).replaceAll(folder, ".").slice(-4000);
     seen.bytes += text.length;
     if (seen.bytes > LIMITS.pythonOutputBytes) stop("printed too much");
   });
@@ -1977,20 +1987,32 @@ function placeOf(file: string, text: string, offset: number, firstLine = 1): str
   return `${file}:${line}:${offset - lineStart + 1}`;
 }
 
-/** JSON with comments and trailing commas. `keepsSpelling` names the numbers that must stay as typed. */
-function parseJsonSource(
-  text: string,
-  file: string,
-  { firstLine = 1, keepsSpelling = (_: KeyPath): boolean => false } = {},
-): Source {
+/** A number that JavaScript would spell otherwise, such as 3.10 or an id of 20 digits. */
+class TypedNumber {
+  constructor(private readonly typed: string) {}
+  toString = () => this.typed;
+  toJSON = () => this.typed;
+  valueOf = () => (/\d{16}/.test(this.typed) && !this.typed.includes(".") ? this.typed : Number(this.typed));
+}
+
+/** A copy in which each TypedNumber has become a text or a plain number. */
+function untype(value: unknown, as: typeof String | typeof Number): unknown {
+  if (value instanceof TypedNumber) return as(value);
+  if (Array.isArray(value)) return value.map((item) => untype(item, as));
+  return isDict(value) ? mapValues(value, (part) => untype(part, as)) : value;
+}
+
+/** JSON with comments and trailing commas. `keepsSpelling` tells the places where a number may be a TypedNumber. */
+function parseJsonSource(text: string, file: string, keepsSpelling: (keys: KeyPath) => boolean, firstLine = 1): Source {
   const { parseTree, findNodeAtLocation, printParseErrorCode } = library("jsonc-parser");
   const at = (offset: number) => placeOf(file, text, offset, firstLine);
   const toValue = (node: JsonNode, keys: KeyPath): unknown => {
+    if (keys.length > LIMITS.jsonDepth) throw new RangeError();
     const children = node.children ?? [];
     if (node.type === "array") return children.map((child, index) => toValue(child, [...keys, index]));
     if (node.type === "number" && keepsSpelling(keys)) {
       const typed = text.slice(node.offset, node.offset + node.length);
-      return String(node.value) === typed ? node.value : typed;
+      return String(node.value) === typed ? node.value : new TypedNumber(typed);
     }
     if (node.type !== "object") return node.value;
     const entries = new Map<string, unknown>();
@@ -2017,27 +2039,33 @@ function parseJsonSource(
     };
     return { value: toValue(root, []), place };
   } catch (error) {
-    throw error instanceof RangeError ? new InputError(`${at(0)}: the JSON is nested too deeply`) : error;
+    throw error instanceof RangeError
+      ? new InputError(`${at(0)}: the JSON is nested deeper than the limit of ${LIMITS.jsonDepth}`)
+      : error;
   }
 }
 
-const readJson = (file: string) => parseJsonSource(readText(file, LIMITS.taskFileBytes), displayPath(file));
+/** Where a task says what it wants. There, 3.10 may be a version and not 3.1. */
+const isWantedValue = (keys: KeyPath) => /^(expected|checker(\.checks\.\d+)*\.values?)(\.\d+)?$/.test(keys.join("."));
+const readJson = (file: string) =>
+  parseJsonSource(readText(file, LIMITS.taskFileBytes), displayPath(file), isWantedValue);
 
 function readYaml(file: string): Source {
-  const { parseDocument, isNode, visit } = library("yaml");
+  const { parseDocument, isNode, isScalar, isSeq, visit } = library("yaml");
   const text = readText(file, LIMITS.taskFileBytes);
   const at = (offset: number) => placeOf(displayPath(file), text, offset);
   const document = parseDocument(text, { prettyErrors: false, merge: true, logLevel: "error" });
   const faults = document.errors.map(({ pos, message }) => `${at(pos[0])}: invalid YAML: ${message}`);
   visit(document, {
     Pair(_, { key, value }) {
-      if (isNode(key) && !("value" in key)) {
+      if (isNode(key) && !isScalar(key)) {
         faults.push(`${at(key.range?.[0] ?? 0)}: a text that starts with {{ needs quotes around it`);
       }
       // YAML would turn a wanted 007 into 7.
-      const isWanted = String(key) === "value" && isNode(value) && "source" in value && "value" in value;
-      if (isWanted && typeof value.value === "number" && String(value.value) !== value.source) {
-        Object.assign(value, { value: value.source });
+      for (const wanted of /^values?$/.test(String(key)) ? (isSeq(value) ? value.items : [value]) : []) {
+        const isRespelled =
+          isScalar(wanted) && typeof wanted.value === "number" && String(wanted.value) !== wanted.source;
+        if (isRespelled) wanted.value = wanted.source;
       }
     },
   });
@@ -2082,7 +2110,7 @@ interface NunjucksInternals {
 }
 type RenderFunction = (
   environment: unknown,
-  row: Dict,
+  context: Dict,
   frame: unknown,
   runtime: unknown,
   done: (error: Error | null, text: string) => void,
@@ -2108,59 +2136,89 @@ function lookUp(holder: unknown, name: string): unknown {
   return Object.entries(holder).find(([key]) => columnKey(key) === columnKey(String(name)))?.[1];
 }
 
-/** Refuses anything that could run code. Notes each variable, and those that `default` makes optional. */
-function inspectTemplate(node: TemplateNode, variables: Set<string>, optional: Set<unknown>): void {
+/** What a template is made of. */
+interface TemplateFacts {
+  variables: Set<string>;
+  /** The variables that `default` makes optional. */
+  optional: Set<unknown>;
+  hasConditions: boolean;
+}
+
+/** Refuses anything that could run code, and notes the facts. */
+function inspectTemplate(node: TemplateNode, facts: TemplateFacts): void {
   const { typename, value } = node;
   if (typename === "FunCall") throw new Error("a template cannot call a function");
   if (!TEMPLATE_NODES.has(typename) || value instanceof RegExp) {
     throw new Error(`a template has only variables, filters, if and for; found ${typename}`);
   }
-  if (typename === "Symbol") {
-    if (!VARIABLE_NAME.test(String(value))) throw new Error(`${quote(value)} is not a variable's name`);
-    variables.add(columnKey(String(value)));
+  const name = node.name as TemplateNode;
+  // nunjucks writes these into its code unescaped.
+  const names = typename === "For" || typename === "Filter" ? ((name.children as TemplateNode[]) ?? [name]) : [];
+  for (const each of typename === "Symbol" ? [node] : names) {
+    const isName = each.typename === "Symbol" && VARIABLE_NAME.test(String(each.value));
+    if (!isName) throw new Error(`${quote(each.value)} is not a variable's name`);
   }
+  if (typename === "Symbol") facts.variables.add(columnKey(String(value)));
+  facts.hasConditions ||= ["If", "InlineIf", "Or", "And", "Not"].includes(typename);
   let children = node.fields.flatMap((field) => node[field]);
   if (typename === "Filter") {
-    const filter = String((node.name as TemplateNode).value);
+    const filter = String(name.value);
     if (!TEMPLATE_FILTERS.includes(filter)) {
       throw new Error(`unknown filter ${quote(filter)}. ${suggest(filter, TEMPLATE_FILTERS)}`);
     }
     children = (node.args as TemplateNode).children as TemplateNode[];
     const subject = children[0] as TemplateNode;
-    if (filter === "default") optional.add(subject.value ?? (subject.val as Dict | undefined)?.value);
+    if (filter === "default") facts.optional.add(subject.value ?? (subject.val as Dict | undefined)?.value);
   }
   for (const child of children) {
-    if (isDict(child) && child.typename) inspectTemplate(child as TemplateNode, variables, optional);
+    if (isDict(child) && child.typename) inspectTemplate(child as TemplateNode, facts);
   }
 }
 
-/** `print` writes each value. The template runs on our own runtime, which sees only the row's data. */
-function compileTemplate(text: string, variables: Set<string>, print: (text: string) => string) {
+/** JSON in which every number is as it was typed. */
+function printJson(value: unknown): string {
+  if (value instanceof TypedNumber) return String(value);
+  if (Array.isArray(value)) return `[${value.map(printJson)}]`;
+  if (!isDict(value)) return JSON.stringify(value);
+  return `{${Object.entries(value).map(([key, part]) => `${JSON.stringify(key)}:${printJson(part)}`)}}`;
+}
+
+/** So that a filter or operator which makes text of an object gives JSON too. */
+function printingAsJson(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(printingAsJson);
+  if (!isDict(value) || value instanceof TypedNumber) return value;
+  return Object.setPrototypeOf({ ...value }, Object.defineProperty({}, "toString", { value: () => printJson(value) }));
+}
+
+/** `protect` is applied to each value that is written. Our own runtime shows the template only the row's data. */
+function compileTemplate(text: string, variables: Set<string>, protect: (text: string) => string) {
   const nunjucks = library("nunjucks");
   const { parser, runtime } = nunjucks as unknown as NunjucksInternals;
-  const optional = new Set<unknown>();
-  inspectTemplate(parser.parse(text), variables, optional);
-  const environment = new nunjucks.Environment([], { autoescape: false });
-  const template = new nunjucks.Template(text, environment, undefined, true);
+  const facts = { variables, optional: new Set<unknown>(), hasConditions: false };
+  inspectTemplate(parser.parse(text), facts);
+  const env = new nunjucks.Environment([], { autoescape: false }).addFilter("dump", printJson);
+  const template = new nunjucks.Template(text, env, undefined, true);
   const { rootRenderFunc: render } = template as unknown as { rootRenderFunc: RenderFunction };
   const member = (holder: unknown, name: string) => {
-    const value = lookUp(holder, name);
-    if (value !== undefined || optional.has(name)) return value;
+    const value = holder instanceof TypedNumber ? undefined : lookUp(holder, name);
+    if (value instanceof TypedNumber && facts.hasConditions && Number(value) === 0) return 0; // Or 0.0 would be true.
+    if (value !== undefined || facts.optional.has(name)) return printingAsJson(value);
     throw new Error(`no variable ${quote(name)}. ${suggest(String(name), Object.keys(holder ?? {}))}`);
   };
   const confined = {
     ...runtime,
     memberLookup: member,
-    contextOrFrameLookup: (row: Dict, frame: { lookup(name: string): unknown }, name: string) =>
+    contextOrFrameLookup: ({ row }: Dict, frame: { lookup(name: string): unknown }, name: string) =>
       (name === "loop" && frame.lookup(name)) || member(row, name),
     suppressValue(value: unknown) {
       if (value === undefined || Number.isNaN(value)) throw new Error("an expression has no value");
-      return print(value instanceof runtime.SafeString ? String(value) : asText(value ?? ""));
+      const isText = typeof value === "string" || value instanceof runtime.SafeString;
+      return value === null ? "" : protect(isText ? String(value) : printJson(value));
     },
   };
   return (row: Dict): string => {
     let rendered = "";
-    render(environment, row, new runtime.Frame(), confined, (error, result) => {
+    render(env, { env, row }, new runtime.Frame(), confined, (error, result) => {
       if (error) throw error;
       rendered = result;
     });
@@ -2168,30 +2226,34 @@ function compileTemplate(text: string, variables: Set<string>, print: (text: str
   };
 }
 
-/** Compiles every string of a value once. The result fills them from a row, and shares what is constant. */
-function compileStrings(source: Source, variables: Set<string>, key?: PropertyKey): (row: Dict) => unknown {
-  const { value } = source;
+/** Compiles every string of a task once. The result fills them from a row, and shares what is constant. */
+function compileStrings(
+  value: unknown,
+  source: Source,
+  variables: Set<string>,
+  keys: KeyPath = [],
+): (row: Dict) => unknown {
   if (!/\{[{%]/.test(asText(value))) return () => value;
-  if (typeof value === "string") {
-    const place = source.place();
-    const explained = <T>(step: () => T): T => {
-      try {
-        return step();
-      } catch (error) {
-        throw new InputError(`${place}: ${describe(error).split("\n").at(-1)?.trim()}`);
-      }
-    };
-    const render = explained(() => compileTemplate(value, variables, key === "pattern" ? escapePattern : String));
-    return (row) => explained(() => render(row));
-  }
-  const compilePart = (part: unknown, name: PropertyKey) =>
-    compileStrings(within(source, [name], part), variables, name);
+  const compilePart = (part: unknown, key: PropertyKey) => compileStrings(part, source, variables, [...keys, key]);
   if (Array.isArray(value)) {
     const items = value.map(compilePart);
     return (row) => items.map((fill) => fill(row));
   }
-  const entries = Object.entries(value as Dict).map(([name, part]) => [name, compilePart(part, name)] as const);
-  return (row) => Object.fromEntries(entries.map(([name, fill]) => [name, fill(row)]));
+  if (isDict(value)) {
+    const parts = mapValues(value, compilePart);
+    return (row) => mapValues(parts, (fill) => fill(row));
+  }
+  const place = source.place(keys);
+  const explained = <T>(step: () => T): T => {
+    try {
+      return step();
+    } catch (error) {
+      throw new InputError(`${place}: ${describe(error).replace(/^.*\n\s*|^\w*Error: /gs, "")}`);
+    }
+  };
+  const isPattern = keys[0] === "checker" && keys.at(-1) === "pattern" && !keys.includes("args");
+  const render = explained(() => compileTemplate(String(value), variables, isPattern ? escapePattern : String));
+  return (row) => explained(() => render(row));
 }
 
 // ── Datasets ────────────────────────────────────────────────────────────────────────────────────
@@ -2203,20 +2265,24 @@ interface Dataset {
 }
 
 const isEmpty = (value: unknown) => !isPresent(value) || (typeof value === "string" && value.trim() === "");
-/** A cell is a value directly in a row or in its `input`: there, 1.50 and a 20-digit id stay as typed. */
-const isCell = (keys: KeyPath) => keys.length === 1 || (keys.length === 2 && keys[0] === "input");
 
-function checkRowCount(rows: number, file: string): void {
-  if (rows > LIMITS.tasks) throw new InputError(`${file}: has more than the limit of ${count(LIMITS.tasks, "row")}`);
+/** Rows are counted before they are kept, so that far too many are refused without filling the memory. */
+function rowCounter(file: string, rows = 0): () => void {
+  return () => {
+    if (++rows > LIMITS.tasks)
+      throw new InputError(`${file}: has more than the limit of ${count(LIMITS.tasks, "row")}`);
+  };
 }
 
 function parseJsonLines(text: string, file: string): Dataset {
+  if (/^\s*\[\s*\{/.test(text)) return parseJsonList(text, file);
   const faults: string[] = [];
   const rows: Source[] = [];
-  checkRowCount(text.match(/^.*\S/gm)?.length ?? 0, file);
+  const countRow = rowCounter(file);
+  for (const _ of text.matchAll(/^[ \t]*[^\s/]/gm)) countRow();
   for (const [index, line] of text.split("\n").entries()) {
     if (/^\s*(\/\/.*)?$/.test(line) || faults.length > 100) continue;
-    const row = collect(faults, () => parseJsonSource(line, file, { firstLine: index + 1, keepsSpelling: isCell }));
+    const row = collect(faults, () => parseJsonSource(line, file, () => true, index + 1));
     if (row) rows.push({ value: row.value, place: () => `${file}:${index + 1}` });
   }
   throwIfAny(faults);
@@ -2224,9 +2290,15 @@ function parseJsonLines(text: string, file: string): Dataset {
 }
 
 function parseJsonList(text: string, file: string): Dataset {
-  const source = parseJsonSource(text, file, { keepsSpelling: (keys) => isCell(keys.slice(1)) });
+  const countRow = rowCounter(file);
+  let depth = 0;
+  for (const [token] of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}]/g)) {
+    if (token === "{" && depth++ === 0) countRow();
+    if (token === "}") depth--;
+  }
+  const source = parseJsonSource(text, file, () => true);
   if (!Array.isArray(source.value)) throw new InputError(`${source.place()}: a dataset must be a list of rows`);
-  checkRowCount(source.value.length, file);
+
   return { rows: source.value.map((row, index) => within(source, [index], row)) };
 }
 
@@ -2244,34 +2316,57 @@ function findHeader(text: string, wanted: Set<string>, usual: string): { delimit
   return candidates.reduce((best, each) => (each.rank > best.rank ? each : best));
 }
 
+/** The rows that hold anything, each numbered as a spreadsheet would number it. */
+function splitTable(body: string, delimiter: string, file: string, firstNumber: number) {
+  const rows: { cells: string[]; width: number; number: number }[] = [];
+  const countRow = rowCounter(file, -1);
+  let number = firstNumber;
+  library("papaparse").parse<string[]>(body, {
+    delimiter,
+    newline: "\n",
+    step({ data: cells, errors }) {
+      if (errors.length > 0) throw new InputError(`${file}: row ${number}: ${errors[0].message.toLowerCase()}`);
+      const width = cells.findLastIndex((cell) => !isEmpty(cell)) + 1;
+      if (width > 0) {
+        countRow();
+        rows.push({ cells, width, number });
+      }
+      number++;
+    },
+  });
+  return rows;
+}
+
 function parseTable(text: string, file: string, wanted: Set<string>, notify: Notify): Dataset {
   const { delimiter, line } = findHeader(text, wanted, /\.tsv$/i.test(file) ? "\t" : ",");
   const above = text.split("\n", line);
   const titles = above.filter((title) => /[\p{L}\d]/u.test(title));
   if (titles.length > 0) notify(`${file}: the header is on line ${line + 1}; skipped ${listSome(titles.map(quote))}`);
   const body = text.slice(sum(above.map((title) => title.length + 1)));
-  const { data, errors } = library("papaparse").parse<string[]>(body, { delimiter, newline: "\n" });
-  const place = (index: number) => `${file}: row ${line + index + 1}`;
-  if (errors.length > 0) throw new InputError(`${place(errors[0].row ?? 0)}: ${errors[0].message.toLowerCase()}`);
+  // In a table typed with a space after each delimiter, that space is part of no cell.
+  const [, ...headings] = body.split("\n", 1)[0].split(delimiter);
+  const isSpaced = headings.length > 0 && headings.every((heading) => heading.startsWith(" "));
+  const spaced = isSpaced ? collect([], () => splitTable(body, `${delimiter} `, file, line + 1)) : undefined;
+  const isEven = spaced?.every(({ cells }) => cells.length === headings.length + 1);
+  const [header, ...lines] = spaced && isEven ? spaced : splitTable(body, delimiter, file, line + 1);
+  if (!header) return { rows: [] };
 
-  const widthOf = (cells: string[]) => cells.findLastIndex((cell) => !isEmpty(cell)) + 1;
-  const [header = []] = data;
-  const names = header.slice(0, widthOf(header)).map((name, column) => name.trim() || `column_${column + 1}`);
+  const names = header.cells.slice(0, header.width).map((name, column) => name.trim() || `column_${column + 1}`);
   const keys = names.map(columnKey);
   const repeated = names.filter((_, column) => keys.indexOf(keys[column]) !== column);
-  const faults = repeated.map((name) => `${place(0)}: the column ${quote(name)} is there twice`);
-  const rows = data.flatMap((cells, index): Source[] => {
-    if (index === 0 || widthOf(cells) === 0) return [];
-    if (cells.length < names.length || widthOf(cells) > names.length) {
-      const mend = `Put quotes around a cell that holds ${quote(delimiter)}.`;
-      faults.push(`${place(index)}: has ${count(cells.length, "cell")} but the header has ${names.length}. ${mend}`);
-    } else if (names.length > 1 && header.every((name, column) => name === cells[column])) {
-      faults.push(`${place(index)}: repeats the header. Remove this row.`);
+  const faults = repeated.map((name) => `${file}: row ${header.number}: the column ${quote(name)} is there twice`);
+  const rows = lines.map(({ cells, width, number }): Source => {
+    const place = () => `${file}: row ${number}`;
+    if (cells.length < names.length || width > names.length) {
+      const mend = width > names.length ? ` Put quotes around a cell that holds ${quote(delimiter)}.` : "";
+      faults.push(`${place()}: has ${count(cells.length, "cell")} but the header has ${names.length}.${mend}`);
+    } else if (names.length > 1 && header.cells.every((name, column) => name === cells[column])) {
+      faults.push(`${place()}: repeats the header. Remove this row.`);
+    } else if (/^\s*((grand |sub)?totals?|sum):?\s*$/i.test(cells[0]) && cells.slice(0, names.length).some(isEmpty)) {
+      faults.push(`${place()}: looks like a row of totals. Remove it, or fill its empty cells.`);
     }
-    const value = Object.fromEntries(names.map((name, column) => [name, cells[column]]));
-    return [{ value, place: () => place(index) }];
+    return { value: Object.fromEntries(names.map((name, column) => [name, cells[column]])), place };
   });
-  checkRowCount(rows.length, file);
   throwIfAny(faults);
   return { rows, delimiter };
 }
@@ -2297,10 +2392,10 @@ function readRow(row: Source, number: number) {
   if (!isDict(row.value)) throw new InputError(`${row.place()}: a row must be an object`);
   const [id, input, given, params] = ["id", "input", "expected", "params"].map((name) => lookUp(row.value, name));
   const expected = typeof given === "string" ? given.trim() : given;
-  const settings = typeof params === "string" ? (parseJson(params) ?? params) : params;
+  const settings = typeof params === "string" ? (parseJson(params) ?? params) : untype(params, Number);
   const paramsSource = { value: { params: settings }, place: () => row.place() };
   return {
-    id: isEmpty(id) ? String(number) : asText(id).trim(),
+    id: isEmpty(id) ? String(number) : asText(untype(id, String)).trim(),
     expected,
     params: isEmpty(params) ? undefined : validate(z.object({ params: ParamsSchema }), paramsSource).params,
     variables: { ...row.value, ...(isDict(input) && input), ...withoutUnset<Dict>({ expected }) } as Dict,
@@ -2342,7 +2437,7 @@ const TaskFileSchema = strict({
   rubric: strict({ criteria: z.array(Text).min(1) }),
   refusal: z.enum(["neutral", "pass", "fail"]),
   examples: ExamplesSchema,
-  dataset: z.preprocess((dataset) => (isDict(dataset) ? dataset.path : dataset), Text),
+  dataset: z.preprocess((path) => (typeof path === "string" ? { path } : path), strict({ path: Text })),
 }).partial();
 /** A task as written, with the variants that will reword it. */
 type Draft = z.infer<typeof TaskFileSchema> & { id: string; variants: Variant[] };
@@ -2370,6 +2465,12 @@ const BenchmarkSchema = strict({
   variants: z.array(VariantSchema).optional(),
 });
 
+/** Scripts write null, or an empty system message, for what they mean to leave out. */
+function withoutBlanks({ value, place }: Source): Source {
+  const blank = (part: unknown, key: string) => (part === null || (key === "system" && part === "") ? undefined : part);
+  return { value: isDict(value) ? withoutUnset(mapValues(value, blank)) : value, place };
+}
+
 /** What the tasks of one run share while they load. */
 interface Loader {
   variants: Variant[];
@@ -2387,7 +2488,9 @@ function loadImage(name: string, taskFile: string, place: () => string, loader: 
   const refuse = (cause: string) => new InputError(`${place()}: the image ${quote(name)} ${cause}`);
   const file = path.resolve(path.dirname(taskFile), name);
   return getOrAdd(loader.imageNames, file, () => {
-    if (!fs.existsSync(file)) throw refuse("does not exist");
+    if (!isFile(file)) throw refuse(isFolder(file) ? "is not a file" : "does not exist");
+    if (fs.statSync(file).size > LIMITS.imageBytes)
+      throw refuse(`is larger than the limit of ${LIMITS.imageBytes / MB} MB`);
     const inside = path.relative(fs.realpathSync("."), fs.realpathSync(file));
     if (inside.split(path.sep)[0] === ".." || path.isAbsolute(inside)) throw refuse("is outside the workspace");
     const bytes = readBytes(file, LIMITS.imageBytes);
@@ -2427,12 +2530,19 @@ function fillExpected(source: Source, expected: unknown, depth = 1): unknown {
       fillExpected(within(source, ["checks", index], inner), expected, depth + 1);
     check.checks = check.checks.map(fill);
   }
-  const shape = CHECKERS.get(type)?.schema.shape;
-  if (!shape?.value || "value" in check || "values" in check) return check;
-  if (!isEmpty(expected)) return { ...check, value: expected };
-  const isMisspelt = Object.keys(check).some((key) => !(key in shape)); // The schema will name that key.
-  if (isMisspelt || !(type in BUILT_IN_CHECKERS)) return check;
-  throw new InputError(`${source.place()}: ${type} has no "value", and "expected" is missing or empty`);
+  const shape = CHECKERS.get(type)?.schema.shape ?? {};
+  const isBuiltIn = type in BUILT_IN_CHECKERS;
+  if (shape.value && !("value" in check || "values" in check)) {
+    const isMisspelt = Object.keys(check).some((key) => !(key in shape)); // The schema will name that key.
+    if (!isEmpty(expected)) check.value = expected;
+    else if (isBuiltIn && !isMisspelt) {
+      throw new InputError(`${source.place()}: ${type} has no "value", and "expected" is missing or empty`);
+    }
+  }
+  for (const key of ["value", "values"].filter((each) => each in check)) {
+    check[key] = untype(check[key], isBuiltIn && type !== "numeric" ? String : Number);
+  }
+  return check;
 }
 
 /** The value of a source's checker is filled and validated apart, since a dataset does so for each row. */
@@ -2464,7 +2574,7 @@ function buildTask(draft: Draft, source: Source, file: string, loader: Loader): 
     messages,
     reworded: reworded.length > 0 ? reworded : undefined,
     tools: offered.length > 0 ? draft.tools : undefined,
-    ...{ params, max_turns, checker, expected, rubric, refusal },
+    ...{ params, max_turns, checker, expected: untype(expected, String), rubric, refusal },
   };
   const text = JSON.stringify(graded);
   loader.bytes += text.length;
@@ -2487,7 +2597,7 @@ function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): 
   return numbers.flatMap(({ row, check, typed }, index) => {
     check.value = settled[index] ?? typed;
     if (settled[index] !== null) return [];
-    const [whole, decimal] = [typed.replace(/[.,]/, ""), `${typed.replace(",", ".")}0`];
+    const [whole, decimal] = [typed.replace(/[.,]/, ""), typed.replace(/[.,](\d+)/, ".$10")];
     return [`${row.place()}: the number ${quote(typed)} is ambiguous. Write ${whole} or ${decimal}.`];
   });
 }
@@ -2508,8 +2618,8 @@ function expandDataset(draft: Draft, source: Source, file: string, loader: Loade
     examples,
     variants,
   };
-  const fill = compileStrings(within(source, [], withoutUnset(templated)), wanted);
-  const location = path.resolve(path.dirname(file), draft.dataset ?? "");
+  const fill = compileStrings(withoutUnset(templated), source, wanted);
+  const location = path.resolve(path.dirname(file), draft.dataset?.path ?? "");
   const { rows, delimiter } = readDataset(location, wanted, loader.notify);
 
   const rowsByFault = new Map<string, Source[]>();
@@ -2545,7 +2655,8 @@ function expandDataset(draft: Draft, source: Source, file: string, loader: Loade
   return tasks;
 }
 
-function loadTask(source: Source, file: string, loader: Loader): Task[] {
+function loadTask(written: Source, file: string, loader: Loader): Task[] {
+  const source = withoutBlanks(written);
   const faults: string[] = [];
   const spec = collect(faults, () => validate(TaskFileSchema, source));
   const raw = isDict(source.value) ? source.value : {};
@@ -2571,7 +2682,7 @@ function loadTaskFolder(loader: Loader): Task[] {
     const source = collect(faults, () => readJson(file));
     if (isDict(source?.value)) isTask.add(file);
     const dataset = TaskFileSchema.shape.dataset.safeParse(lookUp(source?.value, "dataset")).data;
-    if (dataset) datasets.add(displayPath(path.resolve("tasks", dataset)));
+    if (dataset) datasets.add(displayPath(path.resolve("tasks", dataset.path)));
     return (source && collect(faults, () => loadTask(source, file, loader))) ?? [];
   });
   // A .json file here that a task names as its dataset is not a broken task.
@@ -2596,7 +2707,9 @@ function selectTasks(all: Task[], { tasks, categories, limit, shard }: RunOption
       const matching = all.filter((task) => pattern.test(keyOf(task)));
       for (const task of matching) chosen.add(task);
       if (matching.length > 0) continue;
-      faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, unique(all.map(keyOf)))}`);
+      faults.push(
+        `${flag}: nothing matches ${quote(name)}. ${suggest(name, unique(all.map((task) => keyOf(task).split("/")[0])))}`,
+      );
     }
     return pool.filter((task) => chosen.has(task));
   };
@@ -2613,7 +2726,7 @@ function selectTasks(all: Task[], { tasks, categories, limit, shard }: RunOption
 type Catalog = Map<string, ModelEntry>;
 
 function loadEntry(source: Source): ModelEntry {
-  const entry = validate(ModelSchema, source);
+  const entry = validate(ModelSchema, withoutBlanks(source));
   const { provider } = entry;
   if (!PROVIDERS.has(provider)) {
     const mend = suggest(provider, [...PROVIDERS.keys()]);
@@ -2662,7 +2775,7 @@ function makeContestant(handle: string, entry: ModelEntry, defaults?: Params, va
 
 /** Translates tourney's format into a task with a dataset, a catalog and options. */
 function readBenchmark(file: string, catalog: () => Catalog) {
-  const source = readYaml(file);
+  const source = withoutBlanks(readYaml(file));
   const spec = validate(BenchmarkSchema, source);
   const faults: string[] = [];
   const models: Catalog = new Map();
@@ -2700,32 +2813,22 @@ function readBenchmark(file: string, catalog: () => Catalog) {
   return { ...spec, name, models, task, faults, options: withoutUnset({ ...pace, timeout }) };
 }
 
+const aFunction = <Type>() => z.custom<Type>((value) => typeof value === "function", "must be a function");
 const PluginSchema = z.object({
-  providers: z
-    .record(
-      z.string(),
-      z.custom<PluginProvider>((value) => typeof value === "function", "must be a function"),
-    )
-    .optional(),
-  checkers: z
-    .record(
-      z.string(),
-      z.custom<PluginChecker>((value) => typeof value === "function", "must be a function"),
-    )
-    .optional(),
+  providers: z.record(z.string(), aFunction<PluginProvider>()).optional(),
+  checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
 });
 const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
 
 async function importPlugin(name: string): Promise<Dict> {
-  let address = name; // A package that exports for `import` only is looked up from where we are installed.
+  const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
+  const toUrl = (file: string) => pathToFileURL(file).href;
   try {
-    const file = fs.existsSync(name) ? path.resolve(name) : name;
-    address = pathToFileURL(createRequire(path.resolve("package.json")).resolve(file)).href;
-  } catch {}
-  const module = await import(address).catch((error) => {
-    throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error)}`);
-  });
-  return { ...module.default, ...module };
+    const module = await import(isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json")));
+    return { ...module.default, ...module };
+  } catch (error) {
+    throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error).replace(/ imported from .*/, "")}`);
+  }
 }
 
 async function loadPlugins(named: string[] = []): Promise<void> {
@@ -5564,6 +5667,17 @@ export interface BenchmarkOptions<Input, Output, Expected = unknown> {
   timeout?: number;
 }
 
+const BenchmarkOptionsSchema = strict({
+  target: aFunction(),
+  cases: z.array(z.looseObject({ params: AnyDict.optional() })),
+  evaluators: z.array(z.union([aFunction(), AnyDict], "must be functions or checkers")).optional(),
+  variants: z.array(strict({ name: Text, params: AnyDict.optional() })).optional(),
+  params: AnyDict.optional(),
+  threshold: Share.optional(),
+  concurrency: OptionsSchema.shape.concurrency,
+  timeout: OptionsSchema.shape.timeout,
+});
+
 export interface CaseResult<Output> {
   name: string;
   variant: string | null;
@@ -5579,7 +5693,7 @@ export interface CaseResult<Output> {
 function copyPlain<T>(value: T): T {
   if (Array.isArray(value)) return value.map(copyPlain) as T;
   if (!isDict(value) || Object.getPrototypeOf(value) !== Object.prototype) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, copyPlain(each)])) as T;
+  return mapValues(value, copyPlain) as T;
 }
 
 /** A response as checker specs see it. It may be anything, even circular. */
@@ -5595,9 +5709,17 @@ function responseText(response: unknown): string {
 export async function benchmark<Input, Output, Expected = unknown>(
   options: BenchmarkOptions<Input, Output, Expected>,
 ): Promise<{ total: number; passedCount: number; results: CaseResult<Output>[] }> {
-  const { target, cases, evaluators = [], variants = [], threshold = 1, concurrency = 1, timeout } = options;
-  validate(z.object({ threshold: Share }), { value: { threshold }, place: () => "benchmark()" });
-  const settings = { ...DEFAULTS, ...parseOptions({ concurrency, timeout }), cache: false, retries: 0 };
+  validate(BenchmarkOptionsSchema, { value: options, place: () => "benchmark()" });
+  const {
+    target,
+    cases,
+    evaluators = [],
+    variants = [],
+    threshold = 1,
+    concurrency = 1,
+    timeout = DEFAULTS.timeout,
+  } = options;
+  const settings = { ...DEFAULTS, concurrency, timeout, cache: false, retries: 0 };
   const pairs = cases.flatMap((testCase, index) =>
     (variants.length > 0 ? variants : [undefined]).map((variant) => {
       const about = { name: testCase.name ?? `case ${index + 1}`, variant: variant?.name ?? null };
@@ -5626,16 +5748,17 @@ export async function benchmark<Input, Output, Expected = unknown>(
       };
       return validateChecker(source, fillChecker(source, { checker: evaluator, expected: testCase.expected })) as Check;
     });
-    const call = async () => {
+    const provider: Provider = (_contestant, _request, signal) => {
       const started = performance.now();
-      try {
-        result.response = await target(testCase.input, copyPlain(params));
-        return responseText(result.response);
-      } finally {
+      const call = async () => {
+        const response = await target(testCase.input, copyPlain(params));
+        if (!signal.aborted) result.response = response;
+        return responseText(response);
+      };
+      return timeFunction(signal, call).finally(() => {
         result.durationS = (performance.now() - started) / 1000;
-      }
+      });
     };
-    const provider: Provider = (_contestant, _request, signal) => timeFunction(signal, call);
     const contestant = { ...makeContestant("target", ModelSchema.parse({ provider: "function" })), provider };
     const task = {
       id: String(index),
@@ -5881,6 +6004,31 @@ const STARTER_CASES = [
   },
 ];
 
+function editorSchemas(): [string, unknown][] {
+  const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
+  const checkers = Object.entries(BUILT_IN_CHECKERS).map(([type, { schema }]) =>
+    schema.partial().extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+  );
+  const models = z.array(z.union([Text, ModelSchema.extend({ name: Text.optional() })]));
+  const schemas = {
+    task: TaskFileSchema,
+    checker: z.union(checkers),
+    models: z.object({ $schema: z.string().optional() }).catchall(ModelSchema),
+    benchmark: BenchmarkSchema.extend({ models }),
+  };
+  // zod shows only the full form of a value that has a shorthand, so other forms are let through.
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
+    const { def } = zodSchema._zod;
+    if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
+    for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
+  };
+  return Object.entries(
+    mapValues<z.ZodType, unknown>(schemas, (schema) =>
+      z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
+    ),
+  );
+}
+
 /** A workspace in which only the simulated models are enabled, so that it runs with no key. */
 function starterFiles(): Record<string, string> {
   const json = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
@@ -5890,19 +6038,6 @@ function starterFiles(): Record<string, string> {
     { ...entry, enabled: "pass_rate" in entry },
   ]);
   const tasks = ["extraction-invoice", "data-refund-total", "advice-incident-update"].map((id) => `tasks/${id}.json`);
-  const checkers = Object.entries(BUILT_IN_CHECKERS).map(([type, { schema }]) =>
-    schema.partial().extend({
-      type: z.literal(type),
-      ...("checks" in schema.shape && { checks: z.array(AnyDict.meta({ $ref: "#" })) }),
-    }),
-  );
-  const schemas = {
-    task: TaskFileSchema,
-    checker: z.union(checkers),
-    models: z.object({ $schema: z.string().optional() }).catchall(ModelSchema),
-    benchmark: BenchmarkSchema,
-  };
-  const toJsonSchema = (schema: z.ZodType) => json(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }));
   return {
     "models.json": json({ $schema: "schemas/models.schema.json", ...Object.fromEntries(models) }),
     ...Object.fromEntries(
@@ -5910,9 +6045,7 @@ function starterFiles(): Record<string, string> {
     ),
     "benchmark.yaml": STARTER_BENCHMARK,
     "cases.jsonl": STARTER_CASES.map((row) => `${JSON.stringify(row)}\n`).join(""),
-    ...Object.fromEntries(
-      Object.entries(schemas).map(([name, schema]) => [`schemas/${name}.schema.json`, toJsonSchema(schema)]),
-    ),
+    ...Object.fromEntries(editorSchemas().map(([name, schema]) => [`schemas/${name}.schema.json`, json(schema)])),
     "runs/.gitignore": "# Runs hold your prompts and the models' answers.\n*\n!.gitignore\n",
   };
 }
@@ -6064,5 +6197,11 @@ function isEntryPoint(): boolean {
 // No top-level await: it would deadlock a plug-in that imports this module.
 if (isEntryPoint()) {
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {}); // A closed pipe loses no run.
+  process.once("beforeExit", () => {
+    notice("Stopped: a plug-in's promise never settled. `--resume latest` takes up the answers so far.");
+    process.exitCode = EXIT.incomplete;
+  });
+  // V8 would let garbage grow to four times the live heap.
+  v8.setFlagsFromString("--heap-growing-percent=70");
   main().then((code) => process.stderr.write("", () => process.stdout.write("", () => process.exit(code))));
 }

@@ -34,7 +34,12 @@ test("a file past its size limit is refused unread", async (t) => {
     "data/rows.csv": 100 * MB + 1,
   };
   const stderr = await refusedInSmallHeap(t, files, { sizes });
-  assertFaults(stderr, { task: [/of 10 MB/], huge: [/of 10 MB/], image: [/of 20 MB/], rows: [/of 100 MB/] });
+  assertFaults(stderr, {
+    task: [/of 10 MB/],
+    huge: [/of 10 MB/],
+    look: [/"image.png" .* of 20 MB/],
+    rows: [/of 100 MB/],
+  });
   assert.match(stderr, /^models\.json: .*limit of 10 MB/m);
 });
 
