@@ -1220,31 +1220,48 @@ function translatePattern(pattern: string): RegExp {
 }
 
 const compilePattern = memoize(translatePattern);
-const timedContext = vm.createContext({});
-const timedScript = new vm.Script("work()");
-
-/** A pattern that backtracks without end costs one trial, not the run. */
-function withTimeLimit<T>(work: () => T): T {
-  timedContext.work = work;
-  try {
-    return timedScript.runInContext(timedContext, { timeout: LIMITS.patternMs });
-  } catch (error) {
-    if ((error as Dict).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-    throw new Error(`matching timed out after ${LIMITS.patternMs} ms; simplify the pattern`);
-  }
-}
 
 /** The first text that matches, or undefined. */
 function searchPattern(pattern: string, text: string): string | undefined {
   const regex = compilePattern(pattern);
   const subject = regex.ignoreCase ? foldTurkish(text) : text;
-  return withTimeLimit(() => {
-    for (const { 0: found, index } of subject.matchAll(regex)) {
-      // V8 also tries for an empty match between the two halves of an emoji.
-      const splitsCharacter = (subject.codePointAt(index - 1) ?? 0) > 0xffff;
-      if (!splitsCharacter) return text.slice(index, index + found.length);
-    }
+  for (const { 0: found, index } of subject.matchAll(regex)) {
+    // V8 also tries for an empty match between the two halves of an emoji.
+    const splitsCharacter = (subject.codePointAt(index - 1) ?? 0) > 0xffff;
+    if (!splitsCharacter) return text.slice(index, index + found.length);
+  }
+}
+
+const timedContext = vm.createContext({});
+const timedScript = new vm.Script("work()");
+const timedJobs: { run(): void; fail(error: unknown): void }[] = [];
+
+/** A pattern that backtracks without end costs one trial, not the run. */
+function withTimeLimit<T>(work: () => T): Promise<T> {
+  return new Promise((finish, fail) => {
+    if (timedJobs.push({ run: () => finish(work()), fail }) === 1) setImmediate(runTimedJobs);
   });
+}
+
+/** A watchdog is a new thread, which costs more than most matches, so quick jobs share one. */
+function runTimedJobs(): void {
+  timedContext.work = () => {
+    const shareUntil = performance.now() + 10;
+    do {
+      timedJobs[0].run();
+      timedJobs.shift();
+    } while (timedJobs.length > 0 && performance.now() < shareUntil);
+  };
+  while (timedJobs.length > 0) {
+    try {
+      timedScript.runInContext(timedContext, { timeout: LIMITS.patternMs });
+    } catch (error) {
+      const timedOut = (error as Dict).code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
+      timedJobs
+        .shift()
+        ?.fail(timedOut ? `matching timed out after ${LIMITS.patternMs} ms; simplify the pattern` : error);
+    }
+  }
 }
 
 /** Literal in both dialects, and inside a set too. */
@@ -1684,10 +1701,10 @@ async function combine(
 ): Promise<Verdict> {
   const verdicts: Verdict[] = [];
   for (const check of checks) verdicts.push(await runCheck(check, answer, context));
-  const outcome = decide(verdicts);
-  const agreeing = verdicts.filter(({ passed }) => passed === outcome.passed);
+  const { passed, score } = decide(verdicts);
+  const agreeing = verdicts.filter((each) => each.passed === passed);
   const detail = (agreeing.length > 0 ? agreeing : verdicts).map((each) => each.detail).join("; ");
-  return { ...outcome, detail, parts: verdicts.length > 1 ? verdicts : verdicts[0].parts };
+  return { passed, score, detail, parts: verdicts.length > 1 ? verdicts : verdicts[0].parts };
 }
 
 const BUILT_IN_CHECKERS: Record<string, Checker> = {
@@ -1704,8 +1721,8 @@ const BUILT_IN_CHECKERS: Record<string, Checker> = {
       pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)),
       negate: z.boolean().default(false),
     },
-    ({ pattern, negate }, { text }) => {
-      const found = searchPattern(pattern, text);
+    async ({ pattern, negate }, { text }) => {
+      const found = await withTimeLimit(() => searchPattern(pattern, text));
       if (found === undefined) return verdict(negate, `no match for /${clip(pattern, 80)}/`);
       return verdict(!negate, `matched ${quote(found)}`);
     },
@@ -1741,11 +1758,11 @@ const BUILT_IN_CHECKERS: Record<string, Checker> = {
     },
   ),
 
-  json_schema: defineChecker({ schema: JsonSchema }, ({ schema }, { text }) => {
+  json_schema: defineChecker({ schema: JsonSchema }, async ({ schema }, { text }) => {
     const value = extractJson(text);
     if (value === undefined) return verdict(false, "found no valid JSON");
     const validator = new (library("@cfworker/json-schema").Validator)(schema, "2020-12");
-    const { valid, errors } = withTimeLimit(() => validator.validate(value));
+    const { valid, errors } = await withTimeLimit(() => validator.validate(value));
     if (valid) return verdict(true, `${clip(JSON.stringify(value), 120)} fits the schema`);
     const deepest = errors.reduce((a, b) => (b.instanceLocation.length > a.instanceLocation.length ? b : a));
     return verdict(false, `at ${deepest.instanceLocation}: ${deepest.error}`);
@@ -3647,27 +3664,43 @@ async function judgeAnswer(session: Session, job: Job, answer: Answer, bill: Bil
   return Object.fromEntries(await Promise.all(session.judges.map(consult)));
 }
 
+type Sent = Pick<TrialRecord, "sampling_sent" | "request_hash">;
+
 /** Grades and judges an answer. With an `error` there is no answer, only what the attempts cost. */
-async function finishTrial(session: Session, job: Job, answer: Answer, bill: Bill, error?: string) {
+async function finishTrial(
+  session: Session,
+  job: Job,
+  sent: Sent,
+  answer: Answer,
+  bill: Bill,
+  error?: string,
+): Promise<TrialRecord> {
   const { task, profile, trial } = job;
+  const answered = error === undefined;
   const context = { task, sandbox: session.settings.sandbox, extra: session.extraCheckers };
-  const outcome = error === undefined ? await grade(answer, context) : failure(error);
-  const rubric = error === undefined ? await judgeAnswer(session, job, answer, bill) : null;
-  return {
-    ...{ run_id: session.runId, task: task.id, category: task.category },
-    ...{ model: profile.name, variant: profile.variant, trial },
-    ...outcome,
-    ...answer,
+  const outcome = answered ? await grade(answer, context) : failure(error);
+  const rubric = answered ? await judgeAnswer(session, job, answer, bill) : null;
+  const identity = {
+    run_id: session.runId,
+    task: task.id,
+    category: task.category,
+    model: profile.name,
+    variant: profile.variant,
+    trial,
+  };
+  return Object.assign(Object.assign(identity, outcome, answer), {
     rubric,
     rubric_mean: rubricMean({ rubric, model: profile.name }),
     judge_cost_usd: sumKnown(Object.values(rubric ?? {}).map(({ cost_usd }) => cost_usd)),
-    answered: error === undefined,
-    cached: error === undefined && bill.attempts === 0,
+    answered,
+    cached: answered && bill.attempts === 0,
     spent_usd: bill.usd ?? 0,
     simulated: profile.simulated || undefined,
+    sampling_sent: sent.sampling_sent,
     task_hash: task.hash,
     prompt_hash: promptHash(task, profile.variant),
-  };
+    request_hash: sent.request_hash,
+  });
 }
 
 /** Undefined if the trial was not made and nothing was spent on it. */
@@ -3676,12 +3709,7 @@ async function runTrial(session: Session, job: Job): Promise<TrialRecord | undef
   if ("stored" in job) {
     const { stored } = job;
     if (stored.stale || !stored.answered) return { ...stored, run_id: session.runId, spent_usd: 0 };
-    const { sampling_sent, request_hash } = stored;
-    return {
-      ...(await finishTrial(session, job, AnswerSchema.parse(stored), bill)),
-      sampling_sent,
-      request_hash,
-    };
+    return finishTrial(session, job, stored, AnswerSchema.parse(stored), bill);
   }
   const { contestant, task } = job;
   const request = openingRequest(job);
@@ -3689,18 +3717,17 @@ async function runTrial(session: Session, job: Job): Promise<TrialRecord | undef
   const sent = { sampling_sent, request_hash: trialHash(contestant, task, request) };
   let answer = session.paid.find(sent.request_hash, bill, contestant);
   if (!answer && job.onlyIfPaid) return undefined;
+  const ask = () =>
+    loopOf(task) ? converse(session, contestant, task, request, bill) : session.caller.call(contestant, request, bill);
   try {
-    // A whole loop is kept too, so that it is found without going through its turns.
-    const talk = () => converse(session, contestant, task, request, bill);
-    answer ??= await (loopOf(task) ? obtain(session, contestant, sent.request_hash, bill, talk) : talk());
+    answer ??= await obtain(session, contestant, sent.request_hash, bill, ask);
   } catch (error) {
     if (error instanceof Halt && !bill.usd) return undefined;
     const nothing = newAnswer({ cost_usd: bill.usd, attempts: bill.attempts });
-    return { ...(await finishTrial(session, job, nothing, bill, describe(error))), ...sent };
+    return finishTrial(session, job, sent, nothing, bill, describe(error));
   }
-  // A price added since the answer came makes its cost known.
-  const priced = { ...answer, cost_usd: costOf(answer, contestant.entry) };
-  return { ...(await finishTrial(session, job, priced, bill)), ...sent };
+  answer.cost_usd = costOf(answer, contestant.entry); // A price added since the answer came makes its cost known.
+  return finishTrial(session, job, sent, answer, bill);
 }
 
 /** Each lane has its own workers, so one that waits on its provider delays no other. */
@@ -4962,7 +4989,11 @@ const clipForPage = (text: string) =>
 function trialForPage(record: TrialRecord) {
   const { task, model, trial, status, passed, wall_clock_s, cost_usd, output_tokens } = record;
   return {
-    ...{ task, model, trial, status, passed },
+    task,
+    model,
+    trial,
+    status,
+    passed,
     text: clipForPage(record.text),
     why: record.checks ? undefined : (record.error ?? record.check_detail ?? undefined),
     checks: record.checks,
@@ -5001,25 +5032,37 @@ function promptForPage(task: Task) {
 
 /** As many trials as a page can hold, failures first, with their tasks' prompts and images. */
 function chooseDetails({ info, records, locations }: Run) {
+  type Shortlist = { trials: { trial: ReturnType<typeof trialForPage>; size: number }[]; size: number };
+  const [failures, others]: Shortlist[] = [
+    { trials: [], size: 0 },
+    { trials: [], size: 0 },
+  ];
+  for (const record of records()) {
+    const list = isFailure(record) ? failures : others;
+    if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters) continue;
+    const trial = trialForPage(record);
+    const size = JSON.stringify(trial).length;
+    list.trials.push({ trial, size });
+    list.size += size;
+  }
+
   const tasks = new Map(info.tasks.map((task) => [task.id, task]));
   const [prompts, images] = [new Map<string, unknown>(), new Map<string, string>()];
   const trials: ReturnType<typeof trialForPage>[] = [];
   let room = LIMITS.pageCharacters;
   const spend = <T>(value: T) => {
-    room -= JSON.stringify(value).length;
+    room -= asText(value).length;
     return value;
   };
-  for (const wantsFailures of [true, false]) {
-    for (const record of records()) {
-      if (room <= 0 || trials.length >= LIMITS.pageTrials) break;
-      const task = tasks.get(record.task);
-      if (!task || isFailure(record) !== wantsFailures) continue;
-      trials.push(spend(trialForPage(record)));
-      getOrAdd(prompts, task.id, () => spend(promptForPage(task)));
-    }
+  for (const { trial, size } of [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials)) {
+    const task = tasks.get(trial.task);
+    if (!task || room <= 0) continue;
+    room -= size;
+    trials.push(trial);
+    getOrAdd(prompts, task.id, () => spend(promptForPage(task)));
   }
   for (const name of unique([...prompts.keys()].flatMap((id) => imagesOf(tasks.get(id)?.messages ?? [])))) {
-    const file = STORED_IMAGE.test(name) && locations.map((folder) => path.join(folder, name)).find(fs.existsSync);
+    const file = STORED_IMAGE.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
     if (file && fs.statSync(file).size * 1.4 < room) images.set(name, spend(dataUrl(file)));
   }
   return { trials, prompts, images };
