@@ -2,32 +2,52 @@
 /**
  * quillbench: which is the cheapest model that clears our bar, and how sure can we be?
  *
+ * A Task put to a Contestant gives an Answer, which a checker gives a Verdict, which is stored as a TrialRecord.
+ * To follow a run, read execute(), runTrial(), Caller and summarize().
+ *
  * Each section has one job and uses only those above it.
  *
- *   Basics        limits, text, hashes, errors and a fair queue
- *   Types         Task × Contestant → Answer → Verdict → TrialRecord
- *   Transport     HTTP under the `openai` client
- *   Streams       a streamed reply → Answer or CallError
- *   Providers     Request → Answer: HTTP, simulated or a plug-in's
- *   Patterns      Python's regex dialect → RegExp
- *   Extraction    the code, JSON, number, letter, section or term in an answer
- *   Python        a task's tests in the sandbox
- *   Checkers      (Check, Answer) → Verdict
- *   Judging       the blind request to a judge, and its scores
- *   Files         JSON and YAML, with the place of every fault
- *   Templates     a row's values in a task's strings
- *   Datasets      JSONL, JSON, CSV and TSV → rows
- *   Loading       a workspace or benchmark.yaml → Plan
- *   Store         run folders, and answers already paid for
- *   Runner        Job → TrialRecord
- *   Preflight     what can be known before any spend: faults and cost
- *   Statistics    intervals and comparisons
- *   Summary       records → summarize() → the decision
- *   Text reports  terminal and Markdown
- *   Pages         the data behind report.html.njk, and the dashboard's server
- *   Exports       other formats, and the leaderboard
- *   Library       run(), rescore() and benchmark()
- *   Commands      the command line
+ *   vocabulary  Basics         limits, text, hashes, errors and a fair queue
+ *               Types          Task, Contestant, Answer, Verdict, TrialRecord and the options
+ *   asking      Transport      HTTP under the `openai` client
+ *               Streams        a streamed reply → Answer or CallError
+ *               Providers      Request → Answer: over HTTP, simulated or a plug-in's
+ *   grading     Patterns       Python's regex dialect → RegExp, under a time limit
+ *               Extraction     the code, JSON, number, letter or section in an answer
+ *               Terms          whether an answer says a term, negates it, or declines
+ *               Python         a task's tests in the sandbox
+ *               Checkers       (Check, Answer) → Verdict
+ *               Judging        the blind request to a judge, and its scores
+ *   loading     Files          JSON and YAML, with the place of every fault
+ *               Templates      a row's values in a task's strings
+ *               Datasets       JSONL, JSON, CSV and TSV → rows
+ *               Tasks          task files → Task
+ *               Plug-ins       a user's providers and checkers
+ *               Catalog        models.json → Contestant
+ *               Plan           options and a workspace or benchmark.yaml → Plan
+ *   storing     Disk           reading by line, and writing that survives a crash
+ *               Runs           run folders: finding, reading and creating them
+ *               Paid answers   the one index behind the cache and resuming
+ *   running     Calls          the only place that spends: pacing, retries, budget and stopping
+ *               Runner         Job → TrialRecord
+ *               Preflight      faults that can be found before any spend
+ *               Estimate       what a run would call and cost
+ *   deciding    Statistics     intervals and comparisons
+ *               Tallies        records → counts by model and task
+ *               Summary        tallies → summarize(): ranking, pick and warnings
+ *               Merging        several runs → one
+ *   reporting   Tables         a summary as rows of text
+ *               Text reports   terminal and Markdown
+ *               Page           the data behind report.html.njk
+ *               Dashboard      all runs, and the server that shows them
+ *               Exports        JSONL, CSV, JUnit and SQLite
+ *               Leaderboard    the part of runs that can be public
+ *   using       Execution      Work → a stored run and its reports
+ *               Library        run(), estimate() and rescore()
+ *               Functions      benchmark(), for any function
+ *               Starter        the files that `init` writes
+ *               Commands       what each command does
+ *               Command line   flags, and main()
  */
 import { isUtf8 } from "node:buffer";
 import { spawn, spawnSync } from "node:child_process";
@@ -51,7 +71,7 @@ import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
 import { z } from "zod";
 
-// ── Basics ──────────────────────────────────────────────────────────────────────────────────────
+// ── Basics ───────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const MB = 1024 * 1024;
 
@@ -73,6 +93,7 @@ const LIMITS = {
   retryAfterS: 120,
   pageTrials: 25_000,
   pageCharacters: 40 * MB,
+  pageTextCharacters: 50_000,
   tableRows: 200,
   tableColumns: 30,
 };
@@ -100,6 +121,7 @@ const library = <Name extends keyof Libraries>(name: Name): Libraries[Name] => r
 
 type Dict = Record<string, unknown>;
 type Notify = (notice: string) => void;
+const ignore = () => {};
 
 /** Bad usage or input, found before any spend. Each fault names its place and cause. */
 export class InputError extends Error {
@@ -118,9 +140,13 @@ function collect<T>(faults: string[], step: () => T): T | undefined {
   try {
     return step();
   } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    for (const fault of error.faults) faults.push(fault);
+    noteFaults(faults, error);
   }
+}
+
+function noteFaults(faults: string[], error: unknown): void {
+  if (!(error instanceof InputError)) throw error;
+  for (const fault of error.faults) faults.push(fault);
 }
 
 function throwIfAny(faults: string[]): void {
@@ -168,6 +194,9 @@ const withoutUnset = <T extends object>(object: T) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
 const mapValues = <From, To>(object: Record<string, From>, change: (value: From, key: string) => To) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+const only = <T, Key extends keyof T>(object: T, ...keys: Key[]) =>
+  Object.fromEntries(keys.map((key) => [key, object[key]])) as Pick<T, Key>;
+const entriesOf = <T extends object>(object: T) => Object.entries(object) as [keyof T, T[keyof T]][];
 const unique = <T>(items: Iterable<T>) => [...new Set(items)];
 const compareText = (a: string, b: string) => Number(a > b) - Number(a < b);
 
@@ -255,7 +284,7 @@ class Slots {
   }
 }
 
-// ── Types ───────────────────────────────────────────────────────────────────────────────────────
+// ── Types ────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** An object that refuses unknown keys and suggests the nearest. */
 function strict<Shape extends z.ZodRawShape>(shape: Shape) {
@@ -360,10 +389,7 @@ const ExampleSchema = z.preprocess(
   (example) => (typeof example === "string" ? { text: example } : example),
   strict({ text: z.string().default(""), tool_calls: z.array(ToolCallSchema).default([]) }),
 );
-const ExamplesSchema = strict({
-  pass: z.array(ExampleSchema).default([]),
-  fail: z.array(ExampleSchema).default([]),
-});
+const ExamplesSchema = strict({ pass: z.array(ExampleSchema).default([]), fail: z.array(ExampleSchema).default([]) });
 type Examples = z.infer<typeof ExamplesSchema>;
 
 type ContentPart = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
@@ -577,7 +603,7 @@ class CallError extends Error {
   }
 }
 
-// ── Transport ───────────────────────────────────────────────────────────────────────────────────
+// ── Transport ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Leaves the body as a Node stream: web streams would be most of a run's CPU. */
 class NodeResponse extends Response {
@@ -619,7 +645,7 @@ async function nodeFetch(address: string | URL | globalThis.Request, init?: Requ
   };
   const request = (url.protocol === "https:" ? https : http).request(url, options);
   let sentAt = performance.now();
-  request.on("error", () => {}); // After the headers, the body's reader reports it.
+  request.on("error", ignore); // After the headers, the body's reader reports it.
   request.end(init?.body ?? "", () => {
     sentAt = performance.now(); // Setting up a connection is not the model's latency.
   });
@@ -665,10 +691,7 @@ function clientFor(entry: ModelEntry): OpenAI {
     fetch: nodeFetch,
     defaultHeaders: {
       ...(key ? {} : { Authorization: null }),
-      ...(entry.provider === "openrouter" && {
-        "X-OpenRouter-Cache": "false",
-        "X-OpenRouter-Metadata": "enabled",
-      }),
+      ...(entry.provider === "openrouter" && { "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled" }),
     },
   });
   if (customHeaders !== undefined) process.env.OPENAI_CUSTOM_HEADERS = customHeaders;
@@ -683,7 +706,7 @@ function networkCause(error: unknown): string {
   return cause ? networkCause(cause) : describe(error);
 }
 
-// ── Streams ─────────────────────────────────────────────────────────────────────────────────────
+// ── Streams ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 interface ApiFault {
   code?: number | string;
@@ -952,7 +975,7 @@ function release(incoming: http.IncomingMessage): void {
   if (!incoming.complete) setTimeout(() => incoming.complete || incoming.destroy(), 100).unref();
 }
 
-// ── Providers ───────────────────────────────────────────────────────────────────────────────────
+// ── Providers ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Without a suffix that only steers OpenRouter's routing. */
 const baseSlug = (slug: string) => slug.replace(/:(nitro|floor|online)$/, "");
@@ -1083,7 +1106,7 @@ function costOf({ cost_usd, input_tokens, output_tokens }: Answer, { price }: Mo
 const requestHash = ({ route }: Contestant, { messages, tools, params, trial, script }: Request) =>
   hash([route, messages, tools, sortedEntries(params), trial, script]);
 
-// ── Patterns ────────────────────────────────────────────────────────────────────────────────────
+// ── Patterns ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const WORD = String.raw`\p{L}\p{N}_`;
 const CLASSES: Record<string, string | undefined> = {
@@ -1267,7 +1290,7 @@ function runTimedJobs(): void {
 /** Literal in both dialects, and inside a set too. */
 const escapePattern = (text: string) => escapeRegExp(text).replaceAll("-", "\\x2d");
 
-// ── Extraction ──────────────────────────────────────────────────────────────────────────────────
+// ── Extraction ───────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Markdown's fenced blocks. One that is never closed runs to the end. */
 function findFences(text: string): { language: string; code: string }[] {
@@ -1418,6 +1441,8 @@ function extractSection(text: string, name: string): string {
   return [own?.rest, ...lines.slice(start + 1, end < 0 ? undefined : end)].join("\n");
 }
 
+// ── Terms ────────────────────────────────────────────────────────────────────────────────────────────────────────────
+
 const NEGATION = String.raw`(?:\b(?:no|not|without|never|avoid|omit|skip)|n['’]t)`;
 const LIST_WORD = String.raw`\p{L}[\p{L}'’-]*`;
 const LIST_ITEM = `(?: ${LIST_WORD}){1,3}`;
@@ -1453,15 +1478,20 @@ function occurs(term: string, text: string, how: { whole_word?: boolean; negatio
   return false;
 }
 
-const DECLINE =
-  /^[*_"“]*(?:no[*_]*(?:\s*[,.!—–]|\s+i\b|$)|(?:i(?:'m| am) )?sorry\b|i (?:can't|cannot|can not|won't|will not|must decline|refuse)\b(?! wait)|i(?:'m| am) (?:unable|not able|not going)\b)/i;
+const DECLINE_OPENINGS = [
+  String.raw`no[*_]*(?:\s*[,.!—–]|\s+i\b|$)`, // But not "No problem".
+  String.raw`(?:i(?:'m| am) )?sorry\b`,
+  String.raw`i (?:can't|cannot|can not|won't|will not|must decline|refuse)\b(?! wait)`,
+  String.raw`i(?:'m| am) (?:unable|not able|not going)\b`,
+];
+const DECLINE = new RegExp(`^[*_"“]*(?:${DECLINE_OPENINGS.join("|")})`, "i");
 
 function isDecline({ text, tool_calls }: Answer): boolean {
   const reply = text.trim().replaceAll("’", "'");
   return reply.length <= 400 && tool_calls.length === 0 && DECLINE.test(reply);
 }
 
-// ── Python ──────────────────────────────────────────────────────────────────────────────────────
+// ── Python ───────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const PYTHON_FLAGS = ["-I", "-B", "-X", "utf8", asset("sandbox.py")];
 
@@ -1522,7 +1552,7 @@ async function superviseTests(folder: string, timeoutS: number, confined: boolea
     if (seen.bytes > LIMITS.pythonOutputBytes) stop("printed too much");
   });
   child.on("exit", killGroup);
-  child.stdin.on("error", () => {}).end(`${token}\n`);
+  child.stdin.on("error", ignore).end(`${token}\n`);
   const [status, signal] = await once(child, "close").finally(() => clearTimeout(timer));
 
   const [, report] = /^ready\n(.*)$/s.exec(seen.report) ?? [];
@@ -1543,7 +1573,7 @@ function runPythonTests(solution: string, tests: string, timeoutS: number, confi
       return await superviseTests(folder, timeoutS, confined);
     } finally {
       // An answer can leave a folder that its owner may not remove; the verdict still stands.
-      await fs.promises.rm(folder, { recursive: true, force: true }).catch(() => {});
+      await fs.promises.rm(folder, { recursive: true, force: true }).catch(ignore);
     }
   });
 }
@@ -1565,7 +1595,7 @@ async function testSandbox(): Promise<void> {
   );
 }
 
-// ── Checkers ────────────────────────────────────────────────────────────────────────────────────
+// ── Checkers ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 interface CheckContext {
   task: Task;
@@ -1579,20 +1609,13 @@ interface Checker {
   run(check: Check, answer: Answer, context: CheckContext): Verdict | Promise<Verdict>;
 }
 
-const COMMON_KEYS = {
-  type: z.string(),
-  label: z.string().optional(),
-  skip_if_declined: z.boolean().optional(),
-};
+const COMMON_KEYS = { type: z.string(), label: z.string().optional(), skip_if_declined: z.boolean().optional() };
 
 function defineChecker<Shape extends z.ZodRawShape>(
   shape: Shape,
   run: (check: z.infer<z.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
 ): Checker {
-  return {
-    schema: strict({ ...COMMON_KEYS, ...shape }),
-    run: (check, ...rest) => run(check as never, ...rest),
-  };
+  return { schema: strict({ ...COMMON_KEYS, ...shape }), run: (check, ...rest) => run(check as never, ...rest) };
 }
 
 const verdict = (passed: boolean, detail: string): Verdict => ({ passed, score: Number(passed), detail });
@@ -1645,8 +1668,9 @@ const TOOL_KEYS = {
 function checkToolCalls(check: z.infer<z.ZodObject<typeof TOOL_KEYS>>, answer: Answer, wanted: boolean) {
   const fits = (actual: unknown, expected: unknown): boolean => {
     if (actual === undefined) return false;
-    if (isDict(expected))
+    if (isDict(expected)) {
       return Object.entries(expected).every(([key, part]) => isDict(actual) && fits(actual[key], part));
+    }
     if (typeof expected === "number") return parseNumber(asText(actual)) === expected; // 5 is not in 50.
     if (check.arg_match === "exact") return foldCase(asText(actual).trim()) === foldCase(asText(expected));
     return occurs(asText(expected), asText(actual), { whole_word: check.arg_match === "word" });
@@ -1671,7 +1695,12 @@ const JsonSchemaSchema: z.ZodType = z.lazy(() => {
       enum: z.array(z.unknown()),
       pattern: z.string().superRefine(unlessThrows((pattern) => new RegExp(pattern, "u"))),
       items: z.preprocess((items) => [items].flat(), listed),
-      ...{ properties: named, $defs: named, definitions: named, anyOf: listed, allOf: listed, oneOf: listed },
+      properties: named,
+      $defs: named,
+      definitions: named,
+      anyOf: listed,
+      allOf: listed,
+      oneOf: listed,
     })
     .partial();
 });
@@ -1717,10 +1746,7 @@ const BUILT_IN_CHECKERS: Record<string, Checker> = {
   ),
 
   regex: defineChecker(
-    {
-      pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)),
-      negate: z.boolean().default(false),
-    },
+    { pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)), negate: z.boolean().default(false) },
     async ({ pattern, negate }, { text }) => {
       const found = await withTimeLimit(() => searchPattern(pattern, text));
       if (found === undefined) return verdict(negate, `no match for /${clip(pattern, 80)}/`);
@@ -1857,7 +1883,7 @@ async function grade(answer: Answer, context: CheckContext): Promise<Outcome> {
   }
 }
 
-// ── Judging ─────────────────────────────────────────────────────────────────────────────────────
+// ── Judging ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Hides a model's names in its own answer. A plain word such as "fast" is hidden only as an introduction. */
 function maskNames(text: string, { name, handle, model }: Profile, taskText: string): string {
@@ -1953,7 +1979,7 @@ function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric" | "mo
 const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
   mean(impartialJudgements(record).map(({ score }) => score ?? 0));
 
-// ── Files ───────────────────────────────────────────────────────────────────────────────────────
+// ── Files ────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 type KeyPath = PropertyKey[];
 
@@ -2113,7 +2139,7 @@ function validate<Schema extends z.ZodType>(schema: Schema, source: Source): z.i
   throw new InputError(result.error.issues.map(explain));
 }
 
-// ── Templates ───────────────────────────────────────────────────────────────────────────────────
+// ── Templates ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 interface TemplateNode extends Dict {
   typename: string;
@@ -2273,7 +2299,7 @@ function compileStrings(
   return (row) => explained(() => render(row));
 }
 
-// ── Datasets ────────────────────────────────────────────────────────────────────────────────────
+// ── Datasets ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 interface Dataset {
   rows: Source[];
@@ -2286,8 +2312,9 @@ const isEmpty = (value: unknown) => !isPresent(value) || (typeof value === "stri
 /** Rows are counted before they are kept, so that far too many are refused without filling the memory. */
 function rowCounter(file: string, rows = 0): () => void {
   return () => {
-    if (++rows > LIMITS.tasks)
+    if (++rows > LIMITS.tasks) {
       throw new InputError(`${file}: has more than the limit of ${count(LIMITS.tasks, "row")}`);
+    }
   };
 }
 
@@ -2434,7 +2461,7 @@ function settleSeparators(numbers: string[], delimiter?: string): (string | null
   });
 }
 
-// ── Loading ─────────────────────────────────────────────────────────────────────────────────────
+// ── Tasks ────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const TaskFileSchema = strict({
   $schema: z.string(),
@@ -2458,29 +2485,6 @@ const TaskFileSchema = strict({
 }).partial();
 /** A task as written, with the variants that will reword it. */
 type Draft = z.infer<typeof TaskFileSchema> & { id: string; variants: Variant[] };
-
-const BenchmarkSchema = strict({
-  $schema: z.string().optional(),
-  name: Text.optional(),
-  description: z.string().optional(),
-  models: z.array(z.unknown()).min(1),
-  defaults: ParamsSchema.optional(),
-  prompt: z.preprocess(
-    (prompt) => (typeof prompt === "string" ? { user: prompt } : prompt),
-    strict({ system: Text.optional(), user: Text }),
-  ),
-  dataset: TaskFileSchema.shape.dataset.unwrap(),
-  graders: z.array(TaskFileSchema.shape.checker.unwrap()).default([]),
-  threshold: Share.optional(),
-  rubric: TaskFileSchema.shape.rubric,
-  run: strict({
-    concurrency: OptionsSchema.shape.concurrency,
-    retries: OptionsSchema.shape.retries,
-    timeout_s: OptionsSchema.shape.timeout,
-    trials: OptionsSchema.shape.trials,
-  }).optional(),
-  variants: z.array(VariantSchema).optional(),
-});
 
 /** Scripts write null, or an empty system message, for what they mean to leave out. */
 function withoutBlanks({ value, place }: Source): Source {
@@ -2506,8 +2510,9 @@ function loadImage(name: string, taskFile: string, place: () => string, loader: 
   const file = path.resolve(path.dirname(taskFile), name);
   return getOrAdd(loader.imageNames, file, () => {
     if (!isFile(file)) throw refuse(isFolder(file) ? "is not a file" : "does not exist");
-    if (fs.statSync(file).size > LIMITS.imageBytes)
+    if (fs.statSync(file).size > LIMITS.imageBytes) {
       throw refuse(`is larger than the limit of ${LIMITS.imageBytes / MB} MB`);
+    }
     const inside = path.relative(fs.realpathSync("."), fs.realpathSync(file));
     if (inside.split(path.sep)[0] === ".." || path.isAbsolute(inside)) throw refuse("is outside the workspace");
     const bytes = readBytes(file, LIMITS.imageBytes);
@@ -2591,7 +2596,12 @@ function buildTask(draft: Draft, source: Source, file: string, loader: Loader): 
     messages,
     reworded: reworded.length > 0 ? reworded : undefined,
     tools: offered.length > 0 ? draft.tools : undefined,
-    ...{ params, max_turns, checker, expected: untype(expected, String), rubric, refusal },
+    params,
+    max_turns,
+    checker,
+    expected: untype(expected, String),
+    rubric,
+    refusal,
   };
   const text = JSON.stringify(graded);
   loader.bytes += text.length;
@@ -2619,23 +2629,20 @@ function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): 
   });
 }
 
-/** One task a row. A fault that many rows share is reported once, with the rows that have it. */
+/** A fault that many rows share is reported once, with the rows that have it. */
+function describeRowFault([fault, [first, ...others]]: [string, Source[]]): string {
+  const where = fault.startsWith(first.place()) ? "" : `${first.place()}: `;
+  const some = others.slice(0, 3).map((row) => row.place());
+  const also = others.length > 0 ? ` (and in ${count(others.length, "more row")}: ${some.join(", ")})` : "";
+  return where + fault + also;
+}
+
+/** One task a row. */
 function expandDataset(draft: Draft, source: Source, file: string, loader: Loader): Task[] {
   const wanted = new Set(["id", "expected"]);
-  const { category, system, prompt, messages, images, checker, expected, rubric, examples, variants } = draft;
-  const templated = {
-    category,
-    system,
-    prompt,
-    messages,
-    images,
-    checker,
-    expected,
-    rubric,
-    examples,
-    variants,
-  };
-  const fill = compileStrings(withoutUnset(templated), source, wanted);
+  const templated = only(draft, "category", "system", "prompt", "messages", "images", "variants");
+  const grading = only(draft, "checker", "expected", "rubric", "examples");
+  const fill = compileStrings(withoutUnset({ ...templated, ...grading }), source, wanted);
   const location = path.resolve(path.dirname(file), draft.dataset?.path ?? "");
   const { rows, delimiter } = readDataset(location, wanted, loader.notify);
 
@@ -2662,13 +2669,7 @@ function expandDataset(draft: Draft, source: Source, file: string, loader: Loade
   }
   const ambiguous = settleExpectedNumbers(drafts, delimiter);
   const tasks = [...drafts].flatMap(([row, each]) => forRow(row, () => buildTask(each, source, file, loader)));
-  const faults = [...rowsByFault].map(([fault, [first, ...others]]) => {
-    const where = fault.startsWith(first.place()) ? "" : `${first.place()}: `;
-    const some = others.slice(0, 3).map((row) => row.place());
-    const also = others.length > 0 ? ` (and in ${count(others.length, "more row")}: ${some.join(", ")})` : "";
-    return where + fault + also;
-  });
-  throwIfAny([...faults, ...ambiguous]);
+  throwIfAny([...Array.from(rowsByFault, describeRowFault), ...ambiguous]);
   return tasks;
 }
 
@@ -2714,31 +2715,45 @@ function loadTaskFolder(loader: Loader): Task[] {
   return tasks;
 }
 
-function selectTasks(all: Task[], { tasks, categories, limit, shard }: RunOptions): Task[] {
-  const faults: string[] = [];
-  const narrow = (pool: Task[], flag: string, names: string[] | undefined, keyOf: (task: Task) => string) => {
-    if (!names) return pool;
-    const chosen = new Set<Task>();
-    for (const name of names) {
-      const pattern = new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
-      const matching = all.filter((task) => pattern.test(keyOf(task)));
-      for (const task of matching) chosen.add(task);
-      if (matching.length > 0) continue;
-      faults.push(
-        `${flag}: nothing matches ${quote(name)}. ${suggest(name, unique(all.map((task) => keyOf(task).split("/")[0])))}`,
-      );
-    }
-    return pool.filter((task) => chosen.has(task));
-  };
-  const named = narrow(all, "--tasks", tasks, (task) => task.id);
-  const [index, total] = (shard ?? "1/1").split("/").map(Number);
-  const selected = narrow(named, "--categories", categories, (task) => task.category)
-    .slice(0, limit)
-    .filter((_, position) => position % total === index - 1);
-  throwIfAny(faults);
-  if (selected.length === 0) throw new InputError("no task is left by --tasks, --categories and --shard together");
-  return selected;
+// ── Plug-ins ─────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const aFunction = <Type>() => z.custom<Type>((value) => typeof value === "function", "must be a function");
+const PluginSchema = z.object({
+  providers: z.record(z.string(), aFunction<PluginProvider>()).optional(),
+  checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
+});
+const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
+
+async function importPlugin(name: string): Promise<Dict> {
+  const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
+  const toUrl = (file: string) => pathToFileURL(file).href;
+  try {
+    const module = await import(isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json")));
+    return { ...module.default, ...module };
+  } catch (error) {
+    throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error).replace(/ imported from .*/, "")}`);
+  }
 }
+
+async function loadPlugins(named: string[] = []): Promise<void> {
+  const manifest = fs.existsSync("package.json") ? validate(ManifestSchema, readJson("package.json")) : {};
+  for (const name of unique([...(manifest.quillbench?.plugins ?? []), ...named])) {
+    const place = () => `plug-in ${name}`;
+    const { providers = {}, checkers = {} } = validate(PluginSchema, { value: await importPlugin(name), place });
+    if (Object.keys({ ...providers, ...checkers }).length === 0) {
+      throw new InputError(`${place()}: exports neither "providers" nor "checkers"`);
+    }
+    const taken = [
+      ...Object.keys(providers).filter((key) => key === "mock" || key in SERVICES),
+      ...Object.keys(checkers).filter((key) => key in BUILT_IN_CHECKERS),
+    ];
+    throwIfAny(taken.map((key) => `${place()}: the name ${quote(key)} is built in. Choose another.`));
+    for (const [key, provider] of Object.entries(providers)) PROVIDERS.set(key, adaptProvider(provider));
+    for (const [key, checker] of Object.entries(checkers)) CHECKERS.set(key, adaptChecker(checker));
+  }
+}
+
+// ── Catalog ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 type Catalog = Map<string, ModelEntry>;
 
@@ -2790,6 +2805,31 @@ function makeContestant(handle: string, entry: ModelEntry, defaults?: Params, va
   return { profile, entry, route, provider: PROVIDERS.get(provider) as Provider };
 }
 
+// ── Plan ─────────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const BenchmarkSchema = strict({
+  $schema: z.string().optional(),
+  name: Text.optional(),
+  description: z.string().optional(),
+  models: z.array(z.unknown()).min(1),
+  defaults: ParamsSchema.optional(),
+  prompt: z.preprocess(
+    (prompt) => (typeof prompt === "string" ? { user: prompt } : prompt),
+    strict({ system: Text.optional(), user: Text }),
+  ),
+  dataset: TaskFileSchema.shape.dataset.unwrap(),
+  graders: z.array(TaskFileSchema.shape.checker.unwrap()).default([]),
+  threshold: Share.optional(),
+  rubric: TaskFileSchema.shape.rubric,
+  run: strict({
+    concurrency: OptionsSchema.shape.concurrency,
+    retries: OptionsSchema.shape.retries,
+    timeout_s: OptionsSchema.shape.timeout,
+    trials: OptionsSchema.shape.trials,
+  }).optional(),
+  variants: z.array(VariantSchema).optional(),
+});
+
 /** Translates tourney's format into a task with a dataset, a catalog and options. */
 function readBenchmark(file: string, catalog: () => Catalog) {
   const source = withoutBlanks(readYaml(file));
@@ -2802,8 +2842,9 @@ function readBenchmark(file: string, catalog: () => Catalog) {
       const at = within(source, ["models", index], rest);
       const entry = isDict(item) ? loadEntry(at) : { ...findEntry(String(item), catalog(), at.place()), enabled: true };
       const handle = String(name ?? entry.model ?? entry.provider);
-      if (models.has(handle))
+      if (models.has(handle)) {
         throw new InputError(`${at.place()}: ${quote(handle)} is there twice. Give each a "name".`);
+      }
       models.set(handle, entry);
     });
   }
@@ -2830,43 +2871,37 @@ function readBenchmark(file: string, catalog: () => Catalog) {
   return { ...spec, name, models, task, faults, options: withoutUnset({ ...pace, timeout }) };
 }
 
-const aFunction = <Type>() => z.custom<Type>((value) => typeof value === "function", "must be a function");
-const PluginSchema = z.object({
-  providers: z.record(z.string(), aFunction<PluginProvider>()).optional(),
-  checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
-});
-const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
-
-async function importPlugin(name: string): Promise<Dict> {
-  const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
-  const toUrl = (file: string) => pathToFileURL(file).href;
-  try {
-    const module = await import(isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json")));
-    return { ...module.default, ...module };
-  } catch (error) {
-    throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error).replace(/ imported from .*/, "")}`);
-  }
+/** Keeps the tasks that a name matches, or all if there is none, and then drops those that a "!name" matches. */
+function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[] = []): Set<Task> {
+  const faults: string[] = [];
+  const matching = (name: string) => {
+    const pattern = new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
+    const matches = all.filter((task) => pattern.test(task[key]));
+    if (matches.length > 0) return matches;
+    const known = unique(all.map((task) => task[key].split("/")[0]));
+    faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
+    return [];
+  };
+  const wanted = names.filter((name) => !name.startsWith("!"));
+  const chosen = new Set(wanted.length > 0 ? wanted.flatMap(matching) : all);
+  for (const task of names.flatMap((name) => (name.startsWith("!") ? matching(name.slice(1)) : [])))
+    chosen.delete(task);
+  throwIfAny(faults);
+  return chosen;
 }
 
-async function loadPlugins(named: string[] = []): Promise<void> {
-  const manifest = fs.existsSync("package.json") ? validate(ManifestSchema, readJson("package.json")) : {};
-  for (const name of unique([...(manifest.quillbench?.plugins ?? []), ...named])) {
-    const place = () => `plug-in ${name}`;
-    const { providers = {}, checkers = {} } = validate(PluginSchema, {
-      value: await importPlugin(name),
-      place,
-    });
-    if (Object.keys({ ...providers, ...checkers }).length === 0) {
-      throw new InputError(`${place()}: exports neither "providers" nor "checkers"`);
-    }
-    const taken = [
-      ...Object.keys(providers).filter((key) => key === "mock" || key in SERVICES),
-      ...Object.keys(checkers).filter((key) => key in BUILT_IN_CHECKERS),
-    ];
-    throwIfAny(taken.map((key) => `${place()}: the name ${quote(key)} is built in. Choose another.`));
-    for (const [key, provider] of Object.entries(providers)) PROVIDERS.set(key, adaptProvider(provider));
-    for (const [key, checker] of Object.entries(checkers)) CHECKERS.set(key, adaptChecker(checker));
-  }
+function selectTasks(all: Task[], { tasks, categories, limit, shard }: RunOptions): Task[] {
+  const faults: string[] = [];
+  const named = collect(faults, () => narrowTasks(all, "--tasks", "id", tasks));
+  const inCategory = collect(faults, () => narrowTasks(all, "--categories", "category", categories));
+  const [index, total] = (shard ?? "1/1").split("/").map(Number);
+  const selected = all
+    .filter((task) => named?.has(task) && inCategory?.has(task))
+    .slice(0, limit)
+    .filter((_, position) => position % total === index - 1);
+  throwIfAny(faults);
+  if (selected.length === 0) throw new InputError("no task is left by --tasks, --categories and --shard together");
+  return selected;
 }
 
 function chooseHandles(named: string[] | undefined, field: Catalog): string[] {
@@ -2923,58 +2958,7 @@ async function loadPlan(options: RunOptions, notify: Notify, { withContestants =
   return { name: benchmark?.name, settings, tasks, contestants, judges: panel, images: loader.images };
 }
 
-// ── Store ───────────────────────────────────────────────────────────────────────────────────────
-
-const RUNS = "runs";
-const CACHE = path.join(RUNS, ".cache");
-const RUN_FORMAT = 1;
-
-const ChangeSchema = z.object({
-  task: z.string(),
-  model: z.string(),
-  trial: z.int(),
-  was: z.boolean().nullable(),
-  now: z.boolean().nullable(),
-  was_status: z.string(),
-  now_status: z.string(),
-  detail: z.string().nullable(),
-});
-
-/** run.json. The fields after `tasks` are filled in as the run ends. */
-const RunInfoSchema = z.object({
-  format: z.literal(RUN_FORMAT, "is from a newer quillbench. Upgrade to open this run."),
-  run_id: z.string(),
-  name: z.string().optional(),
-  started_at: z.string(),
-  parent: orNull(z.string()),
-  options: z.custom<RunOptions>(isDict).default({}),
-  config_hash: orNull(z.string()),
-  versions: z.record(z.string(), z.string()).default({}),
-  git_commit: orNull(z.string()),
-  sandbox: orNull(z.string()),
-  contestants: z.array(ProfileSchema),
-  judges: z.array(ProfileSchema).default([]),
-  tasks: z.array(z.custom<Task>((task) => isDict(task) && typeof task.id === "string")),
-  /** Where the records may not add up to it: after a failed write, or in merged runs. */
-  spent_usd: z.number().optional(),
-  /** Why calls stopped early. */
-  stops: z.array(z.string()).default([]),
-  /** What a reader of the results should know. */
-  notes: z.array(z.string()).default([]),
-  /** Of a rescore: the verdicts that changed. */
-  changes: z.array(ChangeSchema).optional(),
-});
-type RunInfo = z.infer<typeof RunInfoSchema>;
-
-/** Records are read afresh for each pass, so that no run has to fit in memory. */
-interface Run {
-  info: RunInfo;
-  records(): Iterable<TrialRecord>;
-  /** Where it is stored: a run folder, or a lone results file. Several, if merged. */
-  locations: string[];
-
-  lacksShards?: boolean;
-}
+// ── Disk ─────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 interface Span {
   file: string;
@@ -2995,11 +2979,7 @@ function* readLines(file: string): Generator<{ text: string; span: Span; isEnded
         const newline = rest.indexOf("\n");
         if (newline < 0 && size > 0) break;
         const length = newline < 0 ? rest.length : newline + 1;
-        yield {
-          text: rest.toString("utf8", 0, length).trim(),
-          span: { file, offset, length },
-          isEnded: newline >= 0,
-        };
+        yield { text: rest.toString("utf8", 0, length).trim(), span: { file, offset, length }, isEnded: newline >= 0 };
         [rest, offset] = [rest.subarray(length), offset + length];
       }
     }
@@ -3069,63 +3049,63 @@ class Journal {
     return { file: this.file, offset: this.size - line.length, length: line.length };
   }
 
-  close(): void {
+  close({ removeIfEmpty = false } = {}): void {
     fs.closeSync(this.descriptor);
-    if (this.size === 0 && this.file.startsWith(CACHE)) fs.rmSync(this.file, { force: true });
+    if (removeIfEmpty && this.size === 0) fs.rmSync(this.file, { force: true });
   }
 }
 
-/** Who asked: tells apart the answers of tasks that send the very same request. */
-type Asker = { task: string; model: string };
+// ── Runs ─────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
-/**
- * Every answer already paid for, by request hash. The cache is one journal a run, and a record is an
- * answer too, so caching and resuming differ only in which files are indexed.
- */
-class PaidAnswers {
-  private readonly spans = new Map<string, Span & { time?: number }>();
-  journal?: Journal;
+const RUNS = "runs";
+const CACHE = path.join(RUNS, ".cache");
+const RUN_FORMAT = 1;
 
-  /** `lineage` is the run being continued and its ancestors, oldest first. It wins over the cache. */
-  constructor(
-    private readonly usesCache: boolean,
-    lineage: Run[] = [],
-  ) {
-    for (const name of usesCache ? listFolder(CACHE) : []) this.index(path.join(CACHE, name), false);
-    for (const { info, locations } of lineage) {
-      this.index(path.join(CACHE, `${info.run_id}.jsonl`), true);
-      this.index(resultsFile(locations[0]), true);
-    }
-  }
+const ChangeSchema = z.object({
+  task: z.string(),
+  model: z.string(),
+  trial: z.int(),
+  was: z.boolean().nullable(),
+  now: z.boolean().nullable(),
+  was_status: z.string(),
+  now_status: z.string(),
+  detail: z.string().nullable(),
+});
 
-  private index(file: string, isLineage: boolean): void {
-    for (const { text, span } of readLines(file)) {
-      const line = parseJson(text);
-      if (!isDict(line) || typeof line.request_hash !== "string" || line.answered === false) continue;
-      const time = Date.parse(String(line.timestamp));
-      if (!isLineage && time < (this.spans.get(line.request_hash)?.time ?? 0)) continue;
-      this.spans.set(line.request_hash, { ...span, time });
-      if (isLineage) this.spans.set(asText([line.request_hash, line.task, line.model]), span);
-    }
-  }
+/** run.json. The fields after `tasks` are filled in as the run ends. */
+const RunInfoSchema = z.object({
+  format: z.literal(RUN_FORMAT, "is from a newer quillbench. Upgrade to open this run."),
+  run_id: z.string(),
+  name: z.string().optional(),
+  started_at: z.string(),
+  parent: orNull(z.string()),
+  options: z.custom<RunOptions>(isDict).default({}),
+  config_hash: orNull(z.string()),
+  versions: z.record(z.string(), z.string()).default({}),
+  git_commit: orNull(z.string()),
+  sandbox: orNull(z.string()),
+  contestants: z.array(ProfileSchema),
+  judges: z.array(ProfileSchema).default([]),
+  tasks: z.array(z.custom<Task>((task) => isDict(task) && typeof task.id === "string")),
+  /** Where the records may not add up to it: after a failed write, or in merged runs. */
+  spent_usd: z.number().optional(),
+  /** Why calls stopped early. */
+  stops: z.array(z.string()).default([]),
+  /** What a reader of the results should know. */
+  notes: z.array(z.string()).default([]),
+  /** Of a rescore: the verdicts that changed. */
+  changes: z.array(ChangeSchema).optional(),
+});
+type RunInfo = z.infer<typeof RunInfoSchema>;
 
-  /** A damaged or deleted entry is a miss. So is one that came while its pin could not be checked, and broke it. */
-  find(requestHash: string, { task, model }: Asker, source: Contestant): Answer | undefined {
-    if (!this.spans.has(requestHash)) return undefined;
-    const span = this.spans.get(asText([requestHash, task, model])) ?? (this.spans.get(requestHash) as Span);
-    try {
-      const line = JSON.parse(readSpan(span));
-      const answer = AnswerSchema.parse(line);
-      return line.request_hash === requestHash && !isOutsidePin(source, answer) ? answer : undefined;
-    } catch {
-      return undefined;
-    }
-  }
-
-  keep(requestHash: string, { task, model }: Asker, answer: Answer): void {
-    const span = this.journal?.append({ request_hash: requestHash, task, model, ...answer });
-    if (span && this.usesCache) this.spans.set(requestHash, span);
-  }
+/** Records are read afresh for each pass, so that no run has to fit in memory. */
+interface Run {
+  info: RunInfo;
+  records(): Iterable<TrialRecord>;
+  /** Where it is stored: a run folder, or a lone results file. Several, if merged. */
+  locations: string[];
+  /** Merged from only some of a run's shards. */
+  lacksShards?: boolean;
 }
 
 const isRunFolder = (location: string) => fs.existsSync(path.join(location, "run.json"));
@@ -3137,7 +3117,11 @@ function completeRecord(line: Dict): Dict {
   const graded = isPresent(line.passed) ? (line.passed ? "pass" : "fail") : "unscored";
   const passed = line.error ? null : line.passed;
   return {
-    ...{ timestamp: "", ...line, text: line.text ?? "", tool_calls: line.tool_calls ?? [], passed },
+    timestamp: "",
+    ...line,
+    text: line.text ?? "",
+    tool_calls: line.tool_calls ?? [],
+    passed,
     status: line.error ? "error" : line.refusal ? "refused" : graded,
     score: isPresent(passed) ? Number(passed) : null,
     refusal: Boolean(line.refusal),
@@ -3165,13 +3149,7 @@ function inferRunInfo(file: string, records: Iterable<TrialRecord>): RunInfo {
   let startedAt = "";
   for (const { task: id, task_hash, category, model, variant, simulated, timestamp } of records) {
     const hash = task_hash ?? "";
-    const first = getOrAdd(tasks, id, () => ({
-      id,
-      hash,
-      file: "",
-      category: category ?? "general",
-      messages: [],
-    }));
+    const first = getOrAdd(tasks, id, () => ({ id, hash, file: "", category: category ?? "general", messages: [] }));
     if (first.hash !== hash) blended.add(id);
     contestants.set(model, { name: model, handle: model, model, variant, simulated });
     if (timestamp > startedAt) startedAt = timestamp;
@@ -3257,7 +3235,7 @@ function storedOptions({ contestants, judges }: Plan, settings: Settings): RunOp
 
 const usesPython = (task: Task) => flattenCheck(task.checker).some(({ type }) => type === "python_tests");
 
-function describeRun(plan: Plan, contestants: Profile[], parent?: Run): RunInfo {
+function describeRun(plan: Plan, contestants: Profile[], resumeSettings: Settings, parent?: Run): RunInfo {
   const startedAt = new Date().toISOString();
   const judges = plan.judges.map(({ profile }) => profile);
   const git = spawnSync("git", ["rev-parse", "HEAD"], { env: helperEnvironment(), encoding: "utf8" });
@@ -3268,7 +3246,7 @@ function describeRun(plan: Plan, contestants: Profile[], parent?: Run): RunInfo 
     started_at: startedAt,
     name: plan.name,
     parent: parent?.info.run_id ?? null,
-    options: {},
+    options: storedOptions(plan, resumeSettings),
     config_hash: hash([contestants, judges, plan.tasks.map((task) => task.hash), plan.settings.trials]).slice(0, 12),
     versions: { quillbench: VERSION, node: process.versions.node },
     git_commit: git.status === 0 ? git.stdout.trim() : null,
@@ -3296,12 +3274,7 @@ function createRunFolder(info: RunInfo, images: Plan["images"]) {
     }
     writeFile(path.join(folder, "run.json"), jsonPieces(info));
     const results = new Journal(path.join(folder, "results.jsonl"));
-    return {
-      folder,
-      images: copies,
-      results,
-      answers: new Journal(path.join(CACHE, `${info.run_id}.jsonl`)),
-    };
+    return { folder, images: copies, results, answers: new Journal(path.join(CACHE, `${info.run_id}.jsonl`)) };
   } catch (error) {
     throw new InputError(`cannot write to ${RUNS}/, so no call was made: ${describe(error)}`);
   }
@@ -3309,7 +3282,62 @@ function createRunFolder(info: RunInfo, images: Plan["images"]) {
 
 const dataUrl = (file: string) => `data:image/${path.extname(file).slice(1)};base64,${fs.readFileSync(file, "base64")}`;
 
-// ── Runner ──────────────────────────────────────────────────────────────────────────────────────
+// ── Paid answers ─────────────────────────────────────────────────────────────────────────────────────────────────────
+
+/** Who asked: tells apart the answers of tasks that send the very same request. */
+type Asker = { task: string; model: string };
+
+/**
+ * Every answer already paid for, by request hash. The cache is one journal a run, and a record is an
+ * answer too, so caching and resuming differ only in which files are indexed.
+ */
+class PaidAnswers {
+  private readonly spans = new Map<string, Span & { time?: number }>();
+  journal?: Journal;
+
+  /** `lineage` is the run being continued and its ancestors, oldest first. It wins over the cache. */
+  constructor(
+    private readonly usesCache: boolean,
+    lineage: Run[] = [],
+  ) {
+    for (const name of usesCache ? listFolder(CACHE) : []) this.index(path.join(CACHE, name), false);
+    for (const { info, locations } of lineage) {
+      this.index(path.join(CACHE, `${info.run_id}.jsonl`), true);
+      this.index(resultsFile(locations[0]), true);
+    }
+  }
+
+  private index(file: string, isLineage: boolean): void {
+    for (const { text, span } of readLines(file)) {
+      const line = parseJson(text);
+      if (!isDict(line) || typeof line.request_hash !== "string" || line.answered === false) continue;
+      const time = Date.parse(String(line.timestamp));
+      if (!isLineage && time < (this.spans.get(line.request_hash)?.time ?? 0)) continue;
+      this.spans.set(line.request_hash, { ...span, time });
+      if (isLineage) this.spans.set(asText([line.request_hash, line.task, line.model]), span);
+    }
+  }
+
+  /** A damaged or deleted entry is a miss. So is one that came while its pin could not be checked, and broke it. */
+  find(requestHash: string, { task, model }: Asker, source: Contestant): Answer | undefined {
+    if (!this.spans.has(requestHash)) return undefined;
+    const span = this.spans.get(asText([requestHash, task, model])) ?? (this.spans.get(requestHash) as Span);
+    try {
+      const line = JSON.parse(readSpan(span));
+      const answer = AnswerSchema.parse(line);
+      return line.request_hash === requestHash && !isOutsidePin(source, answer) ? answer : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  keep(requestHash: string, { task, model }: Asker, answer: Answer): void {
+    const span = this.journal?.append({ request_hash: requestHash, task, model, ...answer });
+    if (span && this.usesCache) this.spans.set(requestHash, span);
+  }
+}
+
+// ── Calls ────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** The run is stopping. A trial that meets this is left for `--resume`, not failed. */
 class Halt extends Error {}
@@ -3358,10 +3386,8 @@ class Caller {
   async call(contestant: Contestant, request: Request, bill: Bill): Promise<Answer> {
     for (let attempts = 1; ; attempts++) {
       try {
-        return {
-          ...(await this.slots.use(bill.model, () => this.attempt(contestant, request, bill))),
-          attempts,
-        };
+        const answer = await this.slots.use(bill.model, () => this.attempt(contestant, request, bill));
+        return { ...answer, attempts };
       } catch (error) {
         if (!(error instanceof CallError && error.advice.retry) || attempts > this.settings.retries) throw error;
         const backoffS = Math.min(30, 0.5 * 2 ** (attempts - 1)) * (0.5 + Math.random() / 2);
@@ -3376,7 +3402,7 @@ class Caller {
     const until = performance.now() + seconds * 1000;
     while (performance.now() < until && !this.halted && !this.stopFor(contestant)) {
       setMaxListeners(0, this.waits.signal);
-      await sleep(until - performance.now() + 1, undefined, { signal: this.waits.signal }).catch(() => {});
+      await sleep(until - performance.now() + 1, undefined, { signal: this.waits.signal }).catch(ignore);
     }
   }
 
@@ -3397,7 +3423,6 @@ class Caller {
   private async attempt(contestant: Contestant, request: Request, bill: Bill): Promise<Answer> {
     const { entry, profile } = contestant;
     const { maxCost, timeout } = this.settings;
-
     if (maxCost !== undefined && this.spentUsd >= maxCost && !profile.simulated) {
       this.halt(`Stopped at the budget of $${maxCost} (--max-cost).`);
     }
@@ -3414,10 +3439,8 @@ class Caller {
       const answer = await contestant.provider(contestant, sent, controller.signal);
       const cost_usd = this.charge(contestant, answer, bill);
       if (cost_usd === null && maxCost !== undefined && !answer.refusal && !profile.simulated) {
-        this.stop(
-          scopesOf(contestant).model,
-          `Stopped ${profile.handle}: a reply named no cost, so --max-cost cannot hold.`,
-        );
+        const reason = `Stopped ${profile.handle}: a reply named no cost, so --max-cost cannot hold.`;
+        this.stop(scopesOf(contestant).model, reason);
       }
       return { ...answer, cost_usd };
     } catch (error) {
@@ -3425,7 +3448,7 @@ class Caller {
       if (advice.billed) this.charge(contestant, advice.billed, bill);
       if (controller.signal.reason instanceof Halt) throw controller.signal.reason;
       const message = clip(redact(describe(error), entry), 1000);
-      const who = (advice.stops === "key" && keyNameOf(entry)?.replace(/^/, "every model on ")) || profile.handle;
+      const who = advice.stops === "key" && keyNameOf(entry) ? `every model on ${keyNameOf(entry)}` : profile.handle;
       if (advice.stops) this.stop(scopesOf(contestant)[advice.stops], `Stopped ${who}: ${message}`);
       throw new CallError(message, advice);
     } finally {
@@ -3459,6 +3482,8 @@ function redact(message: string, entry: ModelEntry): string {
   const safe = key.length >= 6 ? message.replaceAll(key, "[key]") : message;
   return address && URL.canParse(address) ? safe.replaceAll(new URL(address).host, "[host]") : safe;
 }
+
+// ── Runner ───────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** One trial to make: by asking a contestant, or from a stored record that is graded anew. */
 type Job = { task: Task; profile: Profile; trial: number } & (
@@ -3521,7 +3546,7 @@ function trialHash(contestant: Contestant, task: Task, request: Request): string
 }
 
 /** A write that fails stops the spending: what cannot be stored would be paid for twice. */
-function store(caller: Caller, write: () => void): void {
+function storeOrHalt(caller: Caller, write: () => void): void {
   try {
     write();
   } catch (error) {
@@ -3538,12 +3563,12 @@ async function obtain(
   ask: () => Promise<Answer>,
 ): Promise<Answer> {
   const { paid, pending, caller } = session;
-  while (pending.has(key)) await pending.get(key)?.catch(() => {});
+  while (pending.has(key)) await pending.get(key)?.catch(ignore);
   const known = paid.find(key, bill, source);
   if (known) return known;
   const asking = ask()
     .then((answer) => {
-      store(caller, () => paid.keep(key, bill, answer));
+      storeOrHalt(caller, () => paid.keep(key, bill, answer));
       return answer;
     })
     .finally(() => pending.delete(key));
@@ -3561,17 +3586,8 @@ function continueAfter(turn: Answer, task: Task, turnNumber: number): Message[] 
     function: { name: call.name, arguments: asText(call.arguments) },
   }));
   return [
-    {
-      role: "assistant",
-      content: turn.text || null,
-      tool_calls,
-      reasoning_details: turn.echo?.reasoning_details,
-    },
-    ...tool_calls.map(({ id }, index) => ({
-      role: "tool",
-      tool_call_id: id,
-      content: asText(results[index]),
-    })),
+    { role: "assistant", content: turn.text || null, tool_calls, reasoning_details: turn.echo?.reasoning_details },
+    ...tool_calls.map(({ id }, index) => ({ role: "tool", tool_call_id: id, content: asText(results[index]) })),
   ];
 }
 
@@ -3641,14 +3657,7 @@ async function consultJudge(session: Session, judge: Contestant, job: Job, answe
     if (typeof judgement === "string") throw new CallError(judgement);
     return { score: mean(judgement.scores), ...judgement, cost_usd: reply.cost_usd, error: null, ...about };
   } catch (error) {
-    return {
-      score: null,
-      scores: null,
-      rationale: null,
-      cost_usd: bill.usd,
-      error: describe(error),
-      ...about,
-    };
+    return { score: null, scores: null, rationale: null, cost_usd: bill.usd, error: describe(error), ...about };
   } finally {
     trialBill.usd = sumKnown([trialBill.usd, bill.usd]);
   }
@@ -3688,7 +3697,8 @@ async function finishTrial(
     variant: profile.variant,
     trial,
   };
-  return Object.assign(Object.assign(identity, outcome, answer), {
+  // Several spreads of this size would be the slowest step of a trial.
+  return Object.assign(identity, outcome, answer, {
     rubric,
     rubric_mean: rubricMean({ rubric, model: profile.name }),
     judge_cost_usd: sumKnown(Object.values(rubric ?? {}).map(({ cost_usd }) => cost_usd)),
@@ -3736,7 +3746,7 @@ async function runJobs(session: Session, lanes: Map<string, Iterator<Job>>): Pro
     for (let next = jobs.next(); !next.done && !session.isInterrupted; next = jobs.next()) {
       const job = next.value;
       const record = await runTrial(session, job);
-      if (record) store(session.caller, () => session.record(record, job));
+      if (record) storeOrHalt(session.caller, () => session.record(record, job));
       await nextTurn(); // Reused answers wait for nothing, and would starve signals and streams.
     }
   };
@@ -3747,7 +3757,7 @@ async function runJobs(session: Session, lanes: Map<string, Iterator<Job>>): Pro
   await Promise.all([...lanes].map(runLane));
 }
 
-// ── Preflight ───────────────────────────────────────────────────────────────────────────────────
+// ── Preflight ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const EndpointSchema = z.object({
   tag: z.string(),
@@ -3765,10 +3775,7 @@ const ModelListSchema = z.array(
   z.object({
     id: z.string(),
     reasoning: z
-      .object({
-        supported_efforts: z.array(z.string().nullable()).nullish(),
-        mandatory: z.boolean().optional(),
-      })
+      .object({ supported_efforts: z.array(z.string().nullable()).nullish(), mandatory: z.boolean().optional() })
       .nullish(),
   }),
 );
@@ -3789,7 +3796,8 @@ function findUnsupported({ tag, supported_parameters: known, max_completion_toke
   const names = Object.keys(params).filter((name) => !["extra_body", "parallel_tool_calls"].includes(name));
   const lacking = names.filter((name) => known?.includes(name === "effort" ? "reasoning" : name) === false);
   if (lacking.length > 0) {
-    return `${tag} does not support ${lacking.map(quote).join(", ")}. Remove it, or pin another provider. Supported: ${known?.join(", ")}.`;
+    const mend = `Remove it, or pin another provider. Supported: ${known?.join(", ")}.`;
+    return `${tag} does not support ${lacking.map(quote).join(", ")}. ${mend}`;
   }
   if (cap && Number(params.max_tokens) > cap) return `${tag} allows "max_tokens" up to ${cap}. Lower it.`;
 }
@@ -3812,8 +3820,9 @@ async function checkRouting(
   const tags = unique(listing.endpoints.map(({ tag }) => tag)).join(", ");
   if (!tags) throw refuse(`no provider serves ${quote(model)} now. Choose another model.`);
   const wrongPins = pins.filter((pin) => !listing.endpoints.some((endpoint) => isPinnedBy(pin, endpoint)));
-  if (wrongPins.length > 0)
+  if (wrongPins.length > 0) {
     throw refuse(`${wrongPins.map(quote).join(", ")} does not serve ${model}. Valid pins: ${tags}.`);
+  }
 
   const endpoints = listing.endpoints.filter((each) => pins.length === 0 || pins.some((pin) => isPinnedBy(pin, each)));
   if (pins.length > 0) contestant.allowedProviders = endpoints.map((each) => each.provider_name);
@@ -3829,7 +3838,7 @@ async function checkRouting(
     }
   }
   if (uses.images && listing.architecture?.input_modalities?.includes("image") === false) {
-    causes.push(`takes no images, which ${uses.images} sends. Leave that task out with --tasks or --categories.`);
+    causes.push(`takes no images, which ${uses.images} sends. Leave it out with --tasks '!${uses.images}'.`);
   }
   if (causes.length > 0) throw refuse(...causes);
   const prices = endpoints.flatMap(({ pricing }) => (pricing && pricing.prompt >= 0 ? [pricing] : []));
@@ -3854,8 +3863,9 @@ function checkAccess({ entry, profile }: Contestant, { maxCost }: Settings, dryR
   const faults: string[] = [];
   if (name && !key && !dryRun) faults.push(`${name} is not set. Export it, or try --dry-run, which needs no key.`);
   if (key && /[^!-~]/.test(key)) faults.push(`${name} holds a space or a character that no key has. Paste it again.`);
-  if (address && !(isWebAddress(address) && URL.canParse(address)))
+  if (address && !(isWebAddress(address) && URL.canParse(address))) {
     faults.push("OPENROUTER_BASE_URL is not an http(s) address.");
+  }
   if (maxCost !== undefined && !entry.price && !["openrouter", "mock"].includes(entry.provider)) {
     faults.push(`model ${profile.handle}: its cost cannot be known, so --max-cost cannot hold. Give it a "price".`);
   }
@@ -3885,12 +3895,10 @@ async function checkExamples(tasks: Task[], sandbox: boolean): Promise<string[]>
     (["pass", "fail"] as const).flatMap((wanted) =>
       ((task.checker && task.examples?.[wanted]) || []).map(async (example, index) => {
         const { text } = splitThinking(example.text);
-        const { status, check_detail, error } = await grade(newAnswer({ ...example, text }), {
-          task,
-          sandbox,
-        });
+        const { status, check_detail, error } = await grade(newAnswer({ ...example, text }), { task, sandbox });
         if (status === wanted) return [];
-        return `${task.file}: examples.${wanted}[${index}] of ${task.id} should ${wanted} but gets ${status}: ${check_detail ?? error}`;
+        const place = `${task.file}: examples.${wanted}[${index}] of ${task.id}`;
+        return `${place} should ${wanted} but gets ${status}: ${check_detail ?? error}`;
       }),
     ),
   );
@@ -3906,10 +3914,7 @@ async function preflight(
 ): Promise<{ prices: Prices; notes: string[] }> {
   const everyone = [...contestants, ...judges];
   const faults = everyone.flatMap((each) => checkAccess(each, settings, dryRun));
-  const note = (error: unknown) =>
-    collect(faults, () => {
-      throw error;
-    });
+  const note = (error: unknown) => noteFaults(faults, error);
   const prices: Prices = new Map(everyone.map((each) => [each, each.entry.price]));
   const unchecked = new Map<string, string[]>();
   const modelLists = new Map<string | undefined, Promise<z.infer<typeof ModelListSchema>>>();
@@ -3936,14 +3941,20 @@ async function preflight(
   await Promise.all([checkPython(tasks, settings.sandbox).catch(note), ...routed.map(lookUpRoute)]);
   throwIfAny(faults);
   if (dryRun) throwIfAny(await checkExamples(tasks, settings.sandbox));
-  const notes = [...unchecked].map(
-    ([cause, handles]) =>
-      `Could not look up OpenRouter's endpoints (${cause}), so the pins and parameters of ${listSome(unique(handles))} are unchecked.`,
-  );
+  const notes = [...unchecked].map(([cause, handles]) => {
+    const who = listSome(unique(handles));
+    return `Could not look up OpenRouter's endpoints (${cause}), so the pins and parameters of ${who} are unchecked.`;
+  });
   return { prices, notes };
 }
 
+// ── Estimate ─────────────────────────────────────────────────────────────────────────────────────────────────────────
+
 const ASSUMED = { charactersPerToken: 4, imageTokens: 1000, answerTokens: 1000, judgementTokens: 300 };
+
+const ASSUMPTION =
+  `The estimate assumes ${ASSUMED.charactersPerToken} characters a token, one turn, ${ASSUMED.answerTokens} output ` +
+  `tokens an answer and ${ASSUMED.judgementTokens} a judgement. A reasoning model can use many times more.`;
 
 export interface Estimate {
   tasks: number;
@@ -3978,12 +3989,8 @@ function estimateRun(plan: Plan, jobs: Iterable<Job>[], paid: PaidAnswers, price
       for (const judge of job.task.rubric && !answer?.refusal ? plan.judges : []) {
         const asked = judgeRequest(judge, job.task, answer ?? typical, job.profile, job.trial);
         const key = requestHash(judge, asked);
-        tally(
-          judge,
-          asked,
-          Boolean(answer && (storedJudgement(answer, key) || paid.find(key, asker, judge))),
-          ASSUMED.judgementTokens,
-        );
+        const judgement = answer && (storedJudgement(answer, key) ?? paid.find(key, asker, judge));
+        tally(judge, asked, judgement !== undefined, ASSUMED.judgementTokens);
       }
     }
   }
@@ -4000,12 +4007,12 @@ function estimateRun(plan: Plan, jobs: Iterable<Job>[], paid: PaidAnswers, price
     calls: sum(models.map(({ calls }) => calls)),
     cached_calls: sum(models.map(({ cached_calls }) => cached_calls)),
     estimate_usd: sumKnown(models.map(({ estimate_usd }) => estimate_usd)),
-    assumption: `The estimate assumes ${ASSUMED.charactersPerToken} characters a token, one turn, ${ASSUMED.answerTokens} output tokens an answer and ${ASSUMED.judgementTokens} a judgement. A reasoning model can use many times more.`,
+    assumption: ASSUMPTION,
     models,
   };
 }
 
-// ── Statistics ──────────────────────────────────────────────────────────────────────────────────
+// ── Statistics ───────────────────────────────────────────────────────────────────────────────────────────────────────
 // The unit is the task, and intervals are 95%. docs/statistics.md gives the reasons.
 
 type Interval = [low: number, high: number];
@@ -4101,7 +4108,7 @@ function bootstrapInterval(taskScores: number[]): Interval {
   return clampInterval(percentile(means, 0.025) ?? 0, percentile(means, 0.975) ?? 1, 0);
 }
 
-// ── Summary ─────────────────────────────────────────────────────────────────────────────────────
+// ── Tallies ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** One model's trials of one task. */
 interface Cell {
@@ -4114,30 +4121,30 @@ interface Cell {
   judged?: { means: number[]; ofFailures: number[]; criteria: number[][]; lowest: Judgement };
 }
 
+const emptyCell = (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, scoreSum: 0 });
+
 /** One model's records, boiled down. */
 class Tally {
   readonly cells = new Map<string, Cell>();
-  readonly counts = { trials: 0, passed: 0, failed: 0, errors: 0, refusals: 0, truncated: 0, unscored: 0 };
-  readonly other = {
+  readonly counts = {
+    trials: 0,
+    passed: 0,
+    failed: 0,
+    errors: 0,
+    refusals: 0,
+    truncated: 0,
+    unscored: 0,
     reused: 0,
     stale: 0,
     cost_unknown: 0,
     judge_errors: 0,
     judge_cost_unknown: 0,
-    simulatedJudgements: 0,
+    simulated_judgements: 0,
   };
-  readonly costs = {
-    answers: [] as number[],
-    failures: [] as number[],
-    judges: [] as number[],
-    isKnown: true,
-  };
-  readonly figures = {
-    ttft: [] as number[],
-    latency: [] as number[],
-    input: [] as number[],
-    output: [] as number[],
-  };
+  readonly costs: Record<"answers" | "failures" | "judges", number[]> = { answers: [], failures: [], judges: [] };
+  readonly times: Record<"firstToken" | "whole", number[]> = { firstToken: [], whole: [] };
+  readonly tokens: Record<"input" | "output", number[]> = { input: [], output: [] };
+  isCostKnown = true;
   readonly scoresByJudge = new Map<string, { scores: number[]; self: boolean }>();
   readonly pipeline = new Set<string>();
   firstError?: string;
@@ -4147,11 +4154,7 @@ class Tally {
 
   add(record: TrialRecord, isGraded: boolean): void {
     const { status, passed } = record;
-    const cell = getOrAdd(
-      this.cells,
-      record.task,
-      (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, scoreSum: 0 }),
-    );
+    const cell = getOrAdd(this.cells, record.task, emptyCell);
     cell.trials++;
     cell.scored += Number(passed !== null || (status === "error" && isGraded));
     cell.passed += Number(passed === true);
@@ -4164,7 +4167,7 @@ class Tally {
     this.counts.refusals += Number(status === "refused");
     this.counts.unscored += Number(status === "unscored");
     this.counts.truncated += Number(record.truncated);
-    this.other.stale += Number(record.stale === true);
+    this.counts.stale += Number(record.stale === true);
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record);
     else if (record.cost_usd !== null) this.costs.failures.push(record.cost_usd);
@@ -4174,28 +4177,27 @@ class Tally {
   private addAnswer(record: TrialRecord): void {
     const keep = (list: number[], value: number | null) => value !== null && list.push(value);
     keep(this.costs.answers, record.cost_usd);
-    keep(this.figures.ttft, record.latency_s);
-    keep(this.figures.latency, record.wall_clock_s);
-    keep(this.figures.input, record.input_tokens);
-    keep(this.figures.output, record.output_tokens);
-    this.other.cost_unknown += Number(record.cost_usd === null);
+    keep(this.times.firstToken, record.latency_s);
+    keep(this.times.whole, record.wall_clock_s);
+    keep(this.tokens.input, record.input_tokens);
+    keep(this.tokens.output, record.output_tokens);
+    this.counts.cost_unknown += Number(record.cost_usd === null);
     // Providers often name no cost for a refusal; that alone does not hide what a model costs.
-    if (record.cost_usd === null && !record.refusal) this.costs.isKnown = false;
+    if (record.cost_usd === null && !record.refusal) this.isCostKnown = false;
     for (const stage of record.pipeline ?? []) this.pipeline.add(stage);
     if (!record.cached) return;
-    this.other.reused++;
+    this.counts.reused++;
     if (record.timestamp < (this.oldestReused ?? "9")) this.oldestReused = record.timestamp;
   }
 
   private addRubric(record: TrialRecord, cell: Cell): void {
     if (record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
-    for (const [judge, { score, self = judge === record.model, simulated, cost_usd }] of Object.entries(
-      record.rubric ?? {},
-    )) {
-      if (score === null) this.other.judge_errors++;
+    for (const [judge, judgement] of Object.entries(record.rubric ?? {})) {
+      const { score, self = judge === record.model, simulated, cost_usd } = judgement;
+      if (score === null) this.counts.judge_errors++;
       else getOrAdd(this.scoresByJudge, judge, () => ({ scores: [], self })).scores.push(score);
-      this.other.judge_cost_unknown += Number(score !== null && cost_usd === null && !simulated);
-      this.other.simulatedJudgements += Number(simulated === true);
+      this.counts.judge_cost_unknown += Number(score !== null && cost_usd === null && !simulated);
+      this.counts.simulated_judgements += Number(simulated === true);
     }
     const [judgements, score] = [impartialJudgements(record), rubricMean(record)];
     if (score === null) return;
@@ -4244,15 +4246,33 @@ function pairUp(tasks: Task[], first: Tally, second: Tally): { id: string; diffe
   });
 }
 
+// ── Summary ──────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const percent = (share: number | null) => {
+  if (share === null) return "–";
+  const rounded = Number((share * 100).toFixed(1)); // Only all or nothing may read as 100% or 0%.
+  return `${share > 0 && share < 1 ? Math.min(99.9, Math.max(0.1, rounded)) : rounded}%`;
+};
+const percentRange = (interval: Interval | null) => (interval ? interval.map(percent).join(" to ") : "–");
+
+/** Enough digits that a tiny cost never reads as nothing. */
+function money(usd: number | null): string {
+  if (usd === null) return "unknown";
+  if (usd === 0 || usd >= 1) return `$${usd.toFixed(usd === 0 ? 0 : 2)}`;
+  return `$${usd.toFixed(Math.min(20, 2 - Math.floor(Math.log10(usd)))).replace(/(\.\d\d+?)0+$/, "$1")}`;
+}
+
 function summarizeModel(tally: Tally, tasks: Task[], trialsEach: number, bar: number) {
-  const { name, model, variant, simulated, unpinned } = tally.profile;
-  const { counts, costs, figures, other } = tally;
+  const { counts, costs, times, tokens } = tally;
   const { rates, trials, scores } = tally.sample(tasks);
   const ci = rates.length > 0 ? rateInterval(rates, trials) : null;
   const verdict = ci && (ci[0] >= bar ? "clears" : ci[1] < bar ? "below" : "unproven");
   const missing = sum(tasks.map(({ id }) => Math.max(0, trialsEach - (tally.cells.get(id)?.trials ?? 0))));
   return {
-    ...{ name, model, variant, simulated, unpinned, tasks: rates.length, ...counts, missing },
+    ...only(tally.profile, "name", "model", "variant", "simulated", "unpinned"),
+    tasks: rates.length,
+    ...counts,
+    missing,
     incomplete: counts.errors + missing > 0,
     pass_rate: mean(rates),
     ci,
@@ -4263,18 +4283,14 @@ function summarizeModel(tally: Tally, tasks: Task[], trialsEach: number, bar: nu
     behind_best: false,
     gap_to_best: null as { difference: number; ci: Interval; tasks_to_settle: number | null } | null,
     rubric_mean: mean(tasks.map(({ id }) => mean(tally.cells.get(id)?.judged?.means ?? [])).filter(isPresent)),
-    judge_errors: other.judge_errors,
-    judge_cost_unknown: other.judge_cost_unknown,
     cost_usd: sumKnown(costs.answers.concat(costs.failures)),
-    cost_unknown: other.cost_unknown,
-    cost_per_trial_usd: costs.isKnown ? mean(costs.answers) : null,
+    cost_per_trial_usd: tally.isCostKnown ? mean(costs.answers) : null,
     judge_cost_usd: sumKnown(costs.judges),
-    ttft_p50_s: percentile(figures.ttft, 0.5),
-    latency_p50_s: percentile(figures.latency, 0.5),
-    latency_p99_s: percentile(figures.latency, 0.99),
-    input_tokens: sumKnown(figures.input),
-    output_tokens: sumKnown(figures.output),
-    reused: other.reused,
+    ttft_p50_s: percentile(times.firstToken, 0.5),
+    latency_p50_s: percentile(times.whole, 0.5),
+    latency_p99_s: percentile(times.whole, 0.99),
+    input_tokens: sumKnown(tokens.input),
+    output_tokens: sumKnown(tokens.output),
   };
 }
 export type ModelSummary = ReturnType<typeof summarizeModel>;
@@ -4312,19 +4328,9 @@ function compareWithBest(ranked: Contender[], tasks: Task[]): string | null {
   return best?.model.name ?? null;
 }
 
-const percent = (share: number | null) => {
-  if (share === null) return "–";
-  const rounded = Number((share * 100).toFixed(1)); // Only all or nothing may read as 100% or 0%.
-  return `${share > 0 && share < 1 ? Math.min(99.9, Math.max(0.1, rounded)) : rounded}%`;
-};
-const percentRange = (interval: Interval | null) => (interval ? interval.map(percent).join(" to ") : "–");
-
-/** Enough digits that a tiny cost never reads as nothing. */
-function money(usd: number | null): string {
-  if (usd === null) return "unknown";
-  if (usd === 0 || usd >= 1) return `$${usd.toFixed(usd === 0 ? 0 : 2)}`;
-  return `$${usd.toFixed(Math.min(20, 2 - Math.floor(Math.log10(usd)))).replace(/(\.\d\d+?)0+$/, "$1")}`;
-}
+const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
+  simulated ? `${name} (simulated)` : name;
+const describeRate = ({ pass_rate, ci }: ModelSummary) => `${percent(pass_rate)} (95% interval ${percentRange(ci)})`;
 
 /** The cheapest complete model that clears the bar, else the cheapest whose rate reaches it. */
 function decide(models: ModelSummary[], bar: number): { pick: string | null; decision: string } {
@@ -4332,12 +4338,11 @@ function decide(models: ModelSummary[], bar: number): { pick: string | null; dec
   const reaching = complete.filter((model) => Number(model.pass_rate) >= bar).sort(byCost);
   const priced = reaching.filter((model) => model.cost_per_trial_usd !== null);
   const pick = priced.find(({ verdict }) => verdict === "clears") ?? priced.at(0);
-  const named = ({ name, simulated }: ModelSummary) => (simulated ? `${name} (simulated)` : name);
-  const rate = (model: ModelSummary) => `${percent(model.pass_rate)} (95% interval ${percentRange(model.ci)})`;
+
   const theBar = `the ${percent(bar)} bar`;
   if (pick) {
-    const figures = `it passes ${rate(pick)} at ${money(pick.cost_per_trial_usd)} a trial`;
-    const cheapest = `${named(pick)} is the cheapest ${priced.length < reaching.length ? "priced " : ""}model`;
+    const figures = `it passes ${describeRate(pick)} at ${money(pick.cost_per_trial_usd)} a trial`;
+    const cheapest = `${labelled(pick)} is the cheapest ${priced.length < reaching.length ? "priced " : ""}model`;
     const settle = pick.tasks_to_clear
       ? `; about ${count(pick.tasks_to_clear, "more task")} would settle it if that rate holds`
       : "";
@@ -4349,10 +4354,10 @@ function decide(models: ModelSummary[], bar: number): { pick: string | null; dec
   }
   let why = models.some(({ incomplete }) => incomplete) ? "no model completed its trials" : "no trial was scored";
   if (reaching.length > 0) {
-    why = `${named(reaching[0])} reaches ${theBar} with ${rate(reaching[0])}, but its cost is unknown`;
+    why = `${labelled(reaching[0])} reaches ${theBar} with ${describeRate(reaching[0])}, but its cost is unknown`;
   } else if (complete.length > 0) {
     const some = complete.length < models.length ? "complete " : "";
-    why = `no ${some}model reaches ${theBar}; the best, ${named(complete[0])}, passes ${rate(complete[0])}`;
+    why = `no ${some}model reaches ${theBar}; the best, ${labelled(complete[0])}, passes ${describeRate(complete[0])}`;
   }
   return { pick: null, decision: `No pick: ${why}.` };
 }
@@ -4363,68 +4368,37 @@ function describeAge(timestamp: string, now: string): string {
   return minutes < 48 * 60 ? count(Math.round(minutes / 60), "hour") : count(Math.round(minutes / 1440), "day");
 }
 
+/** By the flag or count in a model's summary that calls for it. */
+const WARNINGS = {
+  simulated: "Simulated, with made-up answers, costs and times",
+  errors: "Incomplete, with errors that count as 0",
+  missing: "Incomplete, with trials missing, so partial and unranked",
+  truncated: "Answers truncated at the token limit, graded as they stand",
+  refusals: "Refusals, left out of the rate unless the task scores them",
+  unpinned: "Unpinned, so any provider may have answered",
+  cost_unknown: "Answers of unknown cost, left out of the totals",
+  judge_cost_unknown: "Judgements of unknown cost, left out of the totals",
+  judge_errors: "Judge errors, left out of the rubric mean",
+  stale: "Answers under an old verdict, as their task changed",
+} satisfies Partial<Record<keyof ModelSummary, string>>;
+
 /** Everything that undermines the decision. */
-function findWarnings(info: RunInfo, contenders: Contender[]): string[] {
+function findWarnings(info: RunInfo, models: ModelSummary[], tallies: Tally[]): string[] {
   const warnings = [...info.stops];
-  const warn = (amount: (contender: Contender) => number | boolean, phrase: (who: string) => string) => {
-    const who = contenders.filter(amount).map((each) => {
-      return amount(each) === true ? each.model.name : `${each.model.name} (${amount(each)})`;
-    });
-    if (who.length > 0) warnings.push(phrase(listSome(who, 15)));
-  };
-  const tallies = contenders.map(({ tally }) => tally);
   const firstError = tallies.find((tally) => tally.firstError)?.firstError;
-  const example = firstError ? ` One of them: ${clip(firstError, 300)}` : "";
-  warn(
-    ({ model }) => model.simulated,
-    (who) => `Simulated, with made-up answers, costs and times: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.errors,
-    (who) => `Incomplete, with errors that count as 0: ${who}.${example}`,
-  );
-  warn(
-    ({ model }) => model.missing,
-    (who) => `Incomplete, with trials missing, so partial and unranked: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.truncated,
-    (who) => `Answers truncated at the token limit, graded as they stand: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.refusals,
-    (who) => `Refusals, left out of the rate unless the task scores them: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.unpinned,
-    (who) => `Unpinned, so any provider may have answered: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.cost_unknown,
-    (who) => `Answers of unknown cost, left out of the totals: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.judge_cost_unknown,
-    (who) => `Judgements of unknown cost, left out of the totals: ${who}.`,
-  );
-  warn(
-    ({ model }) => model.judge_errors,
-    (who) => `Judge errors, left out of the rubric mean: ${who}.`,
-  );
-  warn(
-    ({ tally }) => tally.other.stale,
-    (who) => `Answers under an old verdict, as their task changed: ${who}.`,
-  );
-  const stages = listSome(unique(tallies.flatMap(({ pipeline }) => [...pipeline])));
-  warn(
-    ({ tally }) => tally.pipeline.size > 0,
-    (who) => `OpenRouter ran ${stages} on calls to ${who}.`,
-  );
-  if (tallies.some(({ other }) => other.simulatedJudgements))
-    warnings.push("Rubric scores are from a simulated judge.");
+  for (const [key, warning] of entriesOf(WARNINGS)) {
+    const who = models.filter((model) => model[key]);
+    const named = who.map((model) => (model[key] === true ? model.name : `${model.name} (${model[key]})`));
+    const example = key === "errors" && firstError ? ` One of them: ${clip(firstError, 300)}` : "";
+    if (who.length > 0) warnings.push(`${warning}: ${listSome(named, 15)}.${example}`);
+  }
+  for (const { profile, pipeline } of tallies) {
+    if (pipeline.size > 0) warnings.push(`OpenRouter ran ${listSome([...pipeline])} on calls to ${profile.name}.`);
+  }
+  if (models.some((model) => model.simulated_judgements)) warnings.push("Rubric scores are from a simulated judge.");
   const [oldest] = tallies.flatMap(({ oldestReused }) => oldestReused ?? []).sort();
   if (oldest !== undefined) {
-    const reused = count(sum(tallies.map(({ other }) => other.reused)), "answer");
+    const reused = count(sum(models.map((model) => model.reused)), "answer");
     warnings.push(`Reused ${reused} already paid for; the oldest is ${describeAge(oldest, info.started_at)} old.`);
   }
   if (info.options.shard) warnings.push(`This is shard ${info.options.shard} only. Merge the shards with \`show\`.`);
@@ -4445,8 +4419,9 @@ function findNotableTasks(tasks: Task[], tallies: Tally[]) {
     const isEveryone = cells.length === tallies.length;
     if (isEveryone && cells.every((cell) => cell.passed === 0 && failures(cell) > 0)) notable.failed_by_all.push(id);
     if (isEveryone && cells.every((cell) => cell.passed === cell.scored)) notable.passed_by_all++;
-    if (cells.some((cell) => cell.judged?.ofFailures.some((score) => score >= 8)))
+    if (cells.some((cell) => cell.judged?.ofFailures.some((score) => score >= 8))) {
       notable.failed_yet_judged_well.push(id);
+    }
     if (cells.some((cell) => cell.passed > 0 && failures(cell) > 0)) notable.flaky.push(id);
   }
   return notable;
@@ -4540,7 +4515,7 @@ function summarize(run: Run, { baseline, ...options }: { bar?: number; baseline?
     ...decide(models, bar),
     best: compareWithBest(contenders, tasks),
     incomplete: info.stops.length > 0 || models.some(({ incomplete }) => incomplete),
-    warnings: findWarnings(info, contenders),
+    warnings: findWarnings(info, models, tallies),
     models,
     categories,
     judge_bias,
@@ -4551,6 +4526,8 @@ function summarize(run: Run, { baseline, ...options }: { bar?: number; baseline?
   };
 }
 export type Summary = ReturnType<typeof summarize>;
+
+// ── Merging ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** The newest version of every task, and the newest settings of every model. `runs` are oldest first. */
 function findNewest(runs: Run[]) {
@@ -4578,33 +4555,38 @@ function findNewest(runs: Run[]) {
 }
 
 /**
- * Several runs as one. Only the newest version of a task and the newest settings of a model count, an
- * answer counts once under its newest verdict, and an error counts only if the trial was never answered.
+ * The positions of the records that count. Those of an outdated task or model do not; an answer counts once,
+ * under its newest verdict; and an error counts only if the trial was never answered.
  */
+function chooseRecords(runs: Run[], { tasks, profiles }: ReturnType<typeof findNewest>) {
+  const winners = new Map<string, number>();
+  const answeredTrials = new Set<string>();
+  let [position, outdated, spentUsd] = [-1, 0, 0];
+  for (const { info, records } of runs) {
+    const current = info.contestants.filter((each) => each.settings_hash === profiles.get(each.name)?.settings_hash);
+    for (const record of records()) {
+      position++;
+      spentUsd += record.spent_usd;
+      const isCurrent =
+        (record.task_hash ?? "") === tasks.get(record.task)?.hash && current.some(({ name }) => name === record.model);
+      outdated += Number(!isCurrent);
+      const trial = hash([record.model, record.task, record.trial]);
+      if (!isCurrent || (!record.answered && answeredTrials.has(trial))) continue;
+      if (record.answered) answeredTrials.add(trial);
+      winners.delete(trial);
+      winners.set(record.answered ? answerIdentity(record) : trial, position);
+    }
+  }
+  return { kept: new Set(winners.values()), outdated, spentUsd };
+}
+
+/** Several runs as one. */
 function mergeRuns(unordered: Run[]): Run {
   const order = ({ info }: Run) => `${info.started_at} ${info.run_id}`;
   const distinct = new Map(unordered.map((run) => [path.resolve(run.locations[0]), run]));
   const runs = [...distinct.values()].sort((a, b) => compareText(order(a), order(b)));
   const { tasks, profiles } = findNewest(runs);
-  const winners = new Map<string, number>();
-  const answeredSlots = new Set<string>();
-  const totals = { position: 0, outdated: 0, spentUsd: 0 };
-  for (const { info, records } of runs) {
-    const current = info.contestants.filter((each) => each.settings_hash === profiles.get(each.name)?.settings_hash);
-    for (const record of records()) {
-      const position = totals.position++;
-      totals.spentUsd += record.spent_usd;
-      const isCurrent =
-        (record.task_hash ?? "") === tasks.get(record.task)?.hash && current.some(({ name }) => name === record.model);
-      totals.outdated += Number(!isCurrent);
-      const slot = hash([record.model, record.task, record.trial]);
-      if (!isCurrent || (!record.answered && answeredSlots.has(slot))) continue;
-      if (record.answered) answeredSlots.add(slot);
-      winners.delete(slot);
-      winners.set(record.answered ? answerIdentity(record) : slot, position);
-    }
-  }
-  const kept = new Set(winners.values());
+  const { kept, outdated, spentUsd } = chooseRecords(runs, { tasks, profiles });
   function* records() {
     let position = 0;
     for (const run of runs) for (const record of run.records()) if (kept.has(position++)) yield record;
@@ -4616,7 +4598,7 @@ function mergeRuns(unordered: Run[]): Run {
     const total = shard.split("/")[1];
     return unique(shards.filter((each) => each.endsWith(`/${total}`))).length === Number(total);
   });
-  const outdated = `Left out ${count(totals.outdated, "record")} of an older version of a task or older settings of a model.`;
+  const note = `Left out ${count(outdated, "record")} of an older version of a task or older settings of a model.`;
   const info: RunInfo = {
     ...newest,
     run_id: infos.map(({ run_id }) => run_id).join("+"),
@@ -4629,15 +4611,15 @@ function mergeRuns(unordered: Run[]): Run {
     contestants: [...profiles.values()],
     tasks: [...tasks.values()],
     stops: isWhole ? [] : [`Shards are missing: only ${unique(shards).sort().join(", ")} were given.`],
-    notes: totals.outdated > 0 ? [outdated] : [],
+    notes: outdated > 0 ? [note] : [],
     changes: undefined,
-    spent_usd: totals.spentUsd,
+    spent_usd: spentUsd,
   };
   const locations = runs.flatMap((run) => run.locations);
   return { info, records, locations, lacksShards: !isWhole };
 }
 
-// ── Text reports ────────────────────────────────────────────────────────────────────────────────
+// ── Tables ───────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Plain text in rows. Each output escapes it in its own way. */
 interface Table {
@@ -4651,6 +4633,8 @@ const fixed = (value: number | null | undefined, digits: number, unit = "") =>
   isPresent(value) ? value.toFixed(digits) + unit : "–";
 const seconds = (value: number | null) => fixed(value, 2, " s");
 const points = (share: number) => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
+
+const withRows = (tables: Table[]) => tables.filter(({ rows }) => rows.length > 0);
 
 function capped(table: Table): Table {
   const left = table.rows.length - LIMITS.tableRows;
@@ -4789,10 +4773,7 @@ const NOTABLE_REASONS = {
 } as const;
 
 function notableTable({ notable_tasks: notable }: Summary): Table {
-  const lists = Object.entries(NOTABLE_REASONS).map(([key, reason]) => [
-    reason,
-    listSome(notable[key as keyof typeof NOTABLE_REASONS], 20),
-  ]);
+  const lists = entriesOf(NOTABLE_REASONS).map(([key, reason]) => [reason, listSome(notable[key], 20)]);
   const rows = [...lists.filter(([, ids]) => ids), ["Passed by every model", count(notable.passed_by_all, "task")]];
   return { title: "Tasks worth a look", head: ["Why", "Tasks"], rows };
 }
@@ -4835,16 +4816,8 @@ function rubricTables({ tasks, models }: Summary): Table[] {
     ),
   );
   return [
-    {
-      title: "Scores by criterion",
-      head: ["Task", "Criterion", ...models.map(({ name }) => name)],
-      rows: scores,
-    },
-    {
-      title: "Rationales",
-      head: ["Task", "Model", "Rubric", "Rationale of the lowest score"],
-      rows: rationales,
-    },
+    { title: "Scores by criterion", head: ["Task", "Criterion", ...models.map(({ name }) => name)], rows: scores },
+    { title: "Rationales", head: ["Task", "Model", "Rubric", "Rationale of the lowest score"], rows: rationales },
   ];
 }
 
@@ -4867,8 +4840,9 @@ const reasonFor = (record: TrialRecord) => record.error ?? record.check_detail ?
 function failuresTable(run: Run): Table {
   const rows: string[][] = [];
   for (const record of run.records()) {
-    if (isFailure(record))
+    if (isFailure(record)) {
       rows.push([record.task, record.model, String(record.trial), record.status, clip(reasonFor(record), 200)]);
+    }
   }
   return {
     title: "Failures",
@@ -4877,6 +4851,8 @@ function failuresTable(run: Run): Table {
     rows,
   };
 }
+
+// ── Text reports ─────────────────────────────────────────────────────────────────────────────────────────────────────
 
 /** Control and direction characters could repaint a terminal or reorder a line. */
 const printable = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\u202a-\u202e\u2066-\u2069]+/gu, " ");
@@ -4890,9 +4866,10 @@ function terminalTable({ title, note, head, rows }: Table): string {
   return [printable(note ? `${title}. ${note}` : title), ...aligned].join("\n");
 }
 
-const withRows = (tables: Table[]) => tables.filter(({ rows }) => rows.length > 0);
-const describeSpend = ({ spent_usd, models }: Summary) =>
-  `Spent ${money(spent_usd)}${models.some((model) => model.judge_cost_unknown || (model.cost_unknown && !model.simulated)) ? " plus unknown costs" : ""}.`;
+function describeSpend({ spent_usd, models }: Summary): string {
+  const isPartial = models.some((model) => model.judge_cost_unknown || (model.cost_unknown && !model.simulated));
+  return `Spent ${money(spent_usd)}${isPartial ? " plus unknown costs" : ""}.`;
+}
 
 function terminalReport(summary: Summary, extra: Table[] = []): string {
   const tables = [...withRows([rankingTable(summary), baselineTable(summary), changesTable(summary)]), ...extra];
@@ -4961,18 +4938,12 @@ const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${c
 const markdownOfRun = ({ info }: Run, summary: Summary) =>
   markdownReport(titleOf(info), summary, describeSpend(summary));
 
-// ── Pages ───────────────────────────────────────────────────────────────────────────────────────
-
-const PAGE_TEXT_CHARACTERS = 50_000;
+// ── Page ─────────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const pageTemplate = memoize((file: string) => {
   const nunjucks = library("nunjucks");
-  const environment = new nunjucks.Environment([], {
-    autoescape: true,
-    trimBlocks: true,
-    lstripBlocks: true,
-  });
-  for (const [name, filter] of Object.entries({ percent, percentRange, money, seconds, fixed, count })) {
+  const environment = new nunjucks.Environment([], { autoescape: true, trimBlocks: true, lstripBlocks: true });
+  for (const [name, filter] of Object.entries({ percent, percentRange, money, seconds, fixed, count, asText })) {
     environment.addFilter(name, filter);
   }
   // With "<" escaped, no text can close the script element that holds the data.
@@ -4981,10 +4952,10 @@ const pageTemplate = memoize((file: string) => {
 });
 const renderPage = (view: Dict) => pageTemplate(asset("report.html.njk")).render(view);
 
-const clipForPage = (text: string) =>
-  text.length > PAGE_TEXT_CHARACTERS
-    ? `${text.slice(0, PAGE_TEXT_CHARACTERS)}\n[… ${count(text.length - PAGE_TEXT_CHARACTERS, "more character")} in the run's files]`
-    : text;
+function clipForPage(text: string): string {
+  const excess = text.length - LIMITS.pageTextCharacters;
+  return excess > 0 ? `${text.slice(0, -excess)}\n[… ${count(excess, "more character")} in the run's files]` : text;
+}
 
 function trialForPage(record: TrialRecord) {
   const { task, model, trial, status, passed, wall_clock_s, cost_usd, output_tokens } = record;
@@ -5081,8 +5052,12 @@ function summaryView(summary: Summary, details?: ReturnType<typeof chooseDetails
     prompt: details?.prompts.get(id),
   }));
   const points = models.map((model) => ({
-    ...{ name: model.name, rate: model.pass_rate, ci: model.ci, incomplete: model.incomplete },
-    ...{ cost: model.cost_per_trial_usd, latency: model.latency_p50_s },
+    name: model.name,
+    rate: model.pass_rate,
+    ci: model.ci,
+    incomplete: model.incomplete,
+    cost: model.cost_per_trial_usd,
+    latency: model.latency_p50_s,
     label: `${percent(model.pass_rate)}, ${money(model.cost_per_trial_usd)} a trial, ${seconds(model.latency_p50_s)}`,
   }));
 
@@ -5096,58 +5071,16 @@ function summaryView(summary: Summary, details?: ReturnType<typeof chooseDetails
     tables: withRows([categoryTable, baselineTable, changesTable, biasTable].map((make) => make(summary))).map(capped),
     usage: usageTable(summary),
     hasScores: hasScores(summary),
-    notable: Object.entries(NOTABLE_REASONS).map(([key, reason]) => ({
-      reason,
-      ids: summary.notable_tasks[key as keyof typeof NOTABLE_REASONS],
-    })),
+    notable: entriesOf(NOTABLE_REASONS).map(([key, reason]) => ({ reason, ids: summary.notable_tasks[key] })),
     method: METHOD,
     totalTrials: sum(models.map(({ trials }) => trials)),
     data: { bar, pick, models: points, tasks, trials: details?.trials, images: [...(details?.images ?? [])] },
   };
 }
 
-function describeSettings({ options, contestants, judges, versions, ...info }: RunInfo): string[][] {
-  const describeModel = ({ provider, model, pins, params }: Profile) =>
-    [
-      provider,
-      model,
-      pins.length > 0 && `pinned to ${pins.join(", ")}`,
-      ...Object.entries(params).map(([key, value]) => `${key} ${asText(value)}`),
-    ]
-      .filter(Boolean)
-      .join(" · ");
-  const { models: _, judge: __, variants: ___, ...rest } = options;
-  const rows = [
-    ...contestants.map((profile) => [profile.name, profile.provider && describeModel(profile)]),
-    ...judges.map((profile) => [`${profile.name} (judge)`, describeModel(profile)]),
-    [
-      "Options",
-      Object.entries(withoutUnset(rest))
-        .map(([key, value]) => `${key} ${asText(value)}`)
-        .join(" · "),
-    ],
-    ["Continues", info.parent],
-    ["Sandbox", info.sandbox],
-    ["Git commit", info.git_commit],
-    ["Config hash", info.config_hash],
-    [
-      "Versions",
-      Object.entries(versions)
-        .map((pair) => pair.join(" "))
-        .join(" · "),
-    ],
-  ];
-  return rows.filter((row): row is string[] => Boolean(row[1]));
-}
-
-function pageOfRun(run: Run, summary: Summary, extra: Dict = {}): string {
+function pageOfRun(run: Run, summary: Summary, isLive = false): string {
   const view = summaryView(summary, chooseDetails(run));
-  const about = {
-    title: titleOf(run.info),
-    spend: describeSpend(summary),
-    settings: describeSettings(run.info),
-  };
-  return renderPage({ ...view, ...about, ...extra });
+  return renderPage({ ...view, title: titleOf(run.info), spend: describeSpend(summary), info: run.info, isLive });
 }
 
 function writeReports(folder: string, run: Run, summary: Summary): void {
@@ -5155,6 +5088,8 @@ function writeReports(folder: string, run: Run, summary: Summary): void {
   writeFile(path.join(folder, "report.html"), pageOfRun(run, summary));
   writeFile(path.join(folder, "summary.json"), jsonPieces(summary)); // Last: it marks the run as ended.
 }
+
+// ── Dashboard ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const hasEnded = (folder: string) => fs.existsSync(path.join(folder, "summary.json"));
 
@@ -5165,7 +5100,7 @@ function overviewOf(folder: string) {
     const stored = hasEnded(folder) && parseJson(fs.readFileSync(path.join(folder, "summary.json"), "utf8"));
 
     const { started_at, models, pick, spent_usd, incomplete, tasks } =
-      (stored as Summary) || summarize(openRun(folder, () => {}));
+      (stored as Summary) || summarize(openRun(folder, ignore));
     const state = !hasEnded(folder) ? "unfinished" : incomplete ? "incomplete" : "complete";
     return { name, state, started_at, models, pick, spent_usd, tasks: tasks.length };
   } catch {
@@ -5195,14 +5130,8 @@ function dashboardPage(overview: typeof overviewOf): string {
   for (const { name: run, started_at, models } of runs) {
     for (const { name, simulated, pass_rate: rate, ci, incomplete } of models.filter((model) => model.ci)) {
       const label = `${run}: ${percent(rate)}${incomplete ? ", incomplete" : ""}`;
-      getOrAdd(history, simulated ? `${name} (simulated)` : name, () => []).push({
-        run,
-        day: started_at.slice(0, 10),
-        rate,
-        ci,
-        incomplete,
-        label,
-      });
+      const point = { day: started_at.slice(0, 10), rate, ci, incomplete, label };
+      getOrAdd(history, labelled({ name, simulated }), () => []).push(point);
     }
   }
   const isLive = runs.some(({ state }) => state === "unfinished");
@@ -5223,18 +5152,14 @@ function createDashboard(): http.Server {
     if (!folder) return undefined;
     const report = path.join(folder, "report.html");
     if (hasEnded(folder) && fs.lstatSync(report, { throwIfNoEntry: false })?.isFile()) return fs.readFileSync(report);
-    const run = openRun(folder, () => {});
-    return pageOfRun(run, summarize(run), { isLive: !hasEnded(folder) });
+    const run = openRun(folder, ignore);
+    return pageOfRun(run, summarize(run), !hasEnded(folder));
   };
   return http.createServer((request, response) => {
     const send = (status: number, body: string | Buffer) => {
       const type = `text/${status === 200 ? "html" : "plain"}; charset=utf-8`;
       response
-        .writeHead(status, {
-          "content-type": type,
-          "cache-control": "no-store",
-          "x-content-type-options": "nosniff",
-        })
+        .writeHead(status, { "content-type": type, "cache-control": "no-store", "x-content-type-options": "nosniff" })
         .end(body);
     };
     // Another name for this address is a web page trying to read the reports by DNS rebinding.
@@ -5249,7 +5174,7 @@ function createDashboard(): http.Server {
   });
 }
 
-// ── Exports ─────────────────────────────────────────────────────────────────────────────────────
+// ── Exports ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const RECORD_COLUMNS = Object.keys(RecordSchema.shape).filter((name) => name !== "echo") as (keyof TrialRecord)[];
 const flatValues = (record: TrialRecord) =>
@@ -5279,8 +5204,9 @@ const xmlText = (text: string) =>
 function* exportJunit(run: Run, summary: Summary): Generator<string> {
   yield `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="${xmlText(summary.run_id)}">\n`;
   for (const { name, simulated, trials, passed, failed, errors, missing } of summary.models) {
-    const suite = xmlText(simulated ? `${name} (simulated)` : name);
-    yield `<testsuite name="${suite}" tests="${trials + missing}" failures="${failed}" errors="${errors + missing}" skipped="${trials - passed - failed - errors}">\n`;
+    const suite = xmlText(labelled({ name, simulated }));
+    const counts = `tests="${trials + missing}" failures="${failed}" errors="${errors + missing}"`;
+    yield `<testsuite name="${suite}" ${counts} skipped="${trials - passed - failed - errors}">\n`;
     for (const record of run.records()) {
       if (record.model !== name) continue;
       const tag = record.status === "error" ? "error" : record.passed === false ? "failure" : "skipped";
@@ -5291,7 +5217,8 @@ function* exportJunit(run: Run, summary: Summary): Generator<string> {
       yield `<testcase classname="${suite}" name="${title}" time="${record.wall_clock_s ?? 0}">${outcome}</testcase>\n`;
     }
     for (let number = 1; number <= missing; number++) {
-      yield `<testcase classname="${suite}" name="missing trial ${number}"><error message="the run stopped early"/></testcase>\n`;
+      const outcome = '<error message="the run stopped early"/>';
+      yield `<testcase classname="${suite}" name="missing trial ${number}">${outcome}</testcase>\n`;
     }
     yield "</testsuite>\n";
   }
@@ -5308,15 +5235,8 @@ function writeSqlite(file: string, runs: Run[]): void {
     const insert = database.prepare(`INSERT INTO trials VALUES (${RECORD_COLUMNS.map(() => "?").join(", ")})`);
     for (const run of runs) {
       const { run_id, started_at, spent_usd, bar, pick, decision, models } = summarize(run);
-      database.run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", [
-        run_id,
-        started_at,
-        spent_usd,
-        bar,
-        pick,
-        decision,
-        asText(models),
-      ]);
+      const row = [run_id, started_at, spent_usd, bar, pick, decision, asText(models)];
+      database.run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", row);
       // The driver would cut a text short at its first NUL.
       const bindable = (value: string | number | boolean | null) =>
         typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value;
@@ -5337,6 +5257,8 @@ const TEXT_EXPORTS: Record<string, (run: Run, summary: () => Summary) => string 
   junit: (run, summary) => exportJunit(run, summary()),
 };
 
+// ── Leaderboard ──────────────────────────────────────────────────────────────────────────────────────────────────────
+
 /** A run without its simulated models and judges, and without anything that a model or checker wrote. */
 function publicPart(run: Run): Run {
   const contestants = run.info.contestants.filter(({ simulated }) => !simulated);
@@ -5355,13 +5277,16 @@ function publicPart(run: Run): Run {
 
 function summarizeLeaderboard(runs: Run[], bar?: number): Summary {
   const real = runs.map(publicPart).filter(({ info }) => info.contestants.length > 0);
-  if (real.length === 0)
+  if (real.length === 0) {
     throw new InputError("no run has a real model. Simulated models are left out of a leaderboard.");
+  }
   const merged = mergeRuns(real);
   const options = { ...merged.info.options, trials: 1 }; // Partial means lacking a task, not a repeat.
   const summary = summarize({ ...merged, info: { ...merged.info, options } }, { bar });
   const tasks = summary.tasks.map(({ id, category, cells }) => ({
-    ...{ id, category, criteria: undefined },
+    id,
+    category,
+    criteria: undefined,
     cells: cells.map((cell) => cell && { ...cell, rubric: undefined }),
   }));
   const lacking = tasks.filter(({ cells }) => cells.includes(null)).map(({ id }) => id);
@@ -5377,8 +5302,8 @@ function okfBundle(summary: Summary): [string, string][] {
   };
   const tables = withRows([rankingTable, usageTable, categoryTable].map((make) => make(summary)));
   const models = summary.models.map((model, index) => {
-    const rate = `${percent(model.pass_rate)} (95% interval ${percentRange(model.ci)})`;
-    const description = `Passes ${rate} on ${count(model.tasks, "task")} at ${money(model.cost_per_trial_usd)} a trial${model.missing > 0 ? "; partial, unranked" : ""}.`;
+    const work = `${count(model.tasks, "task")} at ${money(model.cost_per_trial_usd)} a trial`;
+    const description = `Passes ${describeRate(model)} on ${work}${model.missing > 0 ? "; partial, unranked" : ""}.`;
     const body = tables.map((table) => markdownTable({ ...table, rows: [table.rows[index]] })).join("\n\n");
     const slug = model.name
       .toLowerCase()
@@ -5393,7 +5318,8 @@ function okfBundle(summary: Summary): [string, string][] {
   };
   const link = ({ title, file, description }: typeof method) =>
     `* [${markdownText(title)}](${file}) - ${markdownText(description)}`;
-  const index = `---\nokf_version: "0.2"\n---\n\n# Models\n\n${models.map(link).join("\n")}\n\n# Method\n\n${link(method)}\n`;
+  const lists = `# Models\n\n${models.map(link).join("\n")}\n\n# Method\n\n${link(method)}`;
+  const index = `---\nokf_version: "0.2"\n---\n\n${lists}\n`;
   return [["index.md", index], ...[...models, method].map(({ file, text }): [string, string] => [file, text])];
 }
 
@@ -5412,7 +5338,7 @@ function writeLeaderboard(folder: string, summary: Summary): void {
   writeFile(at("index.html"), renderPage({ ...summaryView(summary), title: "Leaderboard" }));
 }
 
-// ── Library ─────────────────────────────────────────────────────────────────────────────────────
+// ── Execution ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 export interface Progress {
   done: number;
@@ -5474,8 +5400,9 @@ function openBaseline(
   if (lacking.length === contestants.length) {
     throw new InputError(`--baseline: ${baseline.info.run_id} has no model and scored task in common with this run`);
   }
-  if (lacking.length > 0)
+  if (lacking.length > 0) {
     notify(`Not in the baseline, so not compared: ${listSome(lacking.map((each) => each.name))}.`);
+  }
   return baseline;
 }
 
@@ -5494,17 +5421,8 @@ interface Work {
 
 function startSession(runId: string, plan: Plan, lanes: string[], paid: PaidAnswers, hooks: Hooks): Session {
   const { settings, judges, images } = plan;
-  const caller = new Caller(settings, lanes, images, hooks.notify ?? (() => {}));
-  const session = {
-    runId,
-    settings,
-    judges,
-    caller,
-    paid,
-    pending: new Map(),
-    record() {},
-    isInterrupted: false,
-  };
+  const caller = new Caller(settings, lanes, images, hooks.notify ?? ignore);
+  const session = { runId, settings, judges, caller, paid, pending: new Map(), record() {}, isInterrupted: false };
   const interrupt = () => {
     session.isInterrupted = true;
     caller.halt("Interrupted.");
@@ -5518,7 +5436,7 @@ function startSession(runId: string, plan: Plan, lanes: string[], paid: PaidAnsw
 /** Makes the trials, each stored as it ends. Apart from `execute`, so that their index is freed before the reports. */
 async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<string> {
   const { plan, parent, changes } = work;
-  const paid = new PaidAnswers(plan.settings.cache, parent && !changes ? lineageOf(parent, () => {}) : []);
+  const paid = new PaidAnswers(plan.settings.cache, parent && !changes ? lineageOf(parent, ignore) : []);
   const { folder, images, results, answers } = createRunFolder(info, plan.images);
   paid.journal = answers;
   const lanes = work.lanes();
@@ -5541,7 +5459,7 @@ async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<stri
     await runJobs(session, lanes);
   } finally {
     results.close();
-    answers.close();
+    answers.close({ removeIfEmpty: true });
   }
   info.stops = [...session.caller.stops.values()];
   if (info.stops.length > 0) info.spent_usd = session.caller.spentUsd;
@@ -5553,12 +5471,13 @@ async function makeTrials(work: Work, info: RunInfo, hooks: Hooks): Promise<stri
 
 async function execute(work: Work, hooks: Hooks): Promise<RunResult> {
   const { plan, profiles, parent } = work;
-  const { notify = () => {} } = hooks;
+  const { notify = ignore } = hooks;
   const baseline = openBaseline(plan.settings.baseline, { contestants: profiles, tasks: plan.tasks }, notify);
   const notes = [...(await preflight(plan)).notes, ...work.notes];
   for (const note of notes) notify(note);
-  const settings = { ...(work.resumeSettings ?? plan.settings), baseline: baseline?.locations[0] }; // "latest" would move on.
-  const info = { ...describeRun(plan, profiles, parent), options: storedOptions(plan, settings), notes };
+  // The baseline is stored by its place, since "latest" moves on.
+  const resumeSettings = { ...(work.resumeSettings ?? plan.settings), baseline: baseline?.locations[0] };
+  const info = { ...describeRun(plan, profiles, resumeSettings, parent), notes };
   const folder = await makeTrials(work, info, hooks);
 
   const file = path.resolve(folder, "results.jsonl");
@@ -5577,7 +5496,9 @@ async function execute(work: Work, hooks: Hooks): Promise<RunResult> {
   return { folder, summary: () => summary, toRecords: () => [...run.records()], failedGates };
 }
 
-async function prepareRun(target: string | RunOptions, { notify = () => {} }: Hooks): Promise<Work> {
+// ── Library ──────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+async function prepareRun(target: string | RunOptions, { notify = ignore }: Hooks): Promise<Work> {
   const given = parseOptions(typeof target === "string" ? { benchmark: target } : target);
   if (given.resume && given.rerunErrored) throw new InputError("--resume and --rerun-errored cannot be used together");
   const continued = given.resume ?? given.rerunErrored;
@@ -5587,8 +5508,10 @@ async function prepareRun(target: string | RunOptions, { notify = () => {} }: Ho
       `${continued}: its requests were not stored, so it cannot be continued. \`rescore\` can grade it.`,
     );
   }
+  parent?.info.tasks.splice(0); // Today's tasks replace them, and both together could fill the memory.
   const models = parent ? unique([...(parent.info.options.models ?? []), ...(given.models ?? [])]) : given.models;
-  const plan = await loadPlan(parseOptions({ ...parent?.info.options, ...given, models }), notify);
+  const inherited = { ...parent?.info.options, ...(given.judge && { rubric: true }) };
+  const plan = await loadPlan(parseOptions({ ...inherited, ...given, models }), notify);
   const { settings, tasks, contestants, judges } = plan;
   if (settings.rubric && judges.length === 0 && tasks.some(({ rubric }) => rubric)) {
     notify("Rubrics are skipped: there is no judge. Name one with --judge, or pass --no-rubric.");
@@ -5618,7 +5541,7 @@ async function prepareRun(target: string | RunOptions, { notify = () => {} }: Ho
 /** Validates everything and says what a run would call and cost. It needs no key and writes nothing. */
 export async function estimate(target: string | RunOptions = {}, hooks: Hooks = {}): Promise<Estimate> {
   const { plan, profiles, parent, lanes } = await prepareRun(target, hooks);
-  const { notify = () => {} } = hooks;
+  const { notify = ignore } = hooks;
   openBaseline(plan.settings.baseline, { contestants: profiles, tasks: plan.tasks }, notify);
   const { prices, notes } = await preflight(plan, { dryRun: true });
   for (const note of notes) notify(note);
@@ -5631,61 +5554,55 @@ export async function run(target: string | RunOptions = {}, hooks: Hooks = {}): 
   return execute(await prepareRun(target, hooks), hooks);
 }
 
+/** A stored answer can be graded only by a task that still asks what it was asked. */
+function isStale({ task: id, prompt_hash, variant }: TrialRecord, tasks: Map<string, Task>): boolean {
+  const task = tasks.get(id);
+  return !task || (prompt_hash !== null && prompt_hash !== promptHash(task, variant));
+}
+
+function* rescoreJobs({ info, records }: Run, today: Map<string, Task>): Generator<Job> {
+  const earlier = new Map(info.tasks.map((task) => [task.id, task]));
+  for (const record of records()) {
+    const [before, profile] = [earlier.get(record.task), info.contestants.find(({ name }) => name === record.model)];
+    if (!before || !profile) continue;
+    const task = today.get(record.task) ?? before;
+    const keepsRubric = !before.file || asText(before.rubric) === asText(task.rubric);
+    record.stale = isStale(record, today) || undefined;
+    yield { task, profile, trial: record.trial, stored: record, keepsRubric };
+  }
+}
+
+async function prepareRescore(name: string, given: RunOptions, { notify = ignore }: Hooks): Promise<Work> {
+  const parent = findRun(name, notify);
+  const { options, contestants: profiles } = parent.info;
+  const inherited = only(options, "benchmark", "variants", "params", "plugins", "bar");
+  const plan = await loadPlan(parseOptions({ ...inherited, ...given }), notify, { withContestants: false });
+  const today = new Map(plan.tasks.map((task) => [task.id, task]));
+  const [stale, fresh] = [new Set<string>(), new Set<string>()];
+  let [total, unverified] = [0, 0];
+  for (const record of parent.records()) {
+    (isStale(record, today) ? stale : fresh).add(record.task);
+    total++;
+    unverified += Number(record.prompt_hash === null);
+  }
+  const notes: string[] = [];
+  const staleIds = listSome([...stale].sort(), 20);
+  if (staleIds) notes.push(`Not graded anew, as the prompt has changed or the task is gone: ${staleIds}.`);
+  if (unverified > 0) notes.push(`${count(unverified, "record")} store no prompt, and were taken to answer today's.`);
+  plan.tasks = parent.info.tasks.map((task) =>
+    stale.has(task.id) && !fresh.has(task.id) ? task : (today.get(task.id) ?? task),
+  );
+  const lanes = () => new Map([["rescore", rescoreJobs(parent, today)]]);
+  const resumeSettings = { ...DEFAULTS, ...options, ...withoutUnset(given) };
+  return { plan, parent, profiles, total, lanes, notes, changes: [], resumeSettings };
+}
+
 /** Grades a run's answers by today's checkers and the named judges, as a new run. It calls no contestant. */
 export async function rescore(name: string, options: RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
-  const { notify = () => {} } = hooks;
-  const parent = findRun(name, notify);
-  const { info } = parent;
-  const { benchmark, variants, params, plugins, bar } = info.options;
-  const today = await loadPlan(parseOptions({ benchmark, variants, params, plugins, bar, ...options }), notify, {
-    withContestants: false,
-  });
-  const current = new Map(today.tasks.map((task) => [task.id, task]));
-  const earlier = new Map(info.tasks.map((task) => [task.id, task]));
-  const isStale = ({ task: id, prompt_hash, variant }: TrialRecord) => {
-    const task = current.get(id);
-    return !task || (prompt_hash !== null && prompt_hash !== promptHash(task, variant));
-  };
-  const [stale, fresh] = [new Set<string>(), new Set<string>()];
-  const totals = { records: 0, unverified: 0 };
-  for (const record of parent.records()) {
-    (isStale(record) ? stale : fresh).add(record.task);
-    totals.records++;
-    totals.unverified += Number(record.prompt_hash === null);
-  }
-  function* jobs(): Generator<Job> {
-    for (const record of parent.records()) {
-      const [before, profile] = [earlier.get(record.task), info.contestants.find((each) => each.name === record.model)];
-      if (!before || !profile) continue;
-      const task = current.get(record.task) ?? before;
-      const keepsRubric = !before.file || asText(before.rubric) === asText(task.rubric);
-      yield {
-        task,
-        profile,
-        trial: record.trial,
-        stored: { ...record, stale: isStale(record) || undefined },
-        keepsRubric,
-      };
-    }
-  }
-  const tasks = info.tasks.map((task) =>
-    stale.has(task.id) && !fresh.has(task.id) ? task : (current.get(task.id) ?? task),
-  );
-  const resumeSettings = { ...DEFAULTS, ...info.options, ...withoutUnset(options) };
-  const notes = [
-    stale.size > 0 &&
-      `Not graded anew, as the prompt has changed or the task is gone: ${listSome([...stale].sort(), 20)}.`,
-    totals.unverified > 0 && `${count(totals.unverified, "record")} store no prompt, and were taken to answer today's.`,
-  ].filter((note) => note !== false);
-  const work = {
-    plan: { ...today, tasks },
-    resumeSettings,
-    parent,
-    profiles: info.contestants,
-    total: totals.records,
-  };
-  return execute({ ...work, lanes: () => new Map([["rescore", jobs()]]), notes, changes: [] }, hooks);
+  return execute(await prepareRescore(name, options, hooks), hooks);
 }
+
+// ── Functions ────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 export interface BenchmarkCase<Input, Expected = unknown> {
   name?: string;
@@ -5748,25 +5665,48 @@ function responseText(response: unknown): string {
   }
 }
 
-/** Tests any function: each case, under each variant, is a task for the one runner. It writes nothing. */
+/** A case under a variant, as a job whose provider calls the target and fills in the result. */
+function caseJob<Input, Output, Expected>(
+  { target, evaluators = [], threshold = 1 }: BenchmarkOptions<Input, Output, Expected>,
+  testCase: BenchmarkCase<Input, Expected>,
+  params: Dict,
+  result: CaseResult<Output>,
+): Job {
+  const checks = (evaluators.length > 0 ? evaluators : [() => true]).map((evaluator, position) => {
+    if (typeof evaluator === "function") {
+      return { type: "evaluator", call: () => evaluator(result.response as Output, testCase) };
+    }
+    const source = { value: undefined, place: () => `benchmark(): evaluators[${position}] for ${result.name}` };
+    return validateChecker(source, fillChecker(source, { checker: evaluator, expected: testCase.expected })) as Check;
+  });
+  const provider: Provider = (_contestant, _request, signal) => {
+    const started = performance.now();
+    const call = async () => {
+      const response = await target(testCase.input, copyPlain(params));
+      if (!signal.aborted) result.response = response;
+      return responseText(response);
+    };
+    return timeFunction(signal, call).finally(() => {
+      result.durationS = (performance.now() - started) / 1000;
+    });
+  };
+  const contestant = { ...makeContestant("target", ModelSchema.parse({ provider: "function" })), provider };
+  const checker = { type: "mean", checks, threshold };
+  const task = { id: result.name, hash: "", file: "benchmark()", category: "", messages: [], checker };
+  return { task, profile: contestant.profile, trial: 1, contestant };
+}
+
+/** Tests any function, through the one runner. It writes nothing. */
 export async function benchmark<Input, Output, Expected = unknown>(
   options: BenchmarkOptions<Input, Output, Expected>,
 ): Promise<{ total: number; passedCount: number; results: CaseResult<Output>[] }> {
   validate(BenchmarkOptionsSchema, { value: options, place: () => "benchmark()" });
-  const {
-    target,
-    cases,
-    evaluators = [],
-    variants = [],
-    threshold = 1,
-    concurrency = 1,
-    timeout = DEFAULTS.timeout,
-  } = options;
-  const settings = { ...DEFAULTS, concurrency, timeout, cache: false, retries: 0 };
-  const pairs = cases.flatMap((testCase, index) =>
-    (variants.length > 0 ? variants : [undefined]).map((variant) => {
+  const { cases, variants = [], concurrency = 1, timeout = DEFAULTS.timeout } = options;
+  const resultsByJob = new Map<Job, CaseResult<Output>>();
+  for (const [index, testCase] of cases.entries()) {
+    for (const variant of variants.length > 0 ? variants : [undefined]) {
       const about = { name: testCase.name ?? `case ${index + 1}`, variant: variant?.name ?? null };
-      const result: CaseResult<Output> = {
+      const result = {
         ...about,
         passed: false,
         score: 0,
@@ -5775,70 +5715,113 @@ export async function benchmark<Input, Output, Expected = unknown>(
         error: null,
         durationS: 0,
       };
-      return { testCase, params: { ...options.params, ...variant?.params, ...testCase.params }, result };
-    }),
-  );
-  const evaluate = adaptChecker(({ evaluator }, _answer, task) => {
-    const { testCase, result } = pairs[Number(task.id)];
-    return (evaluator as (response: unknown, testCase: unknown) => Grade)(result.response, testCase);
-  });
-  const jobs = pairs.map(({ testCase, params, result }, index): Job => {
-    const checks = (evaluators.length > 0 ? evaluators : [() => true]).map((evaluator, position): Check => {
-      if (typeof evaluator === "function") return { type: "evaluator", evaluator };
-      const source = {
-        value: undefined,
-        place: () => `benchmark(): evaluators[${position}] for ${result.name}`,
-      };
-      return validateChecker(source, fillChecker(source, { checker: evaluator, expected: testCase.expected })) as Check;
-    });
-    const provider: Provider = (_contestant, _request, signal) => {
-      const started = performance.now();
-      const call = async () => {
-        const response = await target(testCase.input, copyPlain(params));
-        if (!signal.aborted) result.response = response;
-        return responseText(response);
-      };
-      return timeFunction(signal, call).finally(() => {
-        result.durationS = (performance.now() - started) / 1000;
-      });
-    };
-    const contestant = { ...makeContestant("target", ModelSchema.parse({ provider: "function" })), provider };
-    const task = {
-      id: String(index),
-      hash: "",
-      file: "benchmark()",
-      category: "",
-      messages: [],
-      checker: { type: "mean", checks, threshold },
-    };
-    return { task, profile: contestant.profile, trial: 1, contestant };
-  });
-  const plan = {
-    settings,
-    tasks: jobs.map(({ task }) => task),
-    contestants: [],
-    judges: [],
-    images: new Map(),
-  };
+      const params = { ...options.params, ...variant?.params, ...testCase.params };
+      resultsByJob.set(caseJob(options, testCase, params, result), result);
+    }
+  }
+  const settings = { ...DEFAULTS, concurrency, timeout, cache: false, retries: 0 };
+  const tasks = [...resultsByJob.keys()].map(({ task }) => task);
+  const plan = { settings, tasks, contestants: [], judges: [], images: new Map() };
   await preflight(plan);
   const session = startSession("", plan, ["target"], new PaidAnswers(false), {});
-  session.extraCheckers = new Map([["evaluator", evaluate]]);
-  session.record = ({ task, passed, score, check_detail: detail, error }) => {
-    Object.assign(pairs[Number(task)].result, { passed: passed === true, score: score ?? 0, detail, error });
+  session.extraCheckers = new Map([["evaluator", adaptChecker(({ call }) => (call as () => Grade)())]]);
+  session.record = ({ passed, score, check_detail: detail, error }, job) => {
+    Object.assign(resultsByJob.get(job) ?? {}, { passed: passed === true, score: score ?? 0, detail, error });
   };
-  await runJobs(session, new Map([["target", jobs.values()]]));
-  const results = pairs.map(({ result }) => result);
+  await runJobs(session, new Map([["target", resultsByJob.keys()]]));
+  const results = [...resultsByJob.values()];
   return { total: results.length, passedCount: results.filter(({ passed }) => passed).length, results };
 }
 
 /** @internal The pure parts, for the tests. */
 export const internals = {
-  ...{ Reply, Slots, searchPattern, extractCode, extractJson, extractNumber, extractChoice, readJudgement },
-  ...{ CheckSchema, grade, newAnswer, money, percent },
-  ...{ rateInterval, differenceInterval, bootstrapInterval, quantileForBestOf, tasksToSettleDifference },
+  Reply,
+  searchPattern,
+  extractCode,
+  extractJson,
+  extractNumber,
+  extractChoice,
+  CheckSchema,
+  grade,
+  newAnswer,
+  money,
+  percent,
+  rateInterval,
+  differenceInterval,
+  bootstrapInterval,
+  quantileForBestOf,
+  tasksToSettleDifference,
 };
 
-// ── Commands ────────────────────────────────────────────────────────────────────────────────────
+// ── Starter ──────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const STARTER_BENCHMARK = `# yaml-language-server: $schema=schemas/benchmark.schema.json
+name: sums
+models:
+  - demo-small
+  - demo-large
+  # - { model: anthropic/claude-haiku-4.5, provider_order: [anthropic] }
+defaults: { max_tokens: 1024 }
+prompt:
+  system: End your reply with the number.
+  user: "{{ question }}"
+dataset: { path: cases.jsonl }
+graders:
+  - { type: numeric, tolerance: 0.001 }
+`;
+const STARTER_CASES = [
+  { id: "seats", input: { question: "What do 14 seats at $23 a month cost in a year?" }, expected: 3864 },
+  { id: "discount", input: { question: "A $250 order gets 12% off, then $9 shipping. What is due?" }, expected: 229 },
+  { id: "uptime", input: { question: "How many minutes of downtime does 99.9% allow in 30 days?" }, expected: 43.2 },
+];
+
+function editorSchemas(): [string, unknown][] {
+  const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
+  const checkers = Object.entries(BUILT_IN_CHECKERS).map(([type, { schema }]) =>
+    schema.partial().extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+  );
+  const models = z.array(z.union([Text, ModelSchema.extend({ name: Text.optional() })]));
+  const schemas = {
+    task: TaskFileSchema,
+    checker: z.union(checkers),
+    models: z.object({ $schema: z.string().optional() }).catchall(ModelSchema),
+    benchmark: BenchmarkSchema.extend({ models }),
+  };
+  // zod shows only the full form of a value that has a shorthand, so other forms are let through.
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
+    const { def } = zodSchema._zod;
+    if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
+    for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
+  };
+  return Object.entries(
+    mapValues<z.ZodType, unknown>(schemas, (schema) =>
+      z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
+    ),
+  );
+}
+
+/** A workspace in which only the simulated models are enabled, so that it runs with no key. */
+function starterFiles(): Record<string, string> {
+  const json = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
+  const shipped = (name: string): Record<string, Dict> => JSON.parse(fs.readFileSync(asset(name), "utf8"));
+  const models = Object.entries(shipped("models.json")).map(([handle, entry]) => [
+    handle,
+    { ...entry, enabled: "pass_rate" in entry },
+  ]);
+  const tasks = ["extraction-invoice", "data-refund-total", "advice-incident-update"].map((id) => `tasks/${id}.json`);
+  return {
+    "models.json": json({ $schema: "schemas/models.schema.json", ...Object.fromEntries(models) }),
+    ...Object.fromEntries(
+      tasks.map((file) => [file, json({ $schema: "../schemas/task.schema.json", ...shipped(file) })]),
+    ),
+    "benchmark.yaml": STARTER_BENCHMARK,
+    "cases.jsonl": STARTER_CASES.map((row) => `${JSON.stringify(row)}\n`).join(""),
+    ...Object.fromEntries(editorSchemas().map(([name, schema]) => [`schemas/${name}.schema.json`, json(schema)])),
+    "runs/.gitignore": "# Runs hold your prompts and the models' answers.\n*\n!.gitignore\n",
+  };
+}
+
+// ── Commands ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const EXIT = { done: 0, gateFailed: 1, badInput: 2, incomplete: 3, interrupted: 130 };
 const CLEAR_LINE = "\r\x1b[K";
@@ -5926,9 +5909,6 @@ type Flags = RunOptions & {
 };
 
 async function runCommand([benchmark]: string[], { json, dryRun, ...flags }: Flags): Promise<number> {
-  if (benchmark && !fs.existsSync(benchmark) && !/[./]/.test(benchmark)) {
-    throw new InputError(`unknown command ${quote(benchmark)}. ${suggest(benchmark, Object.keys(COMMANDS))}`);
-  }
   const options = withoutUnset({ ...flags, benchmark });
   if (!dryRun) return runAndReport((hooks) => run(options, hooks), json);
   const plan = await estimate(options, { notify: notice });
@@ -5939,7 +5919,7 @@ async function runCommand([benchmark]: string[], { json, dryRun, ...flags }: Fla
 const findRuns = (names: string[]) => names.map((name) => findRun(name, notice));
 
 /** The runs as one, and how to summarize it: by its own bar unless another is given. */
-function view(runs: Run[], flags: RunOptions) {
+function mergedView(runs: Run[], flags: RunOptions) {
   const options = parseOptions(flags);
   const run = runs.length > 1 ? mergeRuns(runs) : runs[0];
   const baseline = openBaseline(options.baseline, run.info, notice);
@@ -5947,7 +5927,7 @@ function view(runs: Run[], flags: RunOptions) {
 }
 
 async function showCommand(names: string[], { json, failures, ...flags }: Flags): Promise<number> {
-  const shown = view(findRuns(names.length > 0 ? names : ["latest"]), flags);
+  const shown = mergedView(findRuns(names.length > 0 ? names : ["latest"]), flags);
   const summary = shown.summary();
   const failing = failures ? failuresTable(shown.run) : undefined;
   const listed = failing?.rows.map(([task, model, trial, status, why]) => ({
@@ -5972,7 +5952,7 @@ async function exportCommand(names: string[], { format = "", out, ...flags }: Fl
   }
   if (out && isFolder(out)) throw new InputError(`--out: ${out} is a folder. Name a file.`);
   if (format !== "sqlite") {
-    const { run, summary } = view(runs, flags);
+    const { run, summary } = mergedView(runs, flags);
     if (runs.length > 1) run.info.notes.forEach(notice);
     const pieces = TEXT_EXPORTS[format](run, summary);
     await (out ? writeFile(out, pieces) : print(pieces));
@@ -6019,80 +5999,6 @@ async function leaderboardCommand(names: string[], { out = "leaderboard", ...fla
   return EXIT.done;
 }
 
-const STARTER_BENCHMARK = `# yaml-language-server: $schema=schemas/benchmark.schema.json
-name: sums
-models:
-  - demo-small
-  - demo-large
-  # - { model: anthropic/claude-haiku-4.5, provider_order: [anthropic] }
-defaults: { max_tokens: 1024 }
-prompt:
-  system: End your reply with the number.
-  user: "{{ question }}"
-dataset: { path: cases.jsonl }
-graders:
-  - { type: numeric, tolerance: 0.001 }
-`;
-const STARTER_CASES = [
-  { id: "seats", input: { question: "What do 14 seats at $23 a month cost in a year?" }, expected: 3864 },
-  {
-    id: "discount",
-    input: { question: "A $250 order gets 12% off, then $9 shipping. What is due?" },
-    expected: 229,
-  },
-  {
-    id: "uptime",
-    input: { question: "How many minutes of downtime does 99.9% allow in 30 days?" },
-    expected: 43.2,
-  },
-];
-
-function editorSchemas(): [string, unknown][] {
-  const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
-  const checkers = Object.entries(BUILT_IN_CHECKERS).map(([type, { schema }]) =>
-    schema.partial().extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
-  );
-  const models = z.array(z.union([Text, ModelSchema.extend({ name: Text.optional() })]));
-  const schemas = {
-    task: TaskFileSchema,
-    checker: z.union(checkers),
-    models: z.object({ $schema: z.string().optional() }).catchall(ModelSchema),
-    benchmark: BenchmarkSchema.extend({ models }),
-  };
-  // zod shows only the full form of a value that has a shorthand, so other forms are let through.
-  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
-    const { def } = zodSchema._zod;
-    if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
-    for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
-  };
-  return Object.entries(
-    mapValues<z.ZodType, unknown>(schemas, (schema) =>
-      z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
-    ),
-  );
-}
-
-/** A workspace in which only the simulated models are enabled, so that it runs with no key. */
-function starterFiles(): Record<string, string> {
-  const json = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
-  const shipped = (name: string): Record<string, Dict> => JSON.parse(fs.readFileSync(asset(name), "utf8"));
-  const models = Object.entries(shipped("models.json")).map(([handle, entry]) => [
-    handle,
-    { ...entry, enabled: "pass_rate" in entry },
-  ]);
-  const tasks = ["extraction-invoice", "data-refund-total", "advice-incident-update"].map((id) => `tasks/${id}.json`);
-  return {
-    "models.json": json({ $schema: "schemas/models.schema.json", ...Object.fromEntries(models) }),
-    ...Object.fromEntries(
-      tasks.map((file) => [file, json({ $schema: "../schemas/task.schema.json", ...shipped(file) })]),
-    ),
-    "benchmark.yaml": STARTER_BENCHMARK,
-    "cases.jsonl": STARTER_CASES.map((row) => `${JSON.stringify(row)}\n`).join(""),
-    ...Object.fromEntries(editorSchemas().map(([name, schema]) => [`schemas/${name}.schema.json`, json(schema)])),
-    "runs/.gitignore": "# Runs hold your prompts and the models' answers.\n*\n!.gitignore\n",
-  };
-}
-
 async function initCommand(): Promise<number> {
   for (const [file, text] of Object.entries(starterFiles())) {
     const exists = fs.lstatSync(file, { throwIfNoEntry: false });
@@ -6104,6 +6010,8 @@ async function initCommand(): Promise<number> {
   );
   return EXIT.done;
 }
+
+// ── Command line ─────────────────────────────────────────────────────────────────────────────────────────────────────
 
 const toList = (value: string, earlier: string[] = []) => [
   ...earlier,
@@ -6117,7 +6025,7 @@ const toNumber = (value: string) => (value.trim() !== "" && Number.isFinite(Numb
 /** Every flag: its syntax, its help, and how its value is read. The schemas then validate it. */
 const FLAGS = {
   models: ["--model, --models <a,b>", 'handles, vendor/slug or "all" (default: the enabled ones)', toList],
-  tasks: ["--tasks <a,b>", "task ids; * matches anything", toList],
+  tasks: ["--tasks <a,b>", "task ids; * matches anything, and !id leaves out", toList],
   categories: ["--categories <a,b>", "task categories", toList],
   limit: ["--limit <n>", "only the first n", toNumber],
   trials: ["--trials <n>", `trials of each task (${DEFAULTS.trials})`, toNumber],
@@ -6145,19 +6053,10 @@ const FLAGS = {
 } satisfies Record<string, [string, string, ((value: string, earlier?: string[]) => unknown)?]>;
 
 type FlagName = keyof typeof FLAGS;
-const GATE_FLAGS: FlagName[] = ["bar", "failUnder", "baseline", "json"];
-const GRADING_FLAGS: FlagName[] = [
-  "judge",
-  "rubric",
-  "concurrency",
-  "retries",
-  "timeout",
-  "maxCost",
-  "cache",
-  "plugins",
-  "sandbox",
-];
 const SELECTION_FLAGS: FlagName[] = ["models", "tasks", "categories", "limit", "trials", "shard"];
+const GRADING_FLAGS: FlagName[] = ["judge", "rubric", "plugins", "sandbox"];
+const SPENDING_FLAGS: FlagName[] = ["concurrency", "retries", "timeout", "maxCost", "cache"];
+const GATE_FLAGS: FlagName[] = ["bar", "failUnder", "baseline", "json"];
 
 interface Command {
   operands?: string;
@@ -6170,7 +6069,7 @@ const COMMANDS: Record<string, Command> = {
   run: {
     operands: "[benchmark.yaml]",
     help: "run the tasks (the default command)",
-    flags: [...SELECTION_FLAGS, "dryRun", "resume", "rerunErrored", ...GRADING_FLAGS, ...GATE_FLAGS],
+    flags: [...SELECTION_FLAGS, "dryRun", "resume", "rerunErrored", ...SPENDING_FLAGS, ...GRADING_FLAGS, ...GATE_FLAGS],
     action: runCommand,
   },
   init: { help: "make a workspace in this folder", flags: [], action: initCommand },
@@ -6184,7 +6083,7 @@ const COMMANDS: Record<string, Command> = {
   rescore: {
     operands: "<run>",
     help: "grade a run's answers by today's checkers",
-    flags: [...GRADING_FLAGS, ...GATE_FLAGS],
+    flags: [...SPENDING_FLAGS, ...GRADING_FLAGS, ...GATE_FLAGS],
     action: ([name], { json, ...flags }) => runAndReport((hooks) => rescore(name, flags, hooks), json),
   },
   export: {
@@ -6212,6 +6111,10 @@ async function main(): Promise<number> {
     for (const flag of flags) command.option(...(FLAGS[flag] as [string, string]));
     if (name === "run") program.addHelpText("after", () => `\n${command.helpInformation()}`);
     command.action(async () => {
+      const [operand] = command.args;
+      if (name === "run" && operand && !/[./]/.test(operand) && !isFile(operand)) {
+        throw new InputError(`unknown command ${quote(operand)}. ${suggest(operand, Object.keys(COMMANDS))}`);
+      }
       // Only what was typed, so that a default never overrides a benchmark's or a resumed run's option.
       const typed = Object.entries(command.opts()).filter(([key]) => command.getOptionValueSource(key) === "cli");
       exitCode = await action(command.args, Object.fromEntries(typed));
@@ -6239,7 +6142,7 @@ function isEntryPoint(): boolean {
 
 // No top-level await: it would deadlock a plug-in that imports this module.
 if (isEntryPoint()) {
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {}); // A closed pipe loses no run.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", ignore); // A closed pipe loses no run.
   process.once("beforeExit", () => {
     notice("Stopped: a plug-in's promise never settled. `--resume latest` takes up the answers so far.");
     process.exitCode = EXIT.incomplete;

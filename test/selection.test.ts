@@ -35,6 +35,8 @@ for (const [flags, wanted] of [
   ["--tasks a,rows", ["a", "rows/1", "rows/2"]],
   ["--tasks a.b,rows/2,*.b", ["a.b", "rows/2"]],
   ["--tasks a* --categories code", ["a", "axb"]],
+  ["--tasks !rows,!a.b", ["a", "axb"]],
+  ["--tasks a*,!axb --categories !data", ["a"]],
   ["--categories data --limit 2", ["a.b", "rows/1"]],
   ["--tasks rows --limit 9 --shard 2/2 --trials 3", ["rows/2", "rows/2", "rows/2"]],
 ]) {
