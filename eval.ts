@@ -211,7 +211,8 @@ const sumKnown = (numbers: (number | null)[]) =>
 const asText = (value: unknown) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 const clip = (text: string, length: number) => (text.length > length ? `${text.slice(0, length)}…` : text);
 const quote = (value: unknown) => JSON.stringify(clip(asText(value), 120));
-const count = (number: number, noun: string) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+const withCommas = (whole: number) => String(whole).replace(/\B(?=(\d{3})+$)/g, ",");
+const count = (number: number, noun: string) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 const listSome = (items: string[], most = 5) =>
   items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
 const escapeRegExp = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
@@ -2013,10 +2014,10 @@ function readBytes(file: string, limit: number): Buffer {
 
 function readText(file: string, limit: number): string {
   const bytes = readBytes(file, limit);
-  // Left to itself, chardet takes UTF-8 with only a few accents for Windows-1252.
-  const encoding = (isUtf8(bytes) ? "utf8" : library("chardet").detect(bytes)) ?? "";
+  const decode = () => library("iconv-lite").decode(bytes, library("chardet").detect(bytes) ?? "");
   try {
-    return library("iconv-lite").decode(bytes, encoding).replace(/\r\n?/g, "\n");
+    // chardet would take UTF-8 with only a few accents for Windows-1252.
+    return (isUtf8(bytes) ? new TextDecoder().decode(bytes) : decode()).replace(/\r\n?/g, "\n");
   } catch {
     throw new InputError(`${displayPath(file)}: is not text in a known encoding. Save it as UTF-8.`);
   }
@@ -4701,8 +4702,8 @@ function usageTable(summary: Summary): Table {
     "Judge cost": (model) => (model.judge_cost_usd === null ? "–" : money(model.judge_cost_usd)),
     "First token": (model) => seconds(model.ttft_p50_s),
     "Latency p99": (model) => seconds(model.latency_p99_s),
-    "Tokens in": (model) => model.input_tokens?.toLocaleString("en-US") ?? "–",
-    "Tokens out": (model) => model.output_tokens?.toLocaleString("en-US") ?? "–",
+    "Tokens in": (model) => (model.input_tokens === null ? "–" : withCommas(model.input_tokens)),
+    "Tokens out": (model) => (model.output_tokens === null ? "–" : withCommas(model.output_tokens)),
   });
   return { ...table, note: "First token is the median. Costs include reused answers." };
 }
