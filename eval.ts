@@ -410,8 +410,10 @@ export interface Check extends Dict {
 
 export interface Task {
   id: string;
-  /** Changes with anything that could change a score. */
+  /** Changes with anything that could change a score, except the variants. */
   hash: string;
+  /** From 1, if an earlier task is the same in all but its id. Each copy is asked anew. */
+  copy?: number;
   file: string;
   category: string;
   description?: string;
@@ -448,6 +450,7 @@ interface Request {
   tools?: Omit<z.infer<typeof ToolSchema>, "result">[];
   params: Params;
   trial: number;
+  copy?: number;
   /** For a simulated model only: the replies it chooses among. */
   script?: Examples;
 }
@@ -532,6 +535,10 @@ const RecordSchema = z.object({
   simulated: z.boolean().optional(),
   /** Carried over by `rescore` under its old verdict, since its task has changed or gone. */
   stale: z.boolean().optional(),
+  /** Set by `export`, since a file of records alone could not show that some are missing. */
+  of_unfinished_run: z.boolean().optional(),
+  slug: orNull(z.string()),
+  settings_hash: orNull(z.string()),
   sampling_sent: orNull(AnyDict),
   task_hash: orNull(z.string()),
   prompt_hash: orNull(z.string()),
@@ -1042,10 +1049,10 @@ const askOverHttp: Provider = async (contestant, request, signal) => {
 };
 
 /** Picks one of the script's replies by a seeded draw, and makes up plausible figures for it. */
-const simulate: Provider = async ({ entry, profile }, { messages, script, trial }) => {
+const simulate: Provider = async ({ entry, profile }, { messages, script, trial, copy }) => {
   const opening = messages.filter((message) => message.role === "user");
   const draw = (purpose: string) =>
-    Number.parseInt(hash([purpose, profile.name, opening, trial]).slice(0, 8), 16) / 2 ** 32;
+    Number.parseInt(hash([purpose, profile.name, opening, copy ? [trial, copy] : trial]).slice(0, 8), 16) / 2 ** 32;
   const replies = (draw("outcome") < (entry.pass_rate ?? 1) ? script?.pass : script?.fail) ?? [];
   const { text = "A simulated answer.", tool_calls = [] } = replies[Math.floor(draw("reply") * replies.length)] ?? {};
   const calls = messages.at(-1)?.role === "tool" ? [] : tool_calls;
@@ -1104,8 +1111,8 @@ function costOf({ cost_usd, input_tokens, output_tokens }: Answer, { price }: Mo
 }
 
 /** A hash of everything that could change the answer: the key to answers already paid for. */
-const requestHash = ({ route }: Contestant, { messages, tools, params, trial, script }: Request) =>
-  hash([route, messages, tools, sortedEntries(params), trial, script]);
+const requestHash = ({ route }: Contestant, { messages, tools, params, trial, copy, script }: Request) =>
+  hash([route, messages, tools, sortedEntries(params), trial, copy, script]);
 
 // ── Patterns ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
@@ -2391,9 +2398,8 @@ function parseTable(text: string, file: string, wanted: Set<string>, notify: Not
   // In a table typed with a space after each delimiter, that space is part of no cell.
   const [, ...headings] = body.split("\n", 1)[0].split(delimiter);
   const isSpaced = headings.length > 0 && headings.every((heading) => heading.startsWith(" "));
-  const spaced = isSpaced ? collect([], () => splitTable(body, `${delimiter} `, file, line + 1)) : undefined;
-  const isEven = spaced?.every(({ cells }) => cells.length === headings.length + 1);
-  const [header, ...lines] = spaced && isEven ? spaced : splitTable(body, delimiter, file, line + 1);
+  const cellStart = new RegExp(`(^|${escapeRegExp(delimiter)}) *("[^"]*(?:""[^"]*)*")?`, "gm");
+  const [header, ...lines] = splitTable(isSpaced ? body.replace(cellStart, "$1$2") : body, delimiter, file, line + 1);
   if (!header) return { rows: [] };
 
   const names = header.cells.slice(0, header.width).map((name, column) => name.trim() || `column_${column + 1}`);
@@ -2595,7 +2601,6 @@ function buildTask(draft: Draft, source: Source, file: string, loader: Loader): 
   const { id, category = "general", description, meta, examples, params, max_turns, expected, rubric, refusal } = draft;
   const graded = {
     messages,
-    reworded: reworded.length > 0 ? reworded : undefined,
     tools: offered.length > 0 ? draft.tools : undefined,
     params,
     max_turns,
@@ -2605,11 +2610,12 @@ function buildTask(draft: Draft, source: Source, file: string, loader: Loader): 
     refusal,
   };
   const text = JSON.stringify(graded);
-  loader.bytes += text.length;
+  loader.bytes += text.length + JSON.stringify(reworded).length;
   if (loader.bytes > LIMITS.allTasksBytes) {
     throw new InputError(`${file}: the tasks together pass the limit of ${LIMITS.allTasksBytes / MB} MB`);
   }
-  return { id, hash: digest(text).slice(0, 12), file, category, description, meta, ...graded, examples };
+  const about = { id, hash: digest(text).slice(0, 12), file, category, description, meta };
+  return { ...about, ...graded, reworded: reworded.length > 0 ? reworded : undefined, examples };
 }
 
 function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): string[] {
@@ -2905,6 +2911,17 @@ function selectTasks(all: Task[], { tasks, categories, limit, shard }: RunOption
   return selected;
 }
 
+/** Copies that shared one answer would count it as many pieces of evidence. */
+function numberCopies(tasks: Task[]): Task[] {
+  const seen = new Map<string, number>();
+  for (const task of tasks) {
+    const copy = seen.get(task.hash) ?? 0;
+    if (copy > 0) task.copy = copy;
+    seen.set(task.hash, copy + 1);
+  }
+  return tasks;
+}
+
 function chooseHandles(named: string[] | undefined, field: Catalog): string[] {
   const enabled = [...field].filter(([, entry]) => entry.enabled).map(([handle]) => handle);
   const handles = unique(named?.flatMap((name) => (name === "all" ? [...field.keys()] : [name])) ?? enabled);
@@ -2931,7 +2948,7 @@ async function loadPlan(options: RunOptions, notify: Notify, { withContestants =
 
   const loader: Loader = { variants, images: new Map(), imageNames: new Map(), bytes: 0, notify };
   const loadTasks = () => (benchmark && file ? loadTask(benchmark.task, file, loader) : loadTaskFolder(loader));
-  const tasks = collect(faults, () => selectTasks(loadTasks(), options)) ?? [];
+  const tasks = collect(faults, () => selectTasks(numberCopies(loadTasks()), options)) ?? [];
 
   const everyModel = () => new Map([...known(), ...(benchmark?.models ?? [])]);
   const entries = (flag: string, handles: () => string[]) =>
@@ -3148,11 +3165,12 @@ function inferRunInfo(file: string, records: Iterable<TrialRecord>): RunInfo {
   const [tasks, contestants] = [new Map<string, Task>(), new Map<string, unknown>()];
   const blended = new Set<string>();
   let startedAt = "";
-  for (const { task: id, task_hash, category, model, variant, simulated, timestamp } of records) {
+  for (const record of records) {
+    const { task: id, task_hash, category, model, slug, variant, simulated, settings_hash, timestamp } = record;
     const hash = task_hash ?? "";
     const first = getOrAdd(tasks, id, () => ({ id, hash, file: "", category: category ?? "general", messages: [] }));
     if (first.hash !== hash) blended.add(id);
-    contestants.set(model, { name: model, handle: model, model, variant, simulated });
+    contestants.set(model, { name: model, handle: model, model: slug ?? model, variant, simulated, settings_hash });
     if (timestamp > startedAt) startedAt = timestamp;
   }
   if (tasks.size === 0) throw new InputError(`${displayPath(file)}: holds no records`);
@@ -3527,6 +3545,7 @@ function openingRequest({ task, profile, trial }: Job): Request {
     tools: task.tools?.map(({ result: _, ...tool }) => tool),
     params: { ...profile.params, ...task.params },
     trial,
+    copy: task.copy,
     script: profile.simulated ? scriptFor(task) : undefined,
   };
 }
@@ -3707,6 +3726,9 @@ async function finishTrial(
     cached: answered && bill.attempts === 0,
     spent_usd: bill.usd ?? 0,
     simulated: profile.simulated || undefined,
+    of_unfinished_run: "stored" in job ? job.stored.of_unfinished_run : undefined,
+    slug: profile.model,
+    settings_hash: profile.settings_hash,
     sampling_sent: sent.sampling_sent,
     task_hash: task.hash,
     prompt_hash: promptHash(task, profile.variant),
@@ -4119,6 +4141,7 @@ interface Cell {
   passed: number;
   errors: number;
   scoreSum: number;
+  promptHash?: string | null;
   judged?: { means: number[]; ofFailures: number[]; criteria: number[][]; lowest: Judgement };
 }
 
@@ -4137,12 +4160,13 @@ class Tally {
     unscored: 0,
     reused: 0,
     stale: 0,
+    of_unfinished_run: 0,
     cost_unknown: 0,
     judge_errors: 0,
     judge_cost_unknown: 0,
     simulated_judgements: 0,
   };
-  readonly costs: Record<"answers" | "failures" | "judges", number[]> = { answers: [], failures: [], judges: [] };
+  readonly costs: Record<"answers" | "uncounted" | "judges", number[]> = { answers: [], uncounted: [], judges: [] };
   readonly times: Record<"firstToken" | "whole", number[]> = { firstToken: [], whole: [] };
   readonly tokens: Record<"input" | "output", number[]> = { input: [], output: [] };
   isCostKnown = true;
@@ -4153,11 +4177,12 @@ class Tally {
 
   constructor(readonly profile: Profile) {}
 
-  add(record: TrialRecord, isGraded: boolean): void {
+  add(record: TrialRecord, hasChecker: boolean): void {
     const { status, passed } = record;
     const cell = getOrAdd(this.cells, record.task, emptyCell);
+    cell.promptHash = record.prompt_hash;
     cell.trials++;
-    cell.scored += Number(passed !== null || (status === "error" && isGraded));
+    cell.scored += Number(passed !== null || (status === "error" && hasChecker));
     cell.passed += Number(passed === true);
     cell.errors += Number(status === "error");
     cell.scoreSum += record.score ?? 0;
@@ -4168,16 +4193,18 @@ class Tally {
     this.counts.refusals += Number(status === "refused");
     this.counts.unscored += Number(status === "unscored");
     this.counts.truncated += Number(record.truncated);
+    this.counts.of_unfinished_run += Number(record.of_unfinished_run === true);
     this.counts.stale += Number(record.stale === true);
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record);
-    else if (record.cost_usd !== null) this.costs.failures.push(record.cost_usd);
+    else if (record.cost_usd !== null) this.costs.uncounted.push(record.cost_usd);
     if (record.rubric) this.addRubric(record, cell);
   }
 
   private addAnswer(record: TrialRecord): void {
     const keep = (list: number[], value: number | null) => value !== null && list.push(value);
-    keep(this.costs.answers, record.cost_usd);
+    // A refusal that is left out of the rate must not make the model look cheap.
+    keep(record.refusal && record.passed === null ? this.costs.uncounted : this.costs.answers, record.cost_usd);
     keep(this.times.firstToken, record.latency_s);
     keep(this.times.whole, record.wall_clock_s);
     keep(this.tokens.input, record.input_tokens);
@@ -4227,10 +4254,12 @@ class Tally {
   }
 }
 
+/** A lone results file has no task files to tell by, so all its tasks count. */
+const isGraded = ({ checker, file }: Task) => checker !== undefined || !file;
+
 function tallyRun({ info, records }: Run) {
   const tallies = new Map(info.contestants.map((profile) => [profile.name, new Tally(profile)]));
-  // A lone results file has no tasks to tell by, so all its errors count.
-  const ungraded = new Set(info.tasks.filter((task) => task.file && !task.checker).map(({ id }) => id));
+  const ungraded = new Set(info.tasks.filter((task) => !isGraded(task)).map(({ id }) => id));
   let spent = 0;
   for (const record of records()) {
     tallies.get(record.model)?.add(record, !ungraded.has(record.task));
@@ -4239,10 +4268,17 @@ function tallyRun({ info, records }: Run) {
   return { tallies, spentUsd: tidy(info.spent_usd ?? spent) };
 }
 
-/** Pairs two tallies on the tasks that both have scored. */
+/** Pairs two tallies on the tasks that both have scored: by prompt first, since a row's number can shift. */
 function pairUp(tasks: Task[], first: Tally, second: Tally): { id: string; difference: number }[] {
+  const idsByPrompt = ({ cells }: Tally) => new Map([...cells].map(([id, { promptHash }]) => [promptHash, id]));
+  const [inFirst, inSecond] = [idsByPrompt(first), idsByPrompt(second)];
+  const partnerOf = (id: string) => {
+    const [own, namesake] = [first.cells.get(id)?.promptHash, second.cells.get(id)?.promptHash];
+    if (!own || own === namesake) return id;
+    return inSecond.get(own) ?? (namesake && inFirst.has(namesake) ? "" : id);
+  };
   return tasks.flatMap(({ id }) => {
-    const [one, other] = [first.rateOn(id), second.rateOn(id)];
+    const [one, other] = [first.rateOn(id), second.rateOn(partnerOf(id))];
     return one === undefined || other === undefined ? [] : [{ id, difference: one - other }];
   });
 }
@@ -4274,7 +4310,7 @@ function summarizeModel(tally: Tally, tasks: Task[], trialsEach: number, bar: nu
     tasks: rates.length,
     ...counts,
     missing,
-    incomplete: counts.errors + missing > 0,
+    incomplete: counts.errors + missing + counts.stale + counts.of_unfinished_run > 0,
     pass_rate: mean(rates),
     ci,
     score: mean(scores),
@@ -4284,7 +4320,7 @@ function summarizeModel(tally: Tally, tasks: Task[], trialsEach: number, bar: nu
     behind_best: false,
     gap_to_best: null as { difference: number; ci: Interval; tasks_to_settle: number | null } | null,
     rubric_mean: mean(tasks.map(({ id }) => mean(tally.cells.get(id)?.judged?.means ?? [])).filter(isPresent)),
-    cost_usd: sumKnown(costs.answers.concat(costs.failures)),
+    cost_usd: sumKnown(costs.answers.concat(costs.uncounted)),
     cost_per_trial_usd: tally.isCostKnown ? mean(costs.answers) : null,
     judge_cost_usd: sumKnown(costs.judges),
     ttft_p50_s: percentile(times.firstToken, 0.5),
@@ -4334,7 +4370,7 @@ const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
 const describeRate = ({ pass_rate, ci }: ModelSummary) => `${percent(pass_rate)} (95% interval ${percentRange(ci)})`;
 
 /** The cheapest complete model that clears the bar, else the cheapest whose rate reaches it. */
-function decide(models: ModelSummary[], bar: number): { pick: string | null; decision: string } {
+function decide(models: ModelSummary[], bar: number, gradedTasks: number): { pick: string | null; decision: string } {
   const complete = realIfAny(models).filter((model) => !model.incomplete && model.ci);
   const reaching = complete.filter((model) => Number(model.pass_rate) >= bar).sort(byCost);
   const priced = reaching.filter((model) => model.cost_per_trial_usd !== null);
@@ -4342,7 +4378,11 @@ function decide(models: ModelSummary[], bar: number): { pick: string | null; dec
 
   const theBar = `the ${percent(bar)} bar`;
   if (pick) {
-    const figures = `it passes ${describeRate(pick)} at ${money(pick.cost_per_trial_usd)} a trial`;
+    const scope =
+      pick.refusals > 0 && pick.tasks < gradedTasks
+        ? ` of the ${pick.tasks} in ${gradedTasks} tasks that it did not refuse,`
+        : "";
+    const figures = `it passes ${describeRate(pick)}${scope} at ${money(pick.cost_per_trial_usd)} a trial`;
     const cheapest = `${labelled(pick)} is the cheapest ${priced.length < reaching.length ? "priced " : ""}model`;
     const settle = pick.tasks_to_clear
       ? `; about ${count(pick.tasks_to_clear, "more task")} would settle it if that rate holds`
@@ -4380,7 +4420,8 @@ const WARNINGS = {
   cost_unknown: "Answers of unknown cost, left out of the totals",
   judge_cost_unknown: "Judgements of unknown cost, left out of the totals",
   judge_errors: "Judge errors, left out of the rubric mean",
-  stale: "Answers under an old verdict, as their task changed",
+  stale: "Incomplete, with answers under an old verdict, as their task changed",
+  of_unfinished_run: "Incomplete, with records exported from a run that lacked trials",
 } satisfies Partial<Record<keyof ModelSummary, string>>;
 
 /** Everything that undermines the decision. */
@@ -4401,6 +4442,12 @@ function findWarnings(info: RunInfo, models: ModelSummary[], tallies: Tally[]): 
   if (oldest !== undefined) {
     const reused = count(sum(models.map((model) => model.reused)), "answer");
     warnings.push(`Reused ${reused} already paid for; the oldest is ${describeAge(oldest, info.started_at)} old.`);
+  }
+  const copies = listSome(info.tasks.filter(({ copy }) => copy).map(({ id }) => id));
+  if (copies) warnings.push(`Copies of other tasks, which narrow the intervals as new tasks would: ${copies}.`);
+  const panels = tallies.map(({ scoresByJudge }) => asText([...scoresByJudge.keys()].sort()));
+  if (unique(panels).filter((panel) => panel !== "[]").length > 1) {
+    warnings.push("The models had different judges, so their rubric means are not comparable.");
   }
   if (info.options.shard) warnings.push(`This is shard ${info.options.shard} only. Merge the shards with \`show\`.`);
   if (info.sandbox === "none") warnings.push("Model-written Python ran without a sandbox (--no-sandbox).");
@@ -4436,10 +4483,11 @@ const answerIdentity = ({ model, task, trial, timestamp, request_hash }: TrialRe
 function compareWithBaseline(run: Run, tasks: Task[], contenders: Contender[], baseline: Run) {
   const before = tallyRun(baseline).tallies;
   const itsAnswers = new Set<string>();
+  const identify = (record: TrialRecord) => answerIdentity(record.request_hash ? { ...record, task: "" } : record);
   const shared = new Map<string, number>();
-  for (const record of baseline.records()) if (record.answered) itsAnswers.add(answerIdentity(record));
+  for (const record of baseline.records()) if (record.answered) itsAnswers.add(identify(record));
   for (const record of run.records()) {
-    if (itsAnswers.has(answerIdentity(record))) shared.set(record.model, (shared.get(record.model) ?? 0) + 1);
+    if (itsAnswers.has(identify(record))) shared.set(record.model, (shared.get(record.model) ?? 0) + 1);
   }
   const models = contenders.flatMap(({ model: { name }, tally }) => {
     const earlier = before.get(name);
@@ -4460,8 +4508,9 @@ function compareWithBaseline(run: Run, tasks: Task[], contenders: Contender[], b
       baseline_errors: earlier.counts.errors,
     };
   });
-  const versions = new Map(baseline.info.tasks.map((task) => [task.id, task.hash]));
-  const changed = tasks.filter((task) => versions.has(task.id) && versions.get(task.id) !== task.hash);
+  const ids = new Set(baseline.info.tasks.map(({ id }) => id));
+  const versions = new Set(baseline.info.tasks.map((task) => task.hash));
+  const changed = tasks.filter((task) => ids.has(task.id) && !versions.has(task.hash));
   return { run_id: baseline.info.run_id, changed_tasks: changed.length, models };
 }
 
@@ -4513,7 +4562,7 @@ function summarize(run: Run, { baseline, ...options }: { bar?: number; baseline?
     started_at: info.started_at,
     spent_usd: spentUsd,
     bar,
-    ...decide(models, bar),
+    ...decide(models, bar, tasks.filter(isGraded).length),
     best: compareWithBest(contenders, tasks),
     incomplete: info.stops.length > 0 || models.some(({ incomplete }) => incomplete),
     warnings: findWarnings(info, models, tallies),
@@ -4543,6 +4592,10 @@ function findNewest(runs: Run[]) {
       if (isStale) stale.add(task);
       else if (at >= (seen.get(task)?.at ?? "")) seen.set(task, { at, hash: task_hash ?? "" });
     }
+    // A task that is here under another id, as when a row above it was deleted, is still one task.
+    const versionOf = ({ hash, copy }: Task) => `${hash} ${copy}`;
+    const versions = new Set(info.tasks.filter(({ file }) => file).map(versionOf));
+    for (const [id, task] of tasks) if (!own.has(id) && versions.has(versionOf(task))) tasks.delete(id);
     for (const [id, task] of own) {
       const isOutdated = stale.has(id) && !seen.has(id) && tasks.has(id);
       if (!isOutdated) tasks.set(id, { ...task, hash: seen.get(id)?.hash ?? task.hash });
@@ -4555,12 +4608,18 @@ function findNewest(runs: Run[]) {
   return { tasks, profiles };
 }
 
+function isOfVersion({ task_hash, prompt_hash, variant }: TrialRecord, task?: Task): boolean {
+  if ((task_hash ?? "") !== task?.hash) return false;
+  const isReworded = task.reworded?.some((each) => each.variant === variant);
+  return !isReworded || prompt_hash === promptHash(task, variant);
+}
+
 /**
  * The positions of the records that count. Those of an outdated task or model do not; an answer counts once,
- * under its newest verdict; and an error counts only if the trial was never answered.
+ * under its newest verdict and its newest judgement; and an error counts only if the trial was never answered.
  */
 function chooseRecords(runs: Run[], { tasks, profiles }: ReturnType<typeof findNewest>) {
-  const winners = new Map<string, number>();
+  const winners = new Map<string, { position: number; score: number | null; isJudged: boolean }>();
   const answeredTrials = new Set<string>();
   let [position, outdated, spentUsd] = [-1, 0, 0];
   for (const { info, records } of runs) {
@@ -4569,16 +4628,34 @@ function chooseRecords(runs: Run[], { tasks, profiles }: ReturnType<typeof findN
       position++;
       spentUsd += record.spent_usd;
       const isCurrent =
-        (record.task_hash ?? "") === tasks.get(record.task)?.hash && current.some(({ name }) => name === record.model);
+        isOfVersion(record, tasks.get(record.task)) && current.some(({ name }) => name === record.model);
       outdated += Number(!isCurrent);
       const trial = hash([record.model, record.task, record.trial]);
       if (!isCurrent || (!record.answered && answeredTrials.has(trial))) continue;
       if (record.answered) answeredTrials.add(trial);
       winners.delete(trial);
-      winners.set(record.answered ? answerIdentity(record) : trial, position);
+      const identity = record.answered ? answerIdentity(record) : trial;
+      const earlier = winners.get(identity);
+      const addsNothing =
+        earlier && (record.stale || (earlier.isJudged && !record.rubric && earlier.score === record.score));
+      if (!addsNothing) winners.set(identity, { position, score: record.score, isJudged: record.rubric !== null });
     }
   }
-  return { kept: new Set(winners.values()), outdated, spentUsd };
+  return { kept: new Set(Array.from(winners.values(), (winner) => winner.position)), outdated, spentUsd };
+}
+
+/** The shards of each selection of tasks that no split covers whole. */
+function findLoneShards(infos: RunInfo[]): string[] {
+  const bySelection = new Map<string, Set<string>>();
+  for (const { options } of infos) {
+    const selection = asText(only(options, "benchmark", "tasks", "categories", "limit"));
+    getOrAdd(bySelection, selection, () => new Set()).add(options.shard ?? "1/1");
+  }
+  return [...bySelection.values()].flatMap((shards) => {
+    const totals = [...shards].map((shard) => Number(shard.split("/")[1]));
+    const isWhole = totals.some((total) => totals.filter((each) => each === total).length === total);
+    return isWhole ? [] : [...shards].sort();
+  });
 }
 
 /** Several runs as one. */
@@ -4594,11 +4671,7 @@ function mergeRuns(unordered: Run[]): Run {
   }
   const infos = runs.map(({ info }) => info);
   const newest = infos[infos.length - 1];
-  const shards = infos.map(({ options }) => options.shard ?? "1/1");
-  const isWhole = shards.some((shard) => {
-    const total = shard.split("/")[1];
-    return unique(shards.filter((each) => each.endsWith(`/${total}`))).length === Number(total);
-  });
+  const shards = findLoneShards(infos);
   const note = `Left out ${count(outdated, "record")} of an older version of a task or older settings of a model.`;
   const info: RunInfo = {
     ...newest,
@@ -4611,13 +4684,13 @@ function mergeRuns(unordered: Run[]): Run {
     sandbox: infos.some(({ sandbox }) => sandbox === "none") ? "none" : newest.sandbox,
     contestants: [...profiles.values()],
     tasks: [...tasks.values()],
-    stops: isWhole ? [] : [`Shards are missing: only ${unique(shards).sort().join(", ")} were given.`],
+    stops: shards.length > 0 ? [`Shards are missing: only ${shards.join(", ")} were given.`] : [],
     notes: outdated > 0 ? [note] : [],
     changes: undefined,
     spent_usd: spentUsd,
   };
   const locations = runs.flatMap((run) => run.locations);
-  return { info, records, locations, lacksShards: !isWhole };
+  return { info, records, locations, lacksShards: shards.length > 0 };
 }
 
 // ── Tables ───────────────────────────────────────────────────────────────────────────────────────────────────────────
@@ -5184,8 +5257,12 @@ const flatValues = (record: TrialRecord) =>
     return typeof value === "object" && value !== null ? JSON.stringify(value) : value;
   });
 
-function* exportJsonLines(run: Run): Generator<string> {
-  for (const record of run.records()) yield `${JSON.stringify(record)}\n`;
+function* exportJsonLines(run: Run, { models }: Summary): Generator<string> {
+  const unfinished = new Set(models.filter(({ missing }) => missing > 0 || run.lacksShards).map(({ name }) => name));
+  for (const record of run.records()) {
+    if (unfinished.has(record.model)) record.of_unfinished_run = true;
+    yield `${JSON.stringify(record)}\n`;
+  }
 }
 
 function* exportCsv(run: Run): Generator<string> {
@@ -5251,7 +5328,7 @@ function writeSqlite(file: string, runs: Run[]): void {
 }
 
 const TEXT_EXPORTS: Record<string, (run: Run, summary: () => Summary) => string | Iterable<string>> = {
-  jsonl: exportJsonLines,
+  jsonl: (run, summary) => exportJsonLines(run, summary()),
   csv: exportCsv,
   md: (run, summary) => markdownOfRun(run, summary()),
   html: (run, summary) => pageOfRun(run, summary()),
@@ -5394,7 +5471,7 @@ function openBaseline(
   if (name === undefined) return undefined;
   const baseline = findRun(name, notify);
   const { tallies } = tallyRun(baseline);
-  const graded = tasks.filter((task) => task.checker || !task.file);
+  const graded = tasks.filter(isGraded);
   const lacking = contestants.filter(
     (each) => !graded.some(({ id }) => tallies.get(each.name)?.rateOn(id) !== undefined),
   );
@@ -5579,10 +5656,14 @@ async function prepareRescore(name: string, given: RunOptions, { notify = ignore
   const inherited = only(options, "benchmark", "variants", "params", "plugins", "bar");
   const plan = await loadPlan(parseOptions({ ...inherited, ...given }), notify, { withContestants: false });
   const today = new Map(plan.tasks.map((task) => [task.id, task]));
+  if (!parent.info.tasks.some(({ id }) => today.has(id))) {
+    throw new InputError(`${name}: none of its tasks is here. If it ran a benchmark file, name that after the run.`);
+  }
   const [stale, fresh] = [new Set<string>(), new Set<string>()];
   let [total, unverified] = [0, 0];
   for (const record of parent.records()) {
-    (isStale(record, today) ? stale : fresh).add(record.task);
+    if (!isStale(record, today)) fresh.add(record.task);
+    else stale.add(record.variant ? `${record.task}@${record.variant}` : record.task);
     total++;
     unverified += Number(record.prompt_hash === null);
   }
@@ -5590,9 +5671,7 @@ async function prepareRescore(name: string, given: RunOptions, { notify = ignore
   const staleIds = listSome([...stale].sort(), 20);
   if (staleIds) notes.push(`Not graded anew, as the prompt has changed or the task is gone: ${staleIds}.`);
   if (unverified > 0) notes.push(`${count(unverified, "record")} store no prompt, and were taken to answer today's.`);
-  plan.tasks = parent.info.tasks.map((task) =>
-    stale.has(task.id) && !fresh.has(task.id) ? task : (today.get(task.id) ?? task),
-  );
+  plan.tasks = parent.info.tasks.map((task) => (fresh.has(task.id) && today.get(task.id)) || task);
   const lanes = () => new Map([["rescore", rescoreJobs(parent, today)]]);
   const resumeSettings = { ...DEFAULTS, ...options, ...withoutUnset(given) };
   return { plan, parent, profiles, total, lanes, notes, changes: [], resumeSettings };
@@ -5845,19 +5924,31 @@ async function print(pieces: string | Iterable<string>): Promise<void> {
   for (const block of inBlocks(pieces)) await new Promise((written) => process.stdout.write(block, written));
 }
 
+function describeProgress({ done, total, passed, reused, spentUsd }: Progress, elapsedS: number): string {
+  const leftS = Math.ceil((elapsedS / (done - reused)) * (total - done));
+  const left = done > reused ? `, about ${leftS < 120 ? `${leftS} s` : `${Math.round(leftS / 60)} min`} left` : "";
+  return `${done}/${total} done, ${passed} passed, ${money(spentUsd)} spent${left}`;
+}
+
 /** One live line on a terminal; in a log, a line every half minute. */
-function progressLine(): NonNullable<Hooks["onProgress"]> {
+function showProgress(): { update(progress: Progress): void; end(): void } {
   const { isTTY, columns } = process.stderr;
-  let [startedAt, shownAt] = [0, isTTY ? -Infinity : performance.now()];
-  return ({ done, total, passed, reused, spentUsd }) => {
-    const now = performance.now();
-    startedAt ||= now;
-    if (now - shownAt < (isTTY ? 100 : 30_000)) return;
-    shownAt = now;
-    const leftS = Math.ceil((((now - startedAt) / (done - reused)) * (total - done)) / 1000);
-    const left = done > reused ? `, about ${leftS < 120 ? `${leftS} s` : `${Math.round(leftS / 60)} min`} left` : "";
-    const line = `${done}/${total} done, ${passed} passed, ${money(spentUsd)} spent${left}`;
+  let latest: { progress: Progress; at: number; startedAt: number } | undefined;
+  const draw = () => {
+    if (!latest) return;
+    const line = describeProgress(latest.progress, (latest.at - latest.startedAt) / 1000);
     process.stderr.write(isTTY ? CLEAR_LINE + line.slice(0, (columns || 80) - 1) : `${line}\n`);
+  };
+  const timer = setInterval(draw, isTTY ? 100 : 30_000).unref();
+  return {
+    update(progress) {
+      const at = performance.now();
+      latest = { progress, at, startedAt: latest?.startedAt ?? at };
+    },
+    end() {
+      clearInterval(timer);
+      if (isTTY) process.stderr.write(CLEAR_LINE);
+    },
   };
 }
 
@@ -5876,7 +5967,8 @@ function watchSignals(): Required<Pick<Hooks, "signal" | "abandonSignal">> {
     notice("Waiting for the calls in flight. Ctrl-C again gives them up.");
     if (!process.stderr.isTTY) setTimeout(() => abandon.abort(), 5000); // Nobody is there to press it again.
   };
-  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, onSignal);
+  process.on("SIGHUP", () => interrupt.abort()); // The terminal has closed; the answers are still wanted.
   return { signal: interrupt.signal, abandonSignal: abandon.signal };
 }
 
@@ -5888,9 +5980,9 @@ function exitCodeFor(summary: Summary, failedGates: string[]): number {
 
 async function runAndReport(start: (hooks: Hooks) => Promise<RunResult>, json?: boolean): Promise<number> {
   const signals = watchSignals();
-  const result = await start({ notify: notice, onProgress: progressLine(), ...signals });
+  const progress = showProgress();
+  const result = await start({ notify: notice, onProgress: progress.update, ...signals }).finally(progress.end);
   const summary = result.summary();
-  if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
   await print(json ? jsonPieces(summary) : terminalReport(summary));
   const page = path.join(result.folder, "report.html");
   if (fs.existsSync(page)) await (json ? notice(`Report: ${page}`) : print(`Report: ${page}\n`));
@@ -6082,10 +6174,11 @@ const COMMANDS: Record<string, Command> = {
     action: showCommand,
   },
   rescore: {
-    operands: "<run>",
+    operands: "<run> [benchmark.yaml]",
     help: "grade a run's answers by today's checkers",
     flags: [...SPENDING_FLAGS, ...GRADING_FLAGS, ...GATE_FLAGS],
-    action: ([name], { json, ...flags }) => runAndReport((hooks) => rescore(name, flags, hooks), json),
+    action: ([name, benchmark], { json, ...flags }) =>
+      runAndReport((hooks) => rescore(name, withoutUnset({ ...flags, benchmark }), hooks), json),
   },
   export: {
     operands: "<run...>",

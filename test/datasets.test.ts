@@ -138,3 +138,13 @@ test("a fault that every row has is said once", async (t) => {
   const stderr = await refused(t, datasetTask("rows", "csv", `question\n${"a\n".repeat(500)}`));
   assert.match(stderr, /^data\/rows\.csv: row 2: [^\n]*"q"[^\n]*499 more rows[^\n]*\n$/);
 });
+
+test("a space after each delimiter is part of no cell, and one inside quotes is", async (t) => {
+  const { sent } = await echoed(t, datasetTask("typed", "csv", 'id, q, note\na, "x,  y", 1\nb,"u, v", 2\nc, w, 3\n'));
+  assert.deepEqual(sent, { "typed/a": "x,  y", "typed/b": "u, v", "typed/c": "w" });
+});
+
+test("a spreadsheet's row of totals is refused, not asked", async (t) => {
+  const stderr = await refused(t, datasetTask("sums", "csv", "id,q,expected\na,one,1\nTotal,,1\n"));
+  assert.match(stderr, /sums\.csv: row 3: looks like a row of totals/);
+});

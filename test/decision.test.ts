@@ -138,3 +138,13 @@ test("the terminal, summary.md and the page open with the decision, and never ca
   const shown = await space.cli("show", "latest", "--json");
   assert.equal(shown.stdout, space.readRun("summary.json"), "`show` keeps the run's own bar");
 });
+
+test("free refusals that are left out of the rate do not make a model cheap", async (t) => {
+  const refusal = { text: "No.", finish: "content_filter", cost: 0 };
+  const server = await standIn(t, ({ prompt }) => (prompt === "question 1" ? "pong" : refusal));
+  const space = workspace({ "models.json": catalog("alpha"), ...pingTasks(4) }, server);
+  await space.cli();
+  const { models, decision } = space.summary();
+  assert.equal(models[0].cost_per_trial_usd, 0.001);
+  assert.match(decision, /of the 1 in 4 tasks that it did not refuse/);
+});

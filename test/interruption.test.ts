@@ -169,3 +169,15 @@ test("runs/ or a cache that cannot be written to is refused before any call", as
     assert.match(stderr, /cannot (write to|read) runs\//);
   }
 });
+
+test("a terminal that closes loses no call in flight", NEEDS_POSIX, async (t) => {
+  const space = await counted(t, pingTasks(3));
+  const { child, output, ended } = space.start(["--concurrency", "1"]);
+  space.server.answer = async () => {
+    child.kill("SIGHUP");
+    while (!output.stderr.includes("Interrupted")) await once(child.stderr, "data");
+    return "pong";
+  };
+  await ended;
+  assert.deepEqual([space.server.calls.length, space.summary().models[0].passed], [1, 1]);
+});

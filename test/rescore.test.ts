@@ -73,7 +73,7 @@ test("an answer whose prompt has changed is reported, and graded only once the p
     "tasks/t03.json": wanting("absent", "question 3", RUBRIC),
   });
   fs.rmSync(space.at("tasks/t04.json"));
-  const { stdout } = await space.run("rescore", "latest");
+  const { stdout } = await space.exits(3, ["rescore", "latest"]);
   assert.match(stdout, /prompt has changed.*: t01, t02, t04\./);
   assert.deepEqual(changesOf(space.summary()), ["t03 alpha true false"]);
   assert.deepEqual(
@@ -85,7 +85,7 @@ test("an answer whose prompt has changed is reported, and graded only once the p
     "tasks/t01.json": wanting("absent", "question 1"),
     "tasks/t02.json": wanting("absent", "question 2", { system: "Be brief.", ...RUBRIC }),
   });
-  const { calls } = await space.run("rescore", "latest", "--judge", "judge");
+  const { calls } = await space.exits(3, ["rescore", "latest", "--judge", "judge"]);
   assert.deepEqual(changesOf(space.summary()), ["t01 alpha true false"]);
   assert.deepEqual(
     calls.map(({ prompt }) => /question \d/.exec(prompt)[0]),

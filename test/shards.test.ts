@@ -90,3 +90,12 @@ test("shards", async (t) => {
     );
   });
 });
+
+test("a run of another selection does not stand in for a missing shard", async (t) => {
+  const space = workspace({ "models.json": catalog("alpha"), ...pingTasks(4) }, await standIn(t));
+  await space.cli("--shard", "1/2");
+  await space.cli("--limit", "1");
+  const { code, stdout } = await space.cli("show", ...space.runs());
+  assert.equal(code, 3);
+  assert.match(stdout, /Shards are missing: only 1\/2/);
+});

@@ -35,9 +35,10 @@ test("a summary's figures match a calculation by hand", async () => {
   const [model] = models;
   assertFields(model, {
     ...{ name: "m", tasks: 4, trials: 10, passed: 4, failed: 2, errors: 1, refusals: 3, truncated: 1, unscored: 1 },
-    ...{ cost_usd: 0.45, cost_per_trial_usd: 0.05, judge_cost_usd: 0.006, input_tokens: 450, output_tokens: 45 },
+    ...{ cost_usd: 0.45, judge_cost_usd: 0.006, input_tokens: 450, output_tokens: 45 },
     ...{ ttft_p50_s: 0.5, latency_p50_s: 5, latency_p99_s: 8.92 },
     ...{ incomplete: true, behind_best: false, judge_errors: 1, verdict: "below" },
+    cost_per_trial_usd: 0.0428571428571, // (45 - 6 - 9) / 7 cents, without the neutral refusals.
     score: 0.575, // (0.8 + 0.5 + 0 + 1) / 4
     rubric_mean: 4.75, // ((9 + 6) / 2 + 2) / 2, without the model's 10 for itself.
   });
