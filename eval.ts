@@ -2598,24 +2598,31 @@ function buildTask(draft: Draft, source: Source, file: string, loader: Loader): 
   const reworded = draft.variants
     .filter(({ system, prompt }) => system || prompt)
     .map((variant) => ({ variant: variant.name, messages: buildMessages(draft, variant, images) }));
-  const { id, category = "general", description, meta, examples, params, max_turns, expected, rubric, refusal } = draft;
-  const graded = {
-    messages,
-    tools: offered.length > 0 ? draft.tools : undefined,
-    params,
-    max_turns,
-    checker,
-    expected: untype(expected, String),
-    rubric,
-    refusal,
-  };
-  const text = JSON.stringify(graded);
+  const { params, max_turns, rubric, refusal } = draft;
+  const [tools, expected] = [offered.length > 0 ? draft.tools : undefined, untype(draft.expected, String)];
+  const text = JSON.stringify({ messages, tools, params, max_turns, checker, expected, rubric, refusal });
   loader.bytes += text.length + JSON.stringify(reworded).length;
   if (loader.bytes > LIMITS.allTasksBytes) {
     throw new InputError(`${file}: the tasks together pass the limit of ${LIMITS.allTasksBytes / MB} MB`);
   }
-  const about = { id, hash: digest(text).slice(0, 12), file, category, description, meta };
-  return { ...about, ...graded, reworded: reworded.length > 0 ? reworded : undefined, examples };
+  return {
+    id: draft.id,
+    hash: digest(text).slice(0, 12),
+    file,
+    category: draft.category ?? "general",
+    description: draft.description,
+    meta: draft.meta,
+    messages,
+    reworded: reworded.length > 0 ? reworded : undefined,
+    tools,
+    params,
+    max_turns,
+    checker,
+    expected,
+    rubric,
+    refusal,
+    examples: draft.examples,
+  };
 }
 
 function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): string[] {
@@ -5659,6 +5666,10 @@ async function prepareRescore(name: string, given: RunOptions, { notify = ignore
   if (!parent.info.tasks.some(({ id }) => today.has(id))) {
     throw new InputError(`${name}: none of its tasks is here. If it ran a benchmark file, name that after the run.`);
   }
+  // One copy of each unchanged task is enough to keep in memory.
+  parent.info.tasks = parent.info.tasks.map(
+    (task) => (today.get(task.id)?.hash === task.hash && today.get(task.id)) || task,
+  );
   const [stale, fresh] = [new Set<string>(), new Set<string>()];
   let [total, unverified] = [0, 0];
   for (const record of parent.records()) {
@@ -6242,6 +6253,6 @@ if (isEntryPoint()) {
     process.exitCode = EXIT.incomplete;
   });
   // V8 would let garbage grow to four times the live heap.
-  v8.setFlagsFromString("--heap-growing-percent=70");
+  v8.setFlagsFromString("--heap-growing-percent=50");
   main().then((code) => process.stderr.write("", () => process.stdout.write("", () => process.exit(code))));
 }
