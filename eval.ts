@@ -155,15 +155,11 @@ function throwIfAny(faults: string[]): void {
 
 /** An error's message, fit to be stored: without the paths of this machine. */
 function describe(error: unknown): string {
-  const told = isDict(error) ? error.message : error;
-  const message =
-    error instanceof z.ZodError
-      ? z.prettifyError(error).replace(/✖ |\n\s*→/g, "")
-      : typeof told === "string"
-        ? told
-        : inspect(error);
+  let message = isDict(error) ? error.message : error;
+  if (error instanceof z.ZodError) message = z.prettifyError(error).replace(/✖ |\n\s*→/g, "");
+  const told = typeof message === "string" ? message : inspect(error);
   const folders = [process.cwd(), os.homedir()].filter((folder) => folder.length > 1);
-  return folders.reduce((text, folder) => text.replaceAll(folder + path.sep, ""), message);
+  return folders.reduce((text, folder) => text.replaceAll(folder + path.sep, ""), told);
 }
 
 function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
@@ -565,7 +561,6 @@ const OptionsSchema = strict({
   concurrency: z.int().min(1).max(1024),
   retries: z.int().min(0).max(100),
   timeout: z.number().positive().max(86_400),
-
   maxCost: z.number().min(0),
   cache: z.boolean(),
   resume: Text,
@@ -1288,9 +1283,8 @@ function runTimedJobs(): void {
       timedScript.runInContext(timedContext, { timeout: LIMITS.patternMs });
     } catch (error) {
       const timedOut = (error as Dict).code === "ERR_SCRIPT_EXECUTION_TIMEOUT";
-      timedJobs
-        .shift()
-        ?.fail(timedOut ? `matching timed out after ${LIMITS.patternMs} ms; simplify the pattern` : error);
+      const cause = timedOut ? `matching timed out after ${LIMITS.patternMs} ms; simplify the pattern` : error;
+      timedJobs.shift()?.fail(cause);
     }
   }
 }
@@ -1358,8 +1352,8 @@ function extractJson(text: string): unknown {
 }
 
 const MAGNITUDE = [
-  String.raw`[1-9]\d{0,2}(?:,\d{2,3}){0,8},\d{3}(?!\d)(?:\.\d+)?`,
-  String.raw`[1-9]\d{0,2}(?:\.\d{3}){1,8},\d+`,
+  String.raw`[1-9]\d{0,2}(?:,\d{2,3}){0,8},\d{3}(?!\d)(?:\.\d+)?`, // 1,234.5 and 1,23,456
+  String.raw`[1-9]\d{0,2}(?:\.\d{3}){1,8},\d+`, // 1.234,5
   String.raw`(?<!\d,)(?:0,\d+|\d+,\d{1,2})(?![,.]?\d)`, // A decimal comma, unless it is part of a list.
   String.raw`(?:\d+(?:\.\d+)?|(?<![\p{L}\d.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?`,
 ].join("|");
@@ -1394,14 +1388,15 @@ const ANSWER = "(?:[Aa]nswer|ANSWER|(?:[Cc]orrect|[Bb]est|[Ff]inal|[Mm]y) (?:opt
 const LEAD_IN = String.raw`[\s:=\-–—(\["“]{1,12}(?:(?:[Oo]ption|[Cc]hoice|[Ll]etter) [(\["“]?)?`;
 /** From the plainest statement of a choice to the faintest. The last match of the first that fits wins. */
 const CHOICE_FORMS = [
-  String.raw`^[(\[]?([A-Za-z])[)\].:]{0,2}$`,
+  String.raw`^[(\[]?([A-Za-z])[)\].:]{0,2}$`, // b
+  // Answer: B
   `(?:${ANSWER}(?: is| would be| must be)?|boxed)${LEAD_IN}(?:${LETTER}|${SMALL_LETTER}|(?<=(?:is|be) )(A) )`,
-  String.raw`(?:\bI(?:['’]\w+| \w+)? (?:choose|pick|select)|\b[Gg]o(?:ing)? with)${LEAD_IN}${LETTER}`,
-  String.raw`\n[(\[]?([A-Z])[)\].]{0,2}$`,
-  String.raw`^[(\[]?([A-Z])[)\].]{0,2} *\n`,
-  String.raw`${LETTER}\)? is (?:the )?(?:correct|right|best|answer)`,
-  String.raw`^\(?([A-Z])(?:[).:]| [-–—]) (?!.*\n\s*\(?[A-Z][).:] )`, // Unless it opens a list of all options.
-  String.raw`(?<!\b(?:not|than) (?:option )?\(?)${LETTER}`,
+  String.raw`(?:\bI(?:['’]\w+| \w+)? (?:choose|pick|select)|\b[Gg]o(?:ing)? with)${LEAD_IN}${LETTER}`, // I choose B
+  String.raw`\n[(\[]?([A-Z])[)\].]{0,2}$`, // B alone on the last line
+  String.raw`^[(\[]?([A-Z])[)\].]{0,2} *\n`, // B alone on the first line
+  String.raw`${LETTER}\)? is (?:the )?(?:correct|right|best|answer)`, // B is correct
+  String.raw`^\(?([A-Z])(?:[).:]| [-–—]) (?!.*\n\s*\(?[A-Z][).:] )`, // B) Paris, unless it opens a list of all options
+  String.raw`(?<!\b(?:not|than) (?:option )?\(?)${LETTER}`, // any lone B, but "not B"
 ].map((source) => new RegExp(source, "gu"));
 
 function extractChoice(text: string): string | undefined {
@@ -1439,6 +1434,7 @@ function extractSection(text: string, name: string): string {
   const own = headings[start];
   const opensWith = headings[lines.findIndex((line, index) => index > start && line !== "")]?.style;
   const hasLaterPeer = headings.some((each, index) => index > start && each?.style === own?.style && !each?.rest);
+  // Markdown's six levels, then bold lines, then plain labels.
   const rank = (style = "") => (style.startsWith("#") ? style.length : style ? 7 : 8);
   const end = headings.findIndex((each, index) => {
     // "Oil: 2 tbsp" is an item, unless the section itself is written so.
@@ -1628,11 +1624,11 @@ function defineChecker<Shape extends z.ZodRawShape>(
 
 const verdict = (passed: boolean, detail: string): Verdict => ({ passed, score: Number(passed), detail });
 
-/** Accepts a value if `inspect` does not throw on it, and reports the thrown reason otherwise. */
-function unlessThrows<T>(inspect: (value: T) => unknown) {
+/** Accepts a value if `use` does not throw on it, and reports the thrown reason otherwise. */
+function unlessThrows<T>(use: (value: T) => unknown) {
   return (value: T, context: z.RefinementCtx) => {
     try {
-      inspect(value);
+      use(value);
     } catch (error) {
       context.addIssue({ code: "custom", message: `cannot be used: ${describe(error)}` });
     }
@@ -1712,6 +1708,7 @@ const JsonSchemaSchema: z.ZodType = z.lazy(() => {
     })
     .partial();
 });
+
 /** A `$ref` that leads nowhere would make an error of every trial. */
 function resolveReferences(schema: Dict): void {
   const known = library("@cfworker/json-schema").dereference(structuredClone(schema));
@@ -1869,7 +1866,7 @@ const flattenCheck = (check?: Check): Check[] =>
 
 type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "checks" | "error">;
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
-const failure = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
+const errorOutcome = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
 
 /** What an answer counts as. Never throws, so a broken checker cannot lose a paid answer. */
 async function grade(answer: Answer, context: CheckContext): Promise<Outcome> {
@@ -1887,7 +1884,7 @@ async function grade(answer: Answer, context: CheckContext): Promise<Outcome> {
   try {
     return scored(await runCheck(checker, answer, context));
   } catch (error) {
-    return failure(`the checker failed: ${describe(error)}`);
+    return errorOutcome(`the checker failed: ${describe(error)}`);
   }
 }
 
@@ -1949,7 +1946,7 @@ function judgeRequest(judge: Contestant, task: Task, answer: Answer, author: Pro
 function readJudgement(
   reply: Answer,
   criteria: number,
-  answerText = "",
+  answerText: string,
 ): { scores: number[]; rationale: string } | string {
   if (reply.refusal) return "the judge refused";
   if (reply.truncated) return "the judge ran out of tokens";
@@ -1959,7 +1956,6 @@ function readJudgement(
   const found = findJsonTexts(reply.text).filter(isOwn).map(parseJson).filter(isDict);
   const given = found.filter((object) => "scores" in object);
   if (given.length === 0) return `no scores in ${quote(reply.text)}`;
-
   if (unique(given.map(({ scores }) => asText(scores))).length > 1) return "the judge gave conflicting scores";
   const { scores, rationale } = given[given.length - 1];
   const valid = z.array(z.number().min(1).max(10)).length(criteria).safeParse(scores).data;
@@ -2350,7 +2346,6 @@ function parseJsonList(text: string, file: string): Dataset {
   }
   const source = parseJsonSource(text, file, () => true);
   if (!Array.isArray(source.value)) throw new InputError(`${source.place()}: a dataset must be a list of rows`);
-
   return { rows: source.value.map((row, index) => within(source, [index], row)) };
 }
 
@@ -3714,7 +3709,7 @@ async function finishTrial(
   const { task, profile, trial } = job;
   const answered = error === undefined;
   const context = { task, sandbox: session.settings.sandbox, extra: session.extraCheckers };
-  const outcome = answered ? await grade(answer, context) : failure(error);
+  const outcome = answered ? await grade(answer, context) : errorOutcome(error);
   const rubric = answered ? await judgeAnswer(session, job, answer, bill) : null;
   const identity = {
     run_id: session.runId,
@@ -4256,7 +4251,7 @@ class Tally {
     return {
       rates: cells.map(({ passed, scored }) => passed / scored),
       trials: cells.map(({ scored }) => scored),
-      scores: cells.map(({ scoreSum, scored }) => tidy(scoreSum / scored)),
+      scores: cells.map(({ scoreSum, scored }) => scoreSum / scored),
     };
   }
 }
