@@ -3525,12 +3525,6 @@ interface Session {
   isInterrupted: boolean;
 }
 
-function* planJobs({ tasks, settings }: Plan, contestant: Contestant): Generator<Job> {
-  for (let trial = 1; trial <= settings.trials; trial++) {
-    for (const task of tasks) yield { task, profile: contestant.profile, trial, contestant };
-  }
-}
-
 /** A simulated model with no examples to choose among gives the expected value, or misses it. */
 function scriptFor({ examples, expected }: Task): Examples {
   const or = (replies: Examples["pass"] = [], text: string) =>
@@ -4270,19 +4264,23 @@ function tallyRun({ info, records }: Run) {
   return { tallies, spentUsd: tidy(info.spent_usd ?? spent) };
 }
 
-/** Pairs two tallies on the tasks that both have scored: by prompt first, since a row's number can shift. */
-function pairUp(tasks: Task[], first: Tally, second: Tally): { id: string; difference: number }[] {
-  const idsByPrompt = ({ cells }: Tally) => new Map([...cells].map(([id, { promptHash }]) => [promptHash, id]));
-  const [inFirst, inSecond] = [idsByPrompt(first), idsByPrompt(second)];
-  const partnerOf = (id: string) => {
-    const [own, namesake] = [first.cells.get(id)?.promptHash, second.cells.get(id)?.promptHash];
-    if (!own || own === namesake) return id;
-    return inSecond.get(own) ?? (namesake && inFirst.has(namesake) ? "" : id);
-  };
+/** Pairs two tallies on the tasks that both have scored. `partnerOf` gives a task's id in the second. */
+function pairUp(tasks: Task[], first: Tally, second: Tally, partnerOf = (id: string): string | undefined => id) {
   return tasks.flatMap(({ id }) => {
-    const [one, other] = [first.rateOn(id), second.rateOn(partnerOf(id))];
+    const [one, other] = [first.rateOn(id), second.rateOn(partnerOf(id) ?? "")];
     return one === undefined || other === undefined ? [] : [{ id, difference: one - other }];
   });
+}
+
+/** Finds a task in an earlier run: by prompt first, since a row's number can shift. */
+function matchByPrompt(now: Tally, earlier: Tally): (id: string) => string | undefined {
+  const idsByPrompt = ({ cells }: Tally) => new Map([...cells].map(([id, { promptHash }]) => [promptHash, id]));
+  const [inNow, inEarlier] = [idsByPrompt(now), idsByPrompt(earlier)];
+  return (id) => {
+    const [own, namesake] = [now.cells.get(id)?.promptHash, earlier.cells.get(id)?.promptHash];
+    if (!own || own === namesake) return id;
+    return inEarlier.get(own) ?? (namesake && inNow.has(namesake) ? undefined : id);
+  };
 }
 
 // ── Summary ──────────────────────────────────────────────────────────────────────────────────────────────────────────
@@ -4493,7 +4491,7 @@ function compareWithBaseline(run: Run, tasks: Task[], contenders: Contender[], b
   }
   const models = contenders.flatMap(({ model: { name }, tally }) => {
     const earlier = before.get(name);
-    const pairs = earlier ? pairUp(tasks, tally, earlier) : [];
+    const pairs = earlier ? pairUp(tasks, tally, earlier, matchByPrompt(tally, earlier)) : [];
     if (!earlier || pairs.length === 0) return [];
     const differences = pairs.map(({ difference }) => difference);
     const ci = differenceInterval(differences);
@@ -5602,10 +5600,12 @@ async function prepareRun(target: string | RunOptions, { notify = ignore }: Hook
     if (status === "error") errored.add(asText([model, task, trial]));
   }
   function* jobsOf(contestant: Contestant): Generator<Job> {
-    for (const job of planJobs(plan, contestant)) {
-      const onlyIfPaid =
-        Boolean(given.rerunErrored) && !errored.has(asText([job.profile.name, job.task.id, job.trial]));
-      yield onlyIfPaid ? { ...job, contestant, onlyIfPaid } : job;
+    const { profile } = contestant;
+    for (let trial = 1; trial <= settings.trials; trial++) {
+      for (const task of tasks) {
+        const onlyIfPaid = Boolean(given.rerunErrored) && !errored.has(asText([profile.name, task.id, trial]));
+        yield { task, profile, trial, contestant, onlyIfPaid };
+      }
     }
   }
   return {
