@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { echoed, jsonLines, refusalOf } from "./support/input.ts";
+import { echoed, refusalOf } from "./support/input.ts";
+import { jsonLines } from "./support/results.ts";
 import { failure, standIn } from "./support/stand-in.ts";
 import { catalog, workspace } from "./support/workspace.ts";
 

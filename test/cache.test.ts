@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import { byTask, byTrial, counted, isJudge, judges, numbered, promptsOf, RUBRIC, trialOf } from "./support/counted.ts";
-import { pickFields } from "./support/results.ts";
+import { byTrial, counted, isJudge, judges, numbered, promptsOf, RUBRIC, trialOf } from "./support/counted.ts";
+import { byTask, pickFields } from "./support/results.ts";
 import { chunk, failure, standIn } from "./support/stand-in.ts";
 import { catalog, LIBRARY_URL, pingTasks, workspace } from "./support/workspace.ts";
 

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import iconv from "iconv-lite";
-import { assertFaults, datasetTask, echoed, filesFor, jsonLines, refused } from "./support/input.ts";
+import { assertFaults, datasetTask, echoed, filesFor, refused } from "./support/input.ts";
+import { jsonLines } from "./support/results.ts";
 
 const EXACT = { checker: { type: "exact" } };
 const NUMERIC = { checker: { type: "numeric" } };

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { byTrial, counted, isJudge, judges, numbered, promptsOf, RUBRIC, trialOf } from "./support/counted.ts";
+import { latch } from "./support/scripted.ts";
 import { chunk, failure } from "./support/stand-in.ts";
 import { catalog, PROGRAM, pingTasks } from "./support/workspace.ts";
 
@@ -15,14 +16,6 @@ function seeded(seed) {
     state = (state * 48271) % 2147483647;
     return state % limit;
   };
-}
-
-function latch() {
-  let open;
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
 }
 
 /** Sends a signal once `moment` has come, and waits until the program has taken it in. */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { byTask, counted, isJudge, judgement, judges, numbered, RUBRIC } from "./support/counted.ts";
-import { byName, pickFields } from "./support/results.ts";
+import { counted, isJudge, judgement, judges, numbered, RUBRIC } from "./support/counted.ts";
+import { byName, byTask, pickFields } from "./support/results.ts";
 import { chunk, failure } from "./support/stand-in.ts";
 import { catalog, pingTasks } from "./support/workspace.ts";
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
 import { benchmark, InputError } from "../eval.ts";
-import { jsonLines } from "./support/input.ts";
+import { jsonLines } from "./support/results.ts";
 import { standIn } from "./support/stand-in.ts";
 import { catalog, LIBRARY_URL, pingTasks, workspace } from "./support/workspace.ts";
 

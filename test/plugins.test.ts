@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { echoed, filesFor, refusalOf } from "./support/input.ts";
+import { byTask } from "./support/results.ts";
 import { standIn } from "./support/stand-in.ts";
 import { catalog, LIBRARY_URL, pingTasks, workspace } from "./support/workspace.ts";
 
 const taskOf = (name, checker) => ({ [`tasks/${name}.json`]: { prompt: name, checker } });
-const byTask = (space, view) => Object.fromEntries(space.records().map((record) => [record.task, view(record)]));
 
 test("a plug-in that imports the package adds a provider and a checker, and rescore finds it again", async () => {
   const space = workspace({
@@ -27,7 +27,7 @@ test("a plug-in that imports the package adds a provider and a checker, and resc
     const { code, stderr } = await space.cli(...args);
     assert.equal(code, 0, stderr);
     assert.deepEqual(
-      byTask(space, ({ text, status, cost_usd }) => [text, status, cost_usd]),
+      byTask(space.records(), ({ text, status, cost_usd }) => [text, status, cost_usd]),
       wanted,
     );
     assert.ok(!space.readRun("run.json").includes(space.folder), "an absolute path is stored");
@@ -77,10 +77,10 @@ test("a checker gives a boolean, a score or a verdict; anything else is an error
   const space = workspace(files, await standIn(t));
   assert.equal((await space.cli("--plugin", "house.mjs")).code, 3);
   assert.deepEqual(
-    byTask(space, ({ text, status, score }) => [text, status, score]),
+    byTask(space.records(), ({ text, status, score }) => [text, status, score]),
     filesFor(cases, (name, [, wanted]) => ({ [name]: ["pong", ...wanted] })),
   );
-  const why = byTask(space, ({ check_detail, error }) => check_detail ?? error);
+  const why = byTask(space.records(), ({ check_detail, error }) => check_detail ?? error);
   assert.equal(why.verdict, "near");
   assert.match(why.throws, /it broke/);
 });
@@ -114,10 +114,10 @@ test("a provider's failure is that trial's error, and is retried only if it asks
   });
   assert.equal((await space.cli("--plugin", "./house.mjs", "--retries", "1")).code, 3);
   assert.deepEqual(
-    byTask(space, ({ status, attempts }) => `${status} ${attempts}`),
+    byTask(space.records(), ({ status, attempts }) => `${status} ${attempts}`),
     { busy: "pass 2", broken: "error 1", empty: "error 2", shape: "error 1" },
   );
-  const errors = byTask(space, ({ error }) => error);
+  const errors = byTask(space.records(), ({ error }) => error);
   assert.match(errors.broken, /it broke/);
   assert.match(errors.shape, /^[^\n]*text[^\n]*$/, "one line that names the field");
 });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import { byTask, byTrial, counted, isJudge, numbered, promptsOf, RUBRIC } from "./support/counted.ts";
-import { pickFields } from "./support/results.ts";
+import { byTrial, counted, isJudge, numbered, promptsOf, RUBRIC } from "./support/counted.ts";
+import { byTask, pickFields } from "./support/results.ts";
 import { failure } from "./support/stand-in.ts";
 import { catalog, pingTasks } from "./support/workspace.ts";
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { assertFaults, datasetTask, echoed, filesFor, jsonLines, refused } from "./support/input.ts";
+import { assertFaults, datasetTask, echoed, filesFor, refused } from "./support/input.ts";
+import { jsonLines } from "./support/results.ts";
 
 /** A task for each case, which is [prompt, row, ...]. A row may be given as its line of JSON. */
 const tasksFor = (cases) =>

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { byTask, counted } from "./support/counted.ts";
-import { pickFields } from "./support/results.ts";
+import { counted } from "./support/counted.ts";
+import { byTask, pickFields } from "./support/results.ts";
 import { chunk, chunksOf, failure } from "./support/stand-in.ts";
 
 const STOCK = { name: "stock", description: "Units in stock.", parameters: { type: "object" } };

@@ -1,6 +1,7 @@
 /** Grading of given answers: directly, or through the command line and the stand-in. */
 import assert from "node:assert/strict";
 import { internals } from "../../eval.ts";
+import { byTask } from "./results.ts";
 import { standIn } from "./stand-in.ts";
 import { catalog, workspace } from "./workspace.ts";
 
@@ -33,8 +34,7 @@ export async function scripted(t, cases) {
   const run = async (flags = [], options = {}) => {
     const result = await space.start(flags, options).ended;
     const all = result.code === 2 ? [] : space.records();
-    const byTask = (pick) => Object.fromEntries(all.map((record) => [record.task, pick(record)]));
-    return { ...result, records: byTask((record) => record), statuses: byTask(({ status }) => status) };
+    return { ...result, records: byTask(all), statuses: byTask(all, ({ status }) => status) };
   };
   return { server, space, run };
 }

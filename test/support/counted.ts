@@ -21,8 +21,6 @@ export const numbered = (call) => (isJudge(call) ? { text: judgement(8), cost: 0
 export const promptsOf = (calls) => calls.map(({ prompt }) => prompt).sort();
 export const trialOf = ({ model, task, trial }) => `${model} ${task} ${trial}`;
 export const byTrial = (records, view) => Object.fromEntries(records.map((record) => [trialOf(record), view(record)]));
-export const byTask = (records, view = (record) => record) =>
-  Object.fromEntries(records.map((record) => [record.task, view(record)]));
 
 /** The contestant is alpha, unless `files` has a catalog of its own. */
 export async function counted(t, files, answer = numbered) {

@@ -1,9 +1,8 @@
 /** Shorthands for tests of input: what a workspace sends when it loads, and what it says when it does not. */
 import assert from "node:assert/strict";
+import { byTask } from "./results.ts";
 import { standIn } from "./stand-in.ts";
 import { catalog, workspace } from "./workspace.ts";
-
-export const jsonLines = (...rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join("");
 
 /** One flat object of files, from a function that gives those of each case in a table. */
 export const filesFor = (cases, filesOf) =>
@@ -22,9 +21,15 @@ export async function echoed(t, files, ...args) {
   const { code, stderr } = await space.cli(...args);
   assert.equal(code, 0, stderr);
   const records = space.records();
-  const byTask = (field) => Object.fromEntries(records.map((record) => [record.task, record[field]]));
   const { tasks } = JSON.parse(space.readRun("run.json"));
-  return { server, space, stderr, tasks, sent: byTask("text"), status: byTask("status") };
+  return {
+    server,
+    space,
+    stderr,
+    tasks,
+    sent: byTask(records, ({ text }) => text),
+    status: byTask(records, ({ status }) => status),
+  };
 }
 
 /** Standard error of a command that must refuse its input before any call. */

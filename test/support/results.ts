@@ -38,5 +38,7 @@ export const jsonLines = (...records) =>
     .join("");
 
 export const pickFields = (object, names) => Object.fromEntries(names.map((name) => [name, object[name]]));
+export const byTask = (records, view = (record) => record) =>
+  Object.fromEntries(records.map((record) => [record.task, view(record)]));
 export const byName = (models) => Object.fromEntries(models.map((model) => [model.name, model]));
 export const rounded = (numbers, digits = 4) => numbers.map((number) => Number(number.toFixed(digits)));
