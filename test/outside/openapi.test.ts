@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { Ajv2020 } from "ajv/dist/2020.js";
+import { PNG } from "../support/cases.ts";
 import { outside } from "../support/outside.ts";
-import { PNG } from "../support/scripted.ts";
 import { chunk, chunksOf, failure, standIn } from "../support/stand-in.ts";
 import { catalog, workspace } from "../support/workspace.ts";
 

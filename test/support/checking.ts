@@ -1,14 +1,20 @@
 /** Grading of given answers: directly, or through the command line and the stand-in. */
 import assert from "node:assert/strict";
-import { internals } from "../../eval.ts";
+import { grade, loadBuiltIns, newAnswer, readCheck } from "../../eval.ts";
 import { byTask } from "./results.ts";
 import { standIn } from "./stand-in.ts";
 import { catalog, workspace } from "./workspace.ts";
 
-/** The outcome of an answer (a text, or an answer's fields) under a checker as a task file spells it. */
+const { checkers } = await loadBuiltIns();
+
+/** A checker's settings as a task file spells them, validated. */
+export const loadChecker = (checker, expected = undefined) =>
+  readCheck({ value: checker, place: () => "the test" }, expected, checkers);
+
+/** The outcome of an answer (a text, or an answer's fields) under a checker. */
 export function check(checker, answer) {
-  const given = internals.newAnswer(typeof answer === "string" ? { text: answer } : answer);
-  return internals.grade(given, { task: { checker: internals.CheckSchema.parse(checker) }, sandbox: true });
+  const given = newAnswer(typeof answer === "string" ? { text: answer } : answer);
+  return grade(given, { checker: loadChecker(checker) }, { checkers, sandbox: true });
 }
 
 /** Names every answer that gets the wrong verdict, not only the first. */

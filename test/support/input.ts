@@ -1,8 +1,7 @@
 /** Shorthands for tests of input: what a workspace sends when it loads, and what it says when it does not. */
 import assert from "node:assert/strict";
 import { byTask } from "./results.ts";
-import { standIn } from "./stand-in.ts";
-import { catalog, workspace } from "./workspace.ts";
+import { scripted } from "./scripted.ts";
 
 /** One flat object of files, from a function that gives those of each case in a table. */
 export const filesFor = (cases, filesOf) =>
@@ -16,14 +15,12 @@ export const datasetTask = (name, extension, content, task = {}) => ({
 
 /** Runs a workspace against a model that repeats the prompt, so that each record's text is what was sent. */
 export async function echoed(t, files, ...args) {
-  const server = await standIn(t, ({ prompt }) => prompt);
-  const space = workspace({ "models.json": catalog("alpha"), ...files }, server);
-  const { code, stderr } = await space.cli(...args);
-  assert.equal(code, 0, stderr);
+  const space = await scripted(t, files, ({ prompt }) => prompt);
+  const { stderr } = await space.run(...args);
   const records = space.records();
   const { tasks } = JSON.parse(space.readRun("run.json"));
   return {
-    server,
+    server: space.server,
     space,
     stderr,
     tasks,
@@ -34,7 +31,9 @@ export async function echoed(t, files, ...args) {
 
 /** Standard error of a command that must refuse its input before any call. */
 export async function refusalOf(space, server, args = [], options = {}) {
-  const { code, stdout, stderr } = await space.start(args, options).ended;
+  const { code, stdout, stderr } = await (options.command
+    ? space.start(args, options).ended
+    : space.cli(...args, options));
   assert.equal(code, 2, `${args.join(" ")}\n${stderr.slice(0, 2000)}`);
   assert.deepEqual([stdout, server.calls.length, space.runs()], ["", 0, []]);
   assert.doesNotMatch(stderr, /^\s+at /m, "a stack trace");
@@ -42,8 +41,8 @@ export async function refusalOf(space, server, args = [], options = {}) {
 }
 
 export async function refused(t, files, ...args) {
-  const server = await standIn(t);
-  return refusalOf(workspace({ "models.json": catalog("alpha"), ...files }, server), server, args);
+  const space = await scripted(t, files);
+  return refusalOf(space, space.server, args);
 }
 
 /** Each case's last item must match what is said about the file of its name. All that do not are shown. */

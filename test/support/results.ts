@@ -9,7 +9,7 @@ const OUTCOMES = {
   U: { status: "unscored" },
 };
 
-/** One record. The outcome is Pass, Fail, Error, Neutral refusal, Refusal scored as a failure, or Unscored. */
+/** One record. The outcome is Pass, Fail, Error, refusal with No verdict, Refusal scored as a failure, or Unscored. */
 export const record = (model, task, outcome, fields = {}) => ({
   ...{ model, task, trial: 1, timestamp: "2026-01-01T00:00:00.000Z", text: "an answer", answered: true },
   ...{ cost_usd: 0.01, spent_usd: 0, wall_clock_s: 1 },

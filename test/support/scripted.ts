@@ -1,58 +1,39 @@
-/** Many cases in one run of the program: each is a task whose replies at the stand-in are scripted. */
+/** The way to script a run: a workspace beside a stand-in, where each command comes back with the calls it made. */
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { standIn } from "./stand-in.ts";
 import { catalog, workspace } from "./workspace.ts";
 
-/** Compares only the wanted fields. A RegExp is matched. */
-export function assertFields(actual, wanted) {
-  const shown = ([key, value]) => [key, value instanceof RegExp && value.test(actual[key]) ? value : actual[key]];
-  const error = actual.error && !("error" in wanted) ? { error: actual.error } : {};
-  const fields = Object.fromEntries(Object.entries(wanted).map(shown));
-  assert.deepEqual({ ...fields, ...error }, wanted.status === "error" ? { ...wanted, ...error } : wanted);
-}
+export const RUBRIC = { rubric: { criteria: ["Is polite"] } };
 
-/**
- * Runs `cases`, { name: { replies, task, want } }, against the model alpha. A case's replies are given in turn, and
- * the last one repeats. `want` holds fields of its record, and `calls`; each becomes a subtest of `t`.
- */
-export async function play(t, cases, { args = ["--retries", "1"], entry = {}, models = undefined } = {}) {
-  const names = Object.keys(cases);
-  const callsFor = (name) => server.calls.filter(({ prompt }) => prompt === name);
-  const server = await standIn(
-    t,
-    (call) => {
-      call.atMs = performance.now();
-      const { replies } = cases[call.prompt];
-      return replies[callsFor(call.prompt).length - 1] ?? replies.at(-1);
-    },
-    { models },
+/** Catalog entries that are no contestants. Their handles start with "judge". */
+export const judges = (...handles) =>
+  Object.fromEntries(
+    Object.entries(catalog(...handles)).map(([handle, entry]) => [handle, { ...entry, enabled: false }]),
   );
-  const tasks = names.map((name, index) => [
-    `tasks/t${index}.json`,
-    { prompt: name, checker: { type: "contains", value: "pong" }, ...cases[name].task },
-  ]);
-  const entries = { alpha: { ...catalog("alpha").alpha, ...entry } };
-  const space = workspace({ "models.json": entries, ...Object.fromEntries(tasks) }, server);
-  const result = await space.cli("--concurrency", "64", ...args);
-  const endedAtMs = performance.now();
-  assert.equal(space.runs().length, 1, result.stderr);
-  const records = space.records();
-  assert.equal(records.length, names.length, result.stderr);
-  const recordOf = (name) => records.find(({ task }) => task === `t${names.indexOf(name)}`);
-  for (const name of names.filter((each) => cases[each].want)) {
-    await t.test(name, () => assertFields({ ...recordOf(name), calls: callsFor(name).length }, cases[name].want));
-  }
-  return { ...result, server, space, recordOf, callsFor, endedAtMs };
-}
 
-/** A promise that an event at the stand-in fulfils. */
-export function latch() {
-  let open;
-  const opened = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
+export const isJudge = (call) => call.model.startsWith("acme/judge");
+export const judgement = (...scores) => JSON.stringify({ scores, rationale: "It will do." });
 
-/** The first bytes of a PNG, which is all that loading looks at. */
-export const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
+/** Each answer differs, so a test can tell a kept one from a new one. It costs $0.001, and a judgement $0.002. */
+export const numbered = (call) => (isJudge(call) ? { text: judgement(8), cost: 0.002 } : `pong ${call.number}`);
+
+export const promptsOf = (calls) => calls.map(({ prompt }) => prompt).sort();
+export const trialOf = ({ model, task, trial }) => `${model} ${task} ${trial}`;
+export const byTrial = (records, view) => Object.fromEntries(records.map((record) => [trialOf(record), view(record)]));
+
+/** The contestant is alpha, unless `files` has a catalog of its own. `standIn` tells what the rest are. */
+export async function scripted(t, files, answer = numbered, listings = {}) {
+  const server = await standIn(t, answer, listings);
+  const space = workspace({ "models.json": { ...catalog("alpha"), ...judges("judge") }, ...files }, server);
+
+  /** Runs a command, which must end with `code`. */
+  const exits = async (code, args = [], options = {}) => {
+    const before = server.calls.length;
+    const result = await (options.command ? space.start(args, options).ended : space.cli(...args, options));
+    assert.equal(result.code, code, `${args.join(" ")} ended with ${result.code}\n${result.stdout}${result.stderr}`);
+    return { ...result, calls: server.calls.slice(before) };
+  };
+  const deleteCache = () => fs.rmSync(space.at("runs/.cache"), { recursive: true });
+  return { ...space, server, exits, deleteCache, run: (...args) => exits(0, args) };
+}

@@ -4,13 +4,15 @@ import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
+import { main } from "../../eval.ts";
 
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 export const KEY = "sk-or-test-0123456789abcdef";
 /** Built by `npm test` first: the compiled program starts in half the time. */
 export const PROGRAM = path.join(ROOT, "dist/eval.js");
-export const LIBRARY_URL = pathToFileURL(PROGRAM).href;
+export const LIBRARY_URL = pathToFileURL(path.join(ROOT, "dist/plugins/library.js")).href;
 
 const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "quillbench-test-")));
 process.on("exit", () => fs.rmSync(scratch, { recursive: true, force: true }));
@@ -33,6 +35,34 @@ export function pingTasks(count, extra = {}) {
 export const catalog = (...handles) =>
   Object.fromEntries(handles.map((handle) => [handle, { model: `acme/${handle}-1`, provider_order: ["acme"] }]));
 
+let lastCommand = Promise.resolve();
+
+/** Runs a command in this process, which is ten times as quick. Commands take turns, as each needs its own folder. */
+function runHere(folder, env, args) {
+  const output = { stdout: "", stderr: "" };
+  const capture = (name) =>
+    new Writable({
+      write(piece, _, written) {
+        output[name] += piece;
+        written();
+      },
+    });
+  const useEnvironment = (wanted) => {
+    for (const name of Object.keys(process.env)) delete process.env[name];
+    for (const [name, value] of Object.entries(wanted)) if (value !== undefined) process.env[name] = value;
+  };
+  lastCommand = lastCommand.then(async () => {
+    const own = { ...process.env };
+    process.chdir(folder);
+    useEnvironment(env);
+    const code = await main(args, { stdout: capture("stdout"), stderr: capture("stderr") });
+    useEnvironment(own);
+    process.chdir(ROOT);
+    return { code, ...output };
+  });
+  return lastCommand;
+}
+
 /** A folder of files (texts, buffers, or values to write as JSON) whose OpenRouter is `server`. */
 export function workspace(files = {}, server = undefined) {
   const folder = fs.mkdtempSync(path.join(scratch, "workspace-"));
@@ -48,13 +78,14 @@ export function workspace(files = {}, server = undefined) {
 
   // Only what is named here is inherited, so no real key or proxy can reach a test.
   const { PATH, HOME, PYENV_VERSION, QUILLBENCH_PYTHON } = process.env;
+  const inherited = { PATH, HOME, PYENV_VERSION, QUILLBENCH_PYTHON };
   const routing = server ? { OPENROUTER_BASE_URL: server.url, OPENROUTER_API_KEY: KEY } : {};
 
   /** `command` replaces `node dist/eval.js`. `ended` resolves to { code, signal, stdout, stderr }. */
   const start = (args, { env = {}, command = [process.execPath, PROGRAM] } = {}) => {
     const child = spawn(command[0], [...command.slice(1), ...args], {
       cwd: folder,
-      env: { PATH, HOME, PYENV_VERSION, QUILLBENCH_PYTHON, ...routing, ...env },
+      env: { ...inherited, ...routing, ...env },
       stdio: ["ignore", "pipe", "pipe"],
     });
     const output = { stdout: "", stderr: "" };
@@ -83,7 +114,11 @@ export function workspace(files = {}, server = undefined) {
     runs,
     readRun,
     read: (name) => fs.readFileSync(at(name), "utf8"),
-    cli: (...args) => start(args).ended,
+    /** The command's result. A last argument of { env } changes its environment. */
+    cli(...args) {
+      const { env } = typeof args.at(-1) === "object" ? args.pop() : {};
+      return runHere(folder, { ...inherited, ...routing, ...env }, args);
+    },
     records: (id = runs().at(-1)) => readJsonLines(at("runs", id, "results.jsonl")),
     summary: (id = runs().at(-1)) => JSON.parse(readRun("summary.json", id)),
   };

@@ -1,0 +1,82 @@
+/** The commands beyond the harness's `run`, with their flags. Each one's code is loaded only when it is used. */
+import {
+  type Command,
+  EXIT,
+  FLAGS,
+  type Flag,
+  type Plugins,
+  prepareRun,
+  RUN_COMMAND,
+  toList,
+  toNumber,
+  withoutUnset,
+} from "../eval.ts";
+
+const lazy =
+  (load: () => Promise<Command["action"]>): Command["action"] =>
+  async (...given) =>
+    (await load())(...given);
+
+const PLUGIN: Flag = ["--plugin, --plugins <module>", "load providers and checkers", toList];
+const BASELINE: Flag = ["--baseline <run>", "compare with that run; exit 1 if a model is worse"];
+const OUT: Flag = ["--out <path>", "where to write"];
+const GATES = [...FLAGS.bar, ...FLAGS.failUnder, BASELINE, ...FLAGS.json];
+const RUN_FLAGS: Flag[] = [
+  ...RUN_COMMAND.flags,
+  PLUGIN,
+  BASELINE,
+  ["--dry-run", "check everything, estimate the cost, and stop"],
+];
+
+const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags }, terminal) => {
+  if (!dryRun) return RUN_COMMAND.action([], withoutUnset({ ...flags, benchmark }), terminal);
+  const { json, ...options } = flags;
+  const { estimateWork, describeEstimate } = await import("./estimate/index.ts");
+  const work = await prepareRun(withoutUnset({ ...options, benchmark }), terminal.plugins, terminal.notify);
+  const estimate = await estimateWork(work, terminal.notify);
+  await terminal.print(json ? `${JSON.stringify(estimate, null, 2)}\n` : describeEstimate(estimate));
+  return EXIT.done;
+};
+
+export const COMMANDS: Plugins["commands"] = {
+  run: { ...RUN_COMMAND, operands: "[benchmark.yaml]", flags: RUN_FLAGS, action: runOrEstimate },
+  init: {
+    help: "make a workspace in this folder",
+    flags: [],
+    action: lazy(async () => (await import("./init.ts")).initCommand),
+  },
+  list: {
+    help: "list recent runs",
+    flags: [["--limit <n>", "how many (20)", toNumber], ...FLAGS.json],
+    action: lazy(async () => (await import("./dashboard.ts")).listCommand),
+  },
+  show: {
+    operands: "[run...]",
+    help: "summarize runs, merged",
+    flags: [["--failures", "list the failing trials"], ...GATES],
+    action: lazy(async () => (await import("./runs/show.ts")).showCommand),
+  },
+  rescore: {
+    operands: "<run> [benchmark.yaml]",
+    help: "grade a run's answers by today's checkers",
+    flags: [...FLAGS.spending, ...FLAGS.grading, PLUGIN, ...GATES],
+    action: lazy(async () => (await import("./runs/rescore.ts")).rescoreCommand),
+  },
+  export: {
+    operands: "<run...>",
+    help: "write runs in another format",
+    flags: [["--format <format>", "jsonl, csv, md, html, junit or sqlite"], OUT, ...FLAGS.bar, BASELINE],
+    action: lazy(async () => (await import("./runs/exports.ts")).exportCommand),
+  },
+  serve: {
+    help: "serve a dashboard of all runs",
+    flags: [["--port <n>", "on 127.0.0.1 (8355)", toNumber]],
+    action: lazy(async () => (await import("./dashboard.ts")).serveCommand),
+  },
+  leaderboard: {
+    operands: "[run...]",
+    help: "write a public leaderboard",
+    flags: [OUT, ...FLAGS.bar],
+    action: lazy(async () => (await import("./leaderboard.ts")).leaderboardCommand),
+  },
+};

@@ -1,0 +1,205 @@
+/** --dry-run: checks everything, and says what a run would call and cost. It needs no key and writes nothing. */
+
+import {
+  type Answer,
+  askerOf,
+  asksJudges,
+  type Contestant,
+  count,
+  decidersFor,
+  flattenCheck,
+  grade,
+  ignore,
+  judgeRequest,
+  type Listings,
+  listSome,
+  money,
+  type Notify,
+  newAnswer,
+  openingOf,
+  PaidAnswers,
+  type Plan,
+  percent,
+  preflight,
+  printable,
+  type Question,
+  requestHash,
+  rubricQuestion,
+  sum,
+  sumKnown,
+  type Trial,
+  terminalTable,
+  throwIfAny,
+  totalOf,
+  trialsOf,
+  type Work,
+  withThinkingApart,
+} from "../../eval.ts";
+import { ASSUMED, Forecast } from "./forecast.ts";
+
+export interface Estimate {
+  tasks: number;
+  trials: number;
+  calls: number;
+  cached_calls: number;
+  /** Of the models whose price is known; null if there is none. */
+  estimate_usd: number | null;
+  max_cost_usd: number | null;
+  assumption: string;
+  models: {
+    name: string;
+    role: string;
+    calls: number;
+    cached_calls: number;
+    estimate_usd: number | null;
+    /** Whether it rests on tokens that this model has really used. */
+    measured: boolean;
+  }[];
+}
+
+/** Every example must get the verdict that it is listed under. A judge's verdict costs money, so those are left. */
+async function checkExamples({ tasks, plugins: { checkers }, settings: { sandbox } }: Plan): Promise<void> {
+  const checks = tasks
+    .filter(({ checker, follow_ups }) => checker && !follow_ups && !asksJudges(checker, checkers))
+    .flatMap((task) =>
+      (["pass", "fail"] as const).flatMap((wanted) =>
+        (task.examples?.[wanted] ?? []).map(async (example, index) => {
+          const { status, check_detail, error } = await grade(withThinkingApart(newAnswer(example)), task, {
+            checkers,
+            sandbox,
+          });
+          const place = `${task.file}: examples.${wanted}[${index}] of ${task.id}`;
+          return status === wanted ? [] : `${place} should ${wanted} but gets ${status}: ${check_detail ?? error}`;
+        }),
+      ),
+    );
+  throwIfAny((await Promise.all(checks)).flat());
+}
+
+/** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
+async function questionsAbout(
+  plan: Plan,
+  trial: Trial,
+  answer: Answer,
+  isStored: boolean,
+): Promise<[Contestant[], Question][]> {
+  const [{ judges, settings, plugins }, { task, profile }] = [plan, trial];
+  if (judges.length === 0 || answer.refusal) return [];
+  const deciding: Question[] = [];
+  if (!isStored) {
+    deciding.push(
+      ...flattenCheck(task.checker).flatMap(
+        (check) => plugins.checkers[check.type].questions?.(check, answer, task, profile) ?? [],
+      ),
+    );
+  } else if (asksJudges(task.checker, plugins.checkers)) {
+    const consult = async (question: Question) => {
+      deciding.push(question);
+      return [];
+    };
+    await grade(answer, task, { checkers: plugins.checkers, sandbox: settings.sandbox, author: profile, consult });
+  }
+  const asked = deciding.map((question): [Contestant[], Question] => [decidersFor(profile, judges), question]);
+  return task.rubric && settings.rubric ? [[judges, rubricQuestion(task, answer, profile)], ...asked] : asked;
+}
+
+/** The cost of each call that each model and judge would get, and the number that are paid for already. */
+async function countCalls({ plan, lineage, mayAsk }: Work, listings: Listings, forecast: Forecast) {
+  const paid = new PaidAnswers(plan.settings.cache, lineage, listings);
+  const counts = new Map(
+    [...plan.contestants, ...plan.judges].map((each) => [each, { costs: [] as (number | null)[], cached: 0 }]),
+  );
+  const note = (contestant: Contestant, isPaid: unknown, cost: () => number | null) => {
+    const own = counts.get(contestant);
+    if (own && isPaid) own.cached++;
+    else own?.costs.push(cost());
+  };
+  for (const contestant of plan.contestants) {
+    const typical = forecast.typicalAnswer(contestant);
+    for (const trial of trialsOf(plan, contestant)) {
+      const { request, key } = openingOf(plan, contestant, trial);
+      const answer = paid.find(key, askerOf(trial), contestant);
+      if (!answer && !mayAsk(trial)) continue;
+      note(contestant, answer, () => forecast.answerCost(contestant, trial.task, request));
+      for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
+        for (const judge of judges) {
+          const asked = judgeRequest(plan, judge, question, trial);
+          note(judge, answer && paid.find(requestHash(judge, asked), askerOf(trial), judge), () =>
+            forecast.judgeCost(judge, asked),
+          );
+        }
+      }
+    }
+  }
+  return counts;
+}
+
+function describeAssumption(models: Estimate["models"]): string {
+  const [measured, assumed] = [true, false].map((wanted) =>
+    models.filter((each) => each.calls > 0 && each.measured === wanted),
+  );
+  const { charactersPerToken, answerTokens, judgementTokens } = ASSUMED;
+  const assumes =
+    `assumes ${charactersPerToken} characters a token, no tool turn, ${answerTokens} output tokens an answer and ` +
+    `${judgementTokens} a judgement. A reasoning model can use many times more.`;
+  if (measured.length === 0) return `The estimate ${assumes}`;
+  const basis = `The estimate uses the tokens that ${listSome(measured.map(({ name }) => name))} really used in earlier runs.`;
+  return assumed.length > 0 ? `${basis} For the others it ${assumes}` : basis;
+}
+
+export async function estimateWork(work: Work, notify: Notify = ignore): Promise<Estimate> {
+  const { plan } = work;
+  const { listings, notes } = await preflight(plan, { isDryRun: true });
+  await checkExamples(plan);
+  for (const note of notes) notify(note);
+  const forecast = new Forecast(plan, listings);
+  const models = [...(await countCalls(work, listings, forecast))].map(([contestant, { costs, cached }]) => {
+    const { name, simulated } = contestant.profile;
+    const role = `${simulated ? "simulated " : ""}${plan.judges.includes(contestant) ? "judge" : "contestant"}`;
+    const estimate_usd = costs.length === 0 || simulated ? 0 : totalOf(costs);
+    return {
+      name,
+      role,
+      calls: costs.length,
+      cached_calls: cached,
+      estimate_usd,
+      measured: forecast.isMeasured(contestant),
+    };
+  });
+  return {
+    tasks: plan.tasks.length,
+    trials: work.total,
+    calls: sum(models.map(({ calls }) => calls)),
+    cached_calls: sum(models.map(({ cached_calls }) => cached_calls)),
+    estimate_usd: sumKnown(models.map(({ estimate_usd }) => estimate_usd)),
+    max_cost_usd: plan.settings.maxCost ?? null,
+    assumption:
+      describeAssumption(models) +
+      (plan.settings.pick ? " These figures are for a full run: the most that a search can cost." : ""),
+    models,
+  };
+}
+
+function describeBudget({ estimate_usd, max_cost_usd }: Estimate): string {
+  if (max_cost_usd === null || estimate_usd === null) return "";
+  const budget = `--max-cost of ${money(max_cost_usd)}`;
+  if (estimate_usd <= max_cost_usd) return ` That is within the ${budget}.`;
+  return ` That is over the ${budget}, which covers about ${percent(Math.floor((max_cost_usd / estimate_usd) * 100) / 100)} of it.`;
+}
+
+export function describeEstimate(estimate: Estimate): string {
+  const { tasks, trials, calls, cached_calls, estimate_usd, assumption, models } = estimate;
+  const rows = models.map((each) => [
+    each.name,
+    each.role,
+    String(each.calls),
+    String(each.cached_calls),
+    money(each.estimate_usd),
+  ]);
+  const title = `Dry run: ${count(tasks, "task")}, ${count(trials, "trial")}`;
+  const isPartial = estimate_usd !== null && models.some((each) => each.estimate_usd === null);
+  const cost = money(estimate_usd) + (isPartial ? " plus the models of unknown price" : "");
+  const table = terminalTable({ title, head: ["Model", "Role", "Calls", "Cached", "Estimate"], rows });
+  const total = `${count(calls, "call")} to make, ${cached_calls} cached. Estimated cost: ${cost}.${describeBudget(estimate)}`;
+  return `${table}\n\n${total}\n${printable(assumption)}\n`;
+}

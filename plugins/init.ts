@@ -1,0 +1,91 @@
+/** The `init` command: a workspace that runs with no key. */
+
+import fs from "node:fs";
+import { z } from "zod";
+import {
+  AnyDict,
+  asset,
+  type Command,
+  type Dict,
+  EXIT,
+  listFolder,
+  mapValues,
+  modelSchema,
+  type Plugins,
+  PROGRAM,
+  Text,
+  taskSchema,
+  writeFile,
+} from "../eval.ts";
+import { BenchmarkSchema } from "./inputs/benchmark-file.ts";
+
+const SAMPLE_TASKS = ["extraction-invoice", "data-refund-total", "advice-incident-update"];
+
+function editorSchemas(plugins: Plugins): [string, unknown][] {
+  const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
+  const checkers = Object.entries(plugins.checkers).map(([type, { schema }]) =>
+    z
+      .strictObject(schema.shape)
+      .partial()
+      .extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+  );
+  const models = z.array(z.union([Text, modelSchema(plugins).extend({ name: Text.optional() })]));
+  const schemas = {
+    task: taskSchema(plugins),
+    checker: z.union(checkers),
+    models: z.object({ $schema: z.string().optional() }).catchall(modelSchema(plugins)),
+    benchmark: BenchmarkSchema.extend({ models }),
+  };
+  // zod shows only the full form of a value that has a shorthand, so other forms are let through.
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
+    const { def } = zodSchema._zod;
+    if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
+    for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
+  };
+  return Object.entries(
+    mapValues<z.ZodType, unknown>(schemas, (schema) =>
+      z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
+    ),
+  );
+}
+
+const asJson = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
+const shipped = (name: string) => fs.readFileSync(asset(name), "utf8");
+
+/** By name in the workspace. Only the simulated models are enabled. */
+function starterFiles(plugins: Plugins): [name: string, text: string][] {
+  const models = mapValues(JSON.parse(shipped("models.json")) as Record<string, Dict>, (entry) => ({
+    ...entry,
+    enabled: "pass_rate" in entry,
+  }));
+  const tasks = SAMPLE_TASKS.map((id): [string, string] => [
+    `tasks/${id}.json`,
+    asJson({ $schema: "../schemas/task.schema.json", ...JSON.parse(shipped(`tasks/${id}.json`)) }),
+  ]);
+  // npm leaves every .gitignore out of a package, so ours is kept without its dot.
+  const copied = listFolder(asset("resources/starter")).map((name): [string, string] => [
+    name.replace(/^gitignore$/, ".gitignore"),
+    shipped(`resources/starter/${name}`),
+  ]);
+  return [
+    ["models.json", asJson({ $schema: "schemas/models.schema.json", ...models })],
+    ...tasks,
+    ...copied,
+    ...editorSchemas(plugins).map(([name, schema]): [string, string] => [
+      `schemas/${name}.schema.json`,
+      asJson(schema),
+    ]),
+  ];
+}
+
+export const initCommand: Command["action"] = async (_, __, { plugins, print }) => {
+  for (const [file, text] of starterFiles(plugins)) {
+    const exists = fs.lstatSync(file, { throwIfNoEntry: false });
+    if (!exists) writeFile(file, text);
+    await print(`${exists ? "kept   " : "created"} ${file}\n`);
+  }
+  await print(
+    `\nTry it with simulated models: ${PROGRAM}\nThen set OPENROUTER_API_KEY and enable real ones in models.json.\n`,
+  );
+  return EXIT.done;
+};

@@ -1,0 +1,159 @@
+/** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
+
+import path from "node:path";
+import { z } from "zod";
+import {
+  type Catalog,
+  collect,
+  describe,
+  displayPath,
+  findEntry,
+  InputError,
+  isDict,
+  type KeyPath,
+  lazyPackage,
+  loadEntry,
+  loadTask,
+  OPTION_KEYS,
+  ParamsSchema,
+  placeOf,
+  quote,
+  readText,
+  type Setup,
+  Share,
+  type Source,
+  strict,
+  TASK_KEYS,
+  Text,
+  throwIfAny,
+  VariantSchema,
+  validate,
+  within,
+  withoutBlanks,
+  withoutUnset,
+} from "../../eval.ts";
+import { DatasetSchema } from "../datasets/index.ts";
+
+export const yaml = lazyPackage<typeof import("yaml")>("yaml");
+
+function readYaml(file: string): Source {
+  const { parseDocument, isNode, isScalar, isSeq, visit } = yaml();
+  const text = readText(file);
+  const at = (offset: number) => placeOf(displayPath(file), text, offset);
+  const document = parseDocument(text, { prettyErrors: false, merge: true, logLevel: "error" });
+  const faults = document.errors.map(({ pos, message }) => `${at(pos[0])}: invalid YAML: ${message}`);
+  visit(document, {
+    Pair(_, { key, value }) {
+      if (isNode(key) && !isScalar(key)) {
+        faults.push(`${at(key.range?.[0] ?? 0)}: a text that starts with {{ needs quotes around it`);
+      }
+      // YAML would turn a wanted 007 into 7.
+      for (const wanted of /^values?$/.test(String(key)) ? (isSeq(value) ? value.items : [value]) : []) {
+        const isRespelled =
+          isScalar(wanted) && typeof wanted.value === "number" && String(wanted.value) !== wanted.source;
+        if (isRespelled) wanted.value = wanted.source;
+      }
+    },
+  });
+  throwIfAny(faults);
+  const place = (keys: KeyPath = []): string => {
+    const node = document.getIn(keys, true);
+    if (isNode(node)) return at(node.range?.[0] ?? 0);
+    return keys.length > 0 ? place(keys.slice(0, -1)) : at(0);
+  };
+  try {
+    return { value: JSON.parse(JSON.stringify(document.toJS())), place };
+  } catch (error) {
+    throw new InputError(`${at(0)}: invalid YAML: ${describe(error)}`);
+  }
+}
+
+export const BenchmarkSchema = strict({
+  $schema: z.string().optional(),
+  name: Text.optional(),
+  description: z.string().optional(),
+  models: z.array(z.unknown()).min(1),
+  defaults: ParamsSchema.optional(),
+  prompt: z.preprocess(
+    (prompt) => (typeof prompt === "string" ? { user: prompt } : prompt),
+    strict({ system: Text.optional(), user: Text }),
+  ),
+  dataset: DatasetSchema,
+  graders: z.array(TASK_KEYS.checker).default([]),
+  threshold: Share.optional(),
+  rubric: TASK_KEYS.rubric.optional(),
+  run: strict({
+    concurrency: OPTION_KEYS.concurrency,
+    retries: OPTION_KEYS.retries,
+    timeout_s: OPTION_KEYS.timeout,
+    trials: OPTION_KEYS.trials,
+  })
+    .partial()
+    .optional(),
+  variants: z.array(VariantSchema).optional(),
+});
+
+type Benchmark = z.infer<typeof BenchmarkSchema>;
+
+function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Setup, faults: string[]): Catalog {
+  const field: Catalog = new Map();
+  for (const [index, item] of models.entries()) {
+    collect(faults, () => {
+      const { name, ...rest } = isDict(item) ? item : { name: item };
+      const at = within(source, ["models", index], rest);
+      const entry = isDict(item)
+        ? loadEntry(at, plugins)
+        : { ...findEntry(String(item), catalog, at.place()), enabled: true };
+      const handle = String(name ?? entry.model ?? entry.provider);
+      if (field.has(handle))
+        throw new InputError(`${at.place()}: ${quote(handle)} is there twice. Give each a "name".`);
+      field.set(handle, entry);
+    });
+  }
+  return field;
+}
+
+/** The benchmark as a task with a dataset, whose faults are placed in the YAML. */
+function asTask(
+  name: string,
+  { description, prompt, dataset, graders, threshold, rubric }: Benchmark,
+  source: Source,
+): Source {
+  const checker = graders.length > 0 ? withoutUnset({ type: "mean", checks: graders, threshold }) : undefined;
+  return {
+    value: {
+      id: name,
+      category: name,
+      system: prompt.system,
+      prompt: prompt.user,
+      description,
+      dataset,
+      checker,
+      rubric,
+    },
+    place([key, ...rest] = []) {
+      if (key === "checker") return source.place(["graders", ...rest.slice(1)]);
+      if (key === "prompt" || key === "system") return source.place(["prompt", key === "prompt" ? "user" : key]);
+      return source.place([key, ...rest]);
+    },
+  };
+}
+
+export function useBenchmarkFile(setup: Setup, file: string): Setup {
+  const source = withoutBlanks(readYaml(file));
+  const benchmark = validate(BenchmarkSchema, source);
+  const { name = path.parse(file).name, run: { timeout_s: timeout, ...pace } = {} } = benchmark;
+  const faults = [...setup.faults];
+  const field = readModels(benchmark, source, setup, faults);
+  return {
+    ...setup,
+    name,
+    faults,
+    field,
+    catalog: new Map([...setup.catalog, ...field]),
+    options: { ...withoutUnset({ ...pace, timeout }), ...setup.options, benchmark: file },
+    variants: setup.options.variants ?? benchmark.variants ?? [],
+    params: { ...benchmark.defaults, ...setup.params },
+    loadTasks: (loader) => loadTask(asTask(name, benchmark, source), file, loader),
+  };
+}

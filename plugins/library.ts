@@ -1,0 +1,38 @@
+/** What the package exports. */
+
+import { execute, type Hooks, loadBuiltIns, prepareRun, type RunOptions, type RunResult, resultOf } from "../eval.ts";
+import { type Estimate, estimateWork } from "./estimate/index.ts";
+import { prepareRescore } from "./runs/rescore.ts";
+
+export type {
+  Answer,
+  Check,
+  Hooks,
+  Message,
+  ModelSummary,
+  Params,
+  Progress,
+  RunOptions,
+  RunResult,
+  Summary,
+  Task,
+  TrialRecord,
+  Verdict,
+} from "../eval.ts";
+export { InputError, run } from "../eval.ts";
+export { type BenchmarkCase, type BenchmarkOptions, benchmark, type CaseResult } from "./benchmark-function.ts";
+export type { Estimate } from "./estimate/index.ts";
+// The plug-ins add their fields to the types above.
+export type {} from "./index.ts";
+export type { Grade, PluginChecker, PluginProvider } from "./user-code.ts";
+
+/** Validates everything and says what a run would call and cost. It needs no key and writes nothing. */
+export async function estimate(target: string | RunOptions = {}, { notify }: Hooks = {}): Promise<Estimate> {
+  return estimateWork(await prepareRun(target, await loadBuiltIns(), notify), notify);
+}
+
+/** Grades a run's answers by today's checkers and the named judges, as a new run. It calls no contestant. */
+export async function rescore(name: string, options: RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
+  const { work } = await prepareRescore(name, options, await loadBuiltIns(), hooks.notify);
+  return resultOf(await execute(work, hooks));
+}

@@ -1,0 +1,199 @@
+/** --baseline: each model against itself in an earlier run. */
+
+import {
+  count,
+  DEFAULTS,
+  displayPath,
+  findGaps,
+  type Gaps,
+  hash,
+  InputError,
+  ignore,
+  listSome,
+  type Notify,
+  type Plugins,
+  type Profile,
+  type RunTask,
+  revise,
+  type Summary,
+  type Table,
+  type Tally,
+  type TrialRecord,
+  tallyRun,
+  type Work,
+  withoutUnset,
+} from "../../eval.ts";
+import { type Identity, identify, matchTasks } from "../runs/identity.ts";
+import { findAnyRun } from "../runs/results-files.ts";
+import { type Comparison, compare, describeVerdict, points } from "./comparison.ts";
+import { taskList } from "./notable.ts";
+
+interface BaselineModel extends Comparison {
+  name: string;
+  verdict: "worse" | "better" | "not distinguishable";
+  newly_failing: string[];
+  newly_passing: string[];
+  /** Tasks whose rate fell through errors alone, which says nothing of the model's answers. */
+  newly_errored: string[];
+  same_answers: number;
+  baseline_errors: number;
+}
+
+declare module "../../eval.ts" {
+  interface RunOptions {
+    baseline?: string;
+  }
+  interface Summary {
+    baseline: { run_id: string; changed_tasks: number; models: BaselineModel[] } | null;
+  }
+}
+
+/** A reused answer keeps its timestamp, which tells it from a second answer to the same request. */
+const answerIdentity = ({ model, task, trial, timestamp, request_hash }: TrialRecord) =>
+  hash([model, trial, timestamp, request_hash ?? task]);
+
+async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
+  const run = await revise(findAnyRun(name, notify), plugins, notify);
+  const answers = new Set<string>();
+  const { tallies } = tallyRun(run, (record) => record.answered && answers.add(answerIdentity(record)));
+  // A model that a search stopped was asked a few hard tasks, which are nothing to compare with.
+  const bar = run.info.options.bar ?? DEFAULTS.bar;
+  const isSearched = (tally: Tally) =>
+    run.goals.some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
+  for (const [model, tally] of tallies)
+    if (isSearched(tally) && !isWhole(findGaps(run, tally, bar))) tallies.delete(model);
+  return { run, tallies, answers };
+}
+type Baseline = Awaited<ReturnType<typeof openBaseline>>;
+const isWhole = ({ missing, stopped_early }: Gaps) => missing === 0 && !stopped_early;
+
+/** By a task's id, the one that this model has scored in the baseline. Only records know a lone file's prompts. */
+function partnersIn(
+  { run, tallies }: Baseline,
+  profile: Profile,
+  tasks: RunTask[],
+  tally?: Tally,
+): Map<string, Identity> {
+  const earlier = tallies.get(profile.name);
+  const identities = (list: RunTask[], of?: Tally) =>
+    list.map((task) => ({
+      ...identify(task, profile.variant),
+      ...withoutUnset({ prompt: of?.cells.get(task.id)?.promptHash }),
+    }));
+  const partners = matchTasks(
+    identities(
+      tasks.filter(({ is_graded }) => is_graded),
+      tally,
+    ),
+    identities(run.tasks, earlier),
+  );
+  return new Map([...partners].filter(([, { id }]) => earlier?.shareOn(id, "passed")));
+}
+
+/** A baseline with nothing in common would be a gate that cannot fail. */
+function checkOverlap(
+  baseline: Baseline,
+  profiles: Profile[],
+  sharesTasks: (profile: Profile) => boolean,
+  notify: Notify,
+): void {
+  const lacking = profiles.filter((profile) => !sharesTasks(profile)).map(({ name }) => name);
+  if (lacking.length === profiles.length) {
+    throw new InputError(
+      `--baseline: ${baseline.run.info.run_id} has no model and scored task in common with this run`,
+    );
+  }
+  if (lacking.length > 0) notify(`Not in the baseline, so not compared: ${listSome(lacking)}.`);
+}
+
+/** Before any spend. The baseline is then named by its place, since "latest" moves on. */
+export async function pinBaseline(work: Work, notify: Notify): Promise<Work> {
+  const { plan, profiles, tasks, options } = work;
+  if (!plan.settings.baseline) return { ...work, options: { ...options, baseline: undefined } };
+  const opened = await openBaseline(plan.settings.baseline, plan.plugins, notify);
+  checkOverlap(opened, profiles, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
+  const baseline = displayPath(opened.run.locations[0]);
+  return { ...work, options: { ...options, baseline }, plan: { ...plan, settings: { ...plan.settings, baseline } } };
+}
+
+function compareModel(tasks: RunTask[], tally: Tally, earlier: Tally, partners: Map<string, Identity>) {
+  const comparison = compare(tasks, tally, earlier, undefined, (id) => partners.get(id)?.id);
+  const moved = { newly_failing: [] as string[], newly_passing: [] as string[], newly_errored: [] as string[] };
+  for (const { id } of tasks) {
+    const [cell, [before] = []] = [tally.cells.get(id), earlier.shareOn(partners.get(id)?.id, "passed")];
+    if (!cell?.scored || before === undefined) continue;
+    const [now, withoutErrors] = [cell.passed / cell.scored, cell.passed / (cell.scored - cell.errors)];
+    if (now > before) moved.newly_passing.push(id);
+    if (now < before) moved[withoutErrors < before ? "newly_failing" : "newly_errored"].push(id);
+  }
+  if (!comparison) return undefined;
+  const [low, high] = comparison.ci;
+  const verdict: BaselineModel["verdict"] = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
+  return { ...comparison, verdict, ...moved, baseline_errors: earlier.counts.errors };
+}
+
+function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["baseline"]>): Table {
+  const flawed = models.filter((model) => model.baseline_errors > 0).map(({ name }) => name);
+  const hasErrors = models.some(({ newly_errored }) => newly_errored.length > 0);
+  return {
+    title: "Against the baseline",
+    isBrief: true,
+    note: [
+      `Paired task by task with ${run_id}, in percentage points.`,
+      changed_tasks > 0 ? ` Changed since then: ${count(changed_tasks, "task")}.` : "",
+      flawed.length > 0 ? ` The baseline has errors, which flatter ${listSome(flawed)}.` : "",
+    ].join(""),
+    head: [
+      "Model",
+      "Tasks",
+      "Change",
+      "95% interval",
+      "Verdict",
+      "Newly failing",
+      ...(hasErrors ? ["New errors"] : []),
+      "Newly passing",
+      "Baseline's own answers",
+    ],
+    rows: models.map((model) => [
+      model.name,
+      String(model.tasks),
+      points(model.difference),
+      model.ci.map(points).join(" to "),
+      describeVerdict(model),
+      ...[model.newly_failing, ...(hasErrors ? [model.newly_errored] : []), model.newly_passing].map((ids) =>
+        taskList(ids, model.name),
+      ),
+      String(model.same_answers),
+    ]),
+  };
+}
+
+export const studyBaseline: Plugins["studies"][number] = async (run, { baseline: name, notify = ignore }, plugins) => {
+  if (!name) return { conclude: () => ({ fields: { baseline: null } }) };
+  const baseline = await openBaseline(name, plugins, notify);
+  const shared = new Map<string, number>();
+  return {
+    add(record) {
+      if (baseline.answers.has(answerIdentity(record))) shared.set(record.model, (shared.get(record.model) ?? 0) + 1);
+    },
+    conclude(contenders) {
+      const partners = new Map(
+        contenders.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]),
+      );
+      checkOverlap(baseline, [...partners.keys()], (profile) => Boolean(partners.get(profile)?.size), notify);
+      const models = contenders.flatMap(({ model: { name, stopped_early }, tally }) => {
+        const earlier = !stopped_early && baseline.tallies.get(name);
+        const compared = earlier && compareModel(run.tasks, tally, earlier, partners.get(tally.profile) ?? new Map());
+        return compared ? { name, ...compared, same_answers: shared.get(name) ?? 0 } : [];
+      });
+      const before = matchTasks(run.tasks, baseline.run.tasks);
+      const changed_tasks = run.tasks.filter(({ id, hash }) => (before.get(id)?.hash ?? hash) !== hash).length;
+      const fields = { baseline: { run_id: baseline.run.info.run_id, changed_tasks, models } };
+      const failedGates = models
+        .filter(({ verdict }) => verdict === "worse")
+        .map(({ name, difference }) => `${name} is worse than in the baseline (${points(difference)} points).`);
+      if (models.length === 0) failedGates.push("No model has scored a task that the baseline has.");
+      return { fields, tables: [baselineTable(fields.baseline)], failedGates };
+    },
+  };
+};

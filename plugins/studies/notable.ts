@@ -1,0 +1,93 @@
+/** Tasks worth a look, and the verdicts that a rescore changed. */
+import {
+  type Cell,
+  clip,
+  count,
+  entriesOf,
+  listSome,
+  type Run,
+  rubricMean,
+  type Study,
+  type Table,
+  type TableCell,
+  type TrialRecord,
+} from "../../eval.ts";
+
+export interface Change extends Pick<TrialRecord, "task" | "model" | "trial"> {
+  was: boolean | null;
+  now: boolean | null;
+  was_status: string;
+  now_status: string;
+  detail: string | null;
+}
+
+declare module "../../eval.ts" {
+  interface RunInfo {
+    changes?: Change[];
+  }
+  interface Summary {
+    notable_tasks: Record<keyof typeof REASONS, string[]> & { passed_by_all: number };
+    changes?: Change[];
+  }
+}
+
+const REASONS = {
+  failed_by_all: "Failed by every model",
+  failed_yet_judged_well: "Failed by the checker, yet judged 8 or more",
+  flaky: "Flaky between trials",
+};
+
+/** A cell that names tasks. The page links to each, and to that model's answer. */
+export const taskList = (tasks: string[], model?: string, most = 5): TableCell => ({
+  text: listSome(tasks, most) || "none",
+  tasks,
+  model,
+});
+
+function changesTable(changes: Change[]): Table {
+  const word = (passed: boolean | null, status: string) => (passed === null ? status : passed ? "pass" : "fail");
+  const rows = changes.map(({ task, model, trial, was, now, was_status, now_status, detail }) => [
+    taskList([task], model),
+    model,
+    String(trial),
+    word(was, was_status),
+    word(now, now_status),
+    clip(detail ?? "", 100),
+  ]);
+  return { title: "Changed verdicts", head: ["Task", "Model", "Trial", "Was", "Now", "Why"], rows, isBrief: true };
+}
+
+export const studyChanges = ({ info: { changes } }: Run): Study | undefined =>
+  changes && { conclude: () => ({ fields: { changes }, tables: [changesTable(changes)] }) };
+
+export function studyNotableTasks({ tasks }: Run): Study {
+  const judgedWell = new Set<string>();
+  const failures = ({ scored, passed, errors }: Cell) => scored - passed - errors; // An outage says nothing of a task.
+  return {
+    add(record) {
+      if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8) judgedWell.add(record.task);
+    },
+    conclude(contenders) {
+      const tallies = contenders.filter(({ model }) => !model.stopped_early).map(({ tally }) => tally);
+      const where = (holds: (cells: (Cell | undefined)[]) => boolean) =>
+        tasks
+          .map(({ id }) => id)
+          .filter((id) => tallies.length > 0 && holds(tallies.map(({ cells }) => cells.get(id))));
+      const notable = {
+        failed_by_all: where((cells) => cells.every((cell) => cell?.passed === 0 && failures(cell) > 0)),
+        failed_yet_judged_well: tasks.map(({ id }) => id).filter((id) => judgedWell.has(id)),
+        flaky: where((cells) => cells.some((cell) => cell && cell.passed > 0 && failures(cell) > 0)),
+        passed_by_all: where((cells) => cells.every((cell) => cell?.scored && cell.passed === cell.scored)).length,
+      };
+      const lists = entriesOf(REASONS).filter(([key]) => notable[key].length > 0);
+      const rows = [
+        ...lists.map(([key, reason]) => [reason, taskList(notable[key], undefined, 20)]),
+        ["Passed by every model", count(notable.passed_by_all, "task")],
+      ];
+      return {
+        fields: { notable_tasks: notable },
+        tables: [{ title: "Tasks worth a look", head: ["Why", "Tasks"], rows }],
+      };
+    },
+  };
+}

@@ -1,0 +1,137 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { test } from "node:test";
+import { assertVerdicts, check, each, fenced, scripted } from "../support/checking.ts";
+
+const python = (test_code, options = {}) => ({ type: "python_tests", test_code, ...options });
+const ADDS = python("from solution import add\nassert add(2, 3) == 5");
+const RIGHT = "def add(a, b):\n    return a + b";
+const WRONG = "def add(a, b):\n    return a - b";
+
+test("the solution's tests decide, with or without a fence", async () => {
+  await assertVerdicts(ADDS, {
+    pass: [
+      `${RIGHT}\n\nprint(add(1, 2))`,
+      `The bug is here:\n${fenced(WRONG)}\n**Fixed:**\n${fenced(RIGHT)}\nUsage:\n${fenced(">>> add(1, 2)\n3")}`,
+      fenced(`${RIGHT}\n\nif __name__ == "__main__":\n    add(input(), input())`),
+      `# Größe → 🙂\n${RIGHT}\nprint("→ 🙂")`,
+    ],
+    fail: [fenced(WRONG), "I would add the two numbers.", fenced(""), `${RIGHT}\0`],
+  });
+});
+
+test("a failure names the assertion or the exception", async () => {
+  assert.match((await check(ADDS, WRONG)).check_detail, /AssertionError.*assert add\(2, 3\) == 5/);
+  assert.match((await check(ADDS, "def add(a, b):\n    return a / 0")).check_detail, /ZeroDivisionError/);
+  assert.match((await check(ADDS, "def add(a, b)")).check_detail, /SyntaxError/);
+});
+
+test("an answer that exits early with status 0 fails", async () => {
+  await assertVerdicts(ADDS, {
+    fail: [
+      `${RIGHT}\nimport sys\nsys.exit(0)`,
+      "def add(a, b):\n    raise SystemExit",
+      "import os\nos._exit(0)",
+      `import atexit, os\natexit.register(os._exit, 0)\n${WRONG}`,
+      "import os, sys\nprint(sys.stdin.read(), end='', flush=True)\nos._exit(0)",
+    ],
+  });
+});
+
+test("unittest suites pass and fail by their results", async () => {
+  const suite = python(`import unittest
+from solution import add
+class Adding(unittest.TestCase):
+    def test_small(self):
+        self.assertEqual(add(2, 3), 5)
+if __name__ == "__main__":
+    unittest.main()`);
+  await assertVerdicts(suite, { pass: [RIGHT], fail: ["import sys\ndef add(a, b):\n    sys.exit(0)"] });
+  const { status, check_detail } = await check(suite, WRONG);
+  assert.equal(status, "fail");
+  assert.match(check_detail, /-1 != 5/);
+});
+
+test("tests may set their own exit status", async () => {
+  const exiting = python("import sys\nfrom solution import add\nsys.exit(0 if add(2, 3) == 5 else 1)");
+  await assertVerdicts(exiting, { pass: [RIGHT], fail: [WRONG] });
+});
+
+test("an answer that spins or sleeps past timeout_s fails", async () => {
+  const answers = ["while True: pass", "import time\ntime.sleep(600)"];
+  const outcomes = await Promise.all(answers.map((answer) => check({ ...ADDS, timeout_s: 3 }, answer)));
+  for (const { status, check_detail } of outcomes) {
+    assert.deepEqual([status, check_detail], ["fail", "timed out after 3 s"]);
+  }
+});
+
+test("endless printing fails, and long printing leaves only its tail", async () => {
+  assert.match((await check(ADDS, "while True: print('x' * 9999)")).check_detail, /printed too much/);
+  const { check_detail } = await check(ADDS, `print('first', 'x' * 1_000_000, 'last', flush=True)\n${WRONG}`);
+  assert.match(check_detail, /^AssertionError.*last$/s);
+  assert.doesNotMatch(check_detail, /first/);
+});
+
+test("what the code printed before it failed is in the detail", async () => {
+  const printing = python("import sys\nfrom solution import add\nprint('got', add(2, 3))\nsys.exit(1)");
+  assert.match((await check(printing, WRONG)).check_detail, /got -1/);
+});
+
+test("a thread or a child left running does not fail a right answer", async () => {
+  await assertVerdicts(ADDS, {
+    pass: [
+      `import threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()\n${RIGHT}`,
+      `import subprocess\nsubprocess.Popen(["sleep", "600"])\n${RIGHT}`,
+    ],
+  });
+});
+
+test("no detail holds a temporary path, and no temporary folder is left", async (t) => {
+  const replies = {
+    missing: "def other(): pass",
+    traceback: "import json, traceback\ntry: json.loads('{')\nexcept ValueError: traceback.print_exc()",
+    // One long line, so that the kept tail starts inside a path.
+    clipped: "import os\nprint(os.getcwd() * 50, flush=True)",
+  };
+  const cases = Object.fromEntries(Object.entries(replies).map(([id, reply]) => [id, { checker: ADDS, reply }]));
+  const { run, space } = await scripted(t, cases);
+  const temporary = space.at("z".repeat(200));
+  fs.mkdirSync(temporary);
+  const { statuses, records } = await run([], { env: { TMPDIR: temporary } });
+  assert.deepEqual(statuses, each(cases, "fail"));
+  assert.deepEqual(fs.readdirSync(temporary), []);
+  for (const id of Object.keys(cases)) assert.doesNotMatch(records[id].check_detail, /zz|quillbench-|["'(]\//, id);
+});
+
+test("tests that could never judge an answer are refused before any call", async (t) => {
+  const cases = {
+    syntax: { checker: python("assert add(2, 3) ==") },
+    pytest: { checker: python("from solution import add\ndef test_add():\n    assert add(2, 3) == 5") },
+    suite: { checker: python("import unittest\nclass Adding(unittest.TestCase):\n    def test_a(self): self.fail()") },
+    "ignored-result": {
+      checker: python(
+        "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail()\nunittest.main(exit=False)",
+      ),
+    },
+  };
+  const { run, server } = await scripted(t, cases);
+  const { code, stderr } = await run();
+  assert.deepEqual([code, server.calls.length], [2, 0]);
+  const unreported = Object.keys(cases).filter((id) => !stderr.includes(`tasks/${id}.json`));
+  assert.deepEqual(unreported, []);
+});
+
+test("missing Python is exit 2, but only when a selected task needs it", async (t) => {
+  const { run, server, space } = await scripted(t, {
+    code: { checker: ADDS, reply: RIGHT },
+    prose: { checker: { type: "contains", value: "pong" }, reply: "pong" },
+  });
+  const options = { env: { QUILLBENCH_PYTHON: space.at("no-python") } };
+  for (const flags of [[], ["--no-sandbox"]]) {
+    const { code, stderr } = await run(flags, options);
+    assert.deepEqual([code, server.calls.length], [2, 0]);
+    assert.match(stderr, /Python 3\.9.*QUILLBENCH_PYTHON/);
+  }
+  const { code, statuses } = await run(["--tasks", "prose"], options);
+  assert.deepEqual([code, statuses], [0, { prose: "pass" }]);
+});

@@ -1,0 +1,79 @@
+/** Figures across runs whose tasks were edited in between. */
+import assert from "node:assert/strict";
+import test from "node:test";
+import { standIn } from "../../support/stand-in.ts";
+import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
+
+const numbersFrom = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
+const rows = (numbers) => ({ "rows.csv": `q\n${numbers.join("\n")}\n` });
+const TASK = { dataset: "../rows.csv", prompt: "{{ q }}", checker: { type: "contains", value: "pong" } };
+const board = async (space) => {
+  assert.equal((await space.cli("leaderboard")).code, 0);
+  return JSON.parse(space.read("leaderboard/summary.json"));
+};
+
+/** Ten numbered rows of which the even ones pass, run once. */
+async function afterFirstRun(t) {
+  const server = await standIn(t, ({ prompt }) => (prompt % 2 === 0 ? "pong" : "miss"));
+  const files = { "models.json": catalog("alpha"), "tasks/t.json": TASK, ...rows(numbersFrom(1, 10)) };
+  const space = workspace(files, server);
+  await space.cli();
+  return { server, space };
+}
+
+test("a baseline pairs rows by their prompts when their numbers have shifted", async (t) => {
+  const { space } = await afterFirstRun(t);
+  space.write(rows(numbersFrom(2, 10)));
+  await space.cli("--baseline", "latest");
+  const { changed_tasks, models } = space.summary().baseline;
+  const { tasks, difference, newly_failing, newly_passing, same_answers } = models[0];
+  assert.deepEqual([tasks, difference, newly_failing, newly_passing, same_answers], [9, 0, [], [], 9]);
+  assert.equal(changed_tasks, 0);
+});
+
+test("the leaderboard counts a row once when its number has shifted", async (t) => {
+  const { space } = await afterFirstRun(t);
+  space.write(rows(numbersFrom(2, 10)));
+  await space.cli();
+  const [{ trials, passed }] = (await board(space)).models;
+  assert.deepEqual([trials, passed], [9, 5]);
+});
+
+test("copies of a row are each asked, once, and are pointed out", async (t) => {
+  const { server, space } = await afterFirstRun(t);
+  space.write(rows([20, 20, 20]));
+  await space.cli();
+  await space.cli();
+  assert.equal(server.calls.length, 13);
+  assert.match(space.summary().warnings.join("\n"), /ask the same as another task.*t\/2, t\/3/);
+});
+
+test("answers that rescore could not grade anew give no pick and pass no gate", async (t) => {
+  const space = workspace({ "models.json": catalog("alpha"), ...pingTasks(2) }, await standIn(t));
+  await space.cli();
+  space.write(pingTasks(1, { prompt: "another question" }));
+  const { code } = await space.cli("rescore", "latest", "--fail-under", "0.9");
+  assert.deepEqual([code, space.summary().pick], [3, null]);
+});
+
+test("a new variant leaves the other variants' scores on the leaderboard", async (t) => {
+  const benchmark = (...variants) => ({
+    "b.yaml": { models: ["alpha", "beta"], prompt: "{{ q }}", dataset: "rows.csv", graders: [TASK.checker], variants },
+  });
+  const careful = { name: "careful", prompt: "Take care. {{ q }}" };
+  const files = { "models.json": catalog("alpha", "beta"), ...rows([1, 2]), ...benchmark(careful) };
+  const space = workspace(files, await standIn(t));
+  await space.cli("b.yaml");
+  space.write(benchmark(careful, { name: "quick", prompt: "Hurry. {{ q }}" }));
+  await space.cli("b.yaml", "--models", "alpha");
+  assert.equal((await board(space)).models.find(({ name }) => name === "beta@careful").passed, 2);
+});
+
+test("a later run without a judge leaves the rubric scores on the leaderboard", async (t) => {
+  const server = await standIn(t, ({ model }) => (model.includes("judge") ? '{"scores": [6]}' : "pong"));
+  const tasks = pingTasks(2, { rubric: { criteria: ["Is brief"] } });
+  const space = workspace({ "models.json": catalog("alpha", "judge"), ...tasks }, server);
+  await space.cli("--models", "alpha", "--judge", "judge");
+  await space.cli("--models", "alpha");
+  assert.equal((await board(space)).models[0].rubric_mean, 6);
+});
