@@ -157,7 +157,7 @@ export const sumKnown = (numbers: (number | null)[]) =>
 export const asText = (value: unknown) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 export const clip = (text: string, length: number) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const quote = (value: unknown) => JSON.stringify(clip(asText(value), 120));
-const withCommas = (whole: number) => String(whole).replace(/\B(?=(\d{3})+$)/g, ",");
+export const withCommas = (whole: number) => String(whole).replace(/\B(?=(\d{3})+$)/g, ",");
 export const count = (number: number, noun: string) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const listSome = (items: string[], most = 5) =>
   items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
@@ -796,12 +796,12 @@ function addressOf({ provider, base_url }: ModelEntry): string | undefined {
 }
 
 /** A provider's own key never goes to an address that a catalog entry chose. */
-const keyNameOf = (entry: ModelEntry) =>
+export const keyNameOf = (entry: ModelEntry) =>
   entry.api_key_env ?? (entry.base_url ? undefined : SERVICES[entry.provider]?.keyName);
 const isAzure = (entry: ModelEntry) => /\.openai\.azure\.com\b|[?&]api-version=/.test(entry.base_url ?? "");
 
 /** Enough to reach a service. */
-type Access = Pick<Contestant, "entry" | "key">;
+export type Access = Pick<Contestant, "entry" | "key">;
 const clients = new WeakMap<ModelEntry, OpenAI>();
 
 /** Every setting is given, since the client would fill the gaps from OPENAI_* variables. */
@@ -2001,7 +2001,7 @@ export const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
 
 const chardet = lazyPackage<typeof import("chardet")>("chardet");
 const iconv = lazyPackage<typeof import("iconv-lite")>("iconv-lite");
-const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
+export const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
 
 export type KeyPath = PropertyKey[];
 
@@ -2383,7 +2383,7 @@ export function loadEntry(written: Source, plugins: Plugins): ModelEntry {
 }
 
 /** The entries that can be read. The others' faults go to `faults`. */
-function loadCatalog(plugins: Plugins, faults: string[]): Catalog {
+export function loadCatalog(plugins: Plugins, faults: string[]): Catalog {
   const catalog: Catalog = new Map();
   const source = fs.existsSync("models.json") ? collect(faults, () => readJson("models.json")) : undefined;
   if (source && !isDict(source.value)) faults.push(`${source.place()}: must be an object of models by name`);
@@ -2411,7 +2411,7 @@ export function findEntry(name: string, catalog: Catalog, place: string): ModelE
 }
 
 /** From the environment, or else the workspace's .env. Nothing else is taken from that file. */
-function readKey(name: string | undefined): string | undefined {
+export function readKey(name: string | undefined): string | undefined {
   if (!name) return undefined;
   const saved = () => (isFile(".env") ? (parseEnv(readText(".env")) as NodeJS.Dict<string>)[name] : undefined);
   return (process.env[name]?.trim() || saved()?.trim()) ?? undefined;
@@ -2480,10 +2480,13 @@ export interface Plan {
   files: Loader["files"];
 }
 
+export const placeOfFlag = ([key]: KeyPath = []) =>
+  key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
+
 export function parseOptions(options: unknown, { optionKeys }: Plugins): RunOptions {
-  const flag = (key: PropertyKey) => `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}`;
-  const place = ([key]: KeyPath = []) => (key ? flag(key) : "options");
-  return withoutUnset(validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place }));
+  return withoutUnset(
+    validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place: placeOfFlag }),
+  );
 }
 
 export async function loadSetup(options: RunOptions, plugins: Plugins): Promise<Setup> {
@@ -3433,8 +3436,8 @@ const EndpointSchema = z.object({
   max_completion_tokens: z.number().nullish(),
   pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
 });
-type Endpoint = z.infer<typeof EndpointSchema>;
-const ListingSchema = z.object({
+export type Endpoint = z.infer<typeof EndpointSchema>;
+export const ListingSchema = z.object({
   endpoints: z.array(EndpointSchema),
   architecture: z.object({ input_modalities: z.array(z.string()).optional() }).nullish(),
 });
@@ -3449,7 +3452,7 @@ const ModelListSchema = z.array(
 );
 type ModelList = z.infer<typeof ModelListSchema>;
 
-async function fetchData<Schema extends z.ZodType>(access: Access, route: string, schema: Schema) {
+export async function fetchData<Schema extends z.ZodType>(access: Access, route: string, schema: Schema) {
   const response = await clientFor(access)
     .get(route, { signal: AbortSignal.timeout(10_000) })
     .asResponse();
@@ -3457,9 +3460,9 @@ async function fetchData<Schema extends z.ZodType>(access: Access, route: string
 }
 
 /** A service tier has its own price, and serves only a request that names it. */
-const isTier = ({ tag }: Endpoint) => /\/(flex|priority|fast|ultrafast)$/.test(tag);
+export const isTier = ({ tag }: Endpoint) => /\/(flex|priority|fast|ultrafast)$/.test(tag);
 /** "z-ai" covers all its variants and regions. */
-const isPinnedBy = (pin: string, endpoint: Endpoint) =>
+export const isPinnedBy = (pin: string, endpoint: Endpoint) =>
   endpoint.tag === pin || (endpoint.tag.startsWith(`${pin}/`) && !isTier(endpoint));
 
 /** Why an endpoint would refuse these parameters, or drop them in silence. */
@@ -3623,7 +3626,7 @@ export async function preflight(
   return { listings, notes };
 }
 
-function describeLookUpFailure(error: unknown, access: Access): string {
+export function describeLookUpFailure(error: unknown, access: Access): string {
   const { status } = error as Dict;
   const cause = status ? `HTTP ${status}` : error instanceof z.ZodError ? "unexpected reply" : networkCause(error);
   return clip(redact(cause, access), 80);
@@ -3723,7 +3726,7 @@ export interface Cell {
 const emptyCell = (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, refusals: 0, credit: 0, scoreSum: 0 });
 
 /** An error or a refusal has no verdict and still counts, as 0, so that neither flatters a model. */
-function isScored({ passed, status }: TrialRecord, task: RunTask): boolean {
+export function isScored({ passed, status }: TrialRecord, task: RunTask): boolean {
   return (
     passed !== null || (task.is_graded && (status === "error" || (status === "refused" && !task.is_refusal_neutral)))
   );
@@ -4254,7 +4257,7 @@ export const withRows = (tables: Table[]) => tables.filter(({ rows }) => rows.le
 type Columns = Record<string, (model: ModelSummary) => string>;
 
 /** What a plug-in adds to the summary and the reports. */
-interface Findings {
+export interface Findings {
   fields?: Partial<Summary>;
   /** For each contender, in their order. */
   models?: Partial<ModelSummary>[];

@@ -23,6 +23,7 @@ const OUT: Flag = ["--out <path>", "where to write"];
 const GATES = [...FLAGS.bar, ...FLAGS.failUnder, BASELINE, ...FLAGS.json];
 const RUN_FLAGS: Flag[] = [
   ...RUN_COMMAND.flags,
+  ["--sample <n>", "a seeded random sample of n tasks", toNumber],
   PLUGIN,
   BASELINE,
   ["--dry-run", "check everything, estimate the cost, and stop"],
@@ -44,6 +45,18 @@ export const COMMANDS: Plugins["commands"] = {
     help: "make a workspace in this folder",
     flags: [],
     action: lazy(async () => (await import("./init.ts")).initCommand),
+  },
+  models: {
+    operands: "[words...]",
+    help: "list OpenRouter's models, cheapest first",
+    flags: [
+      ["--max-price <usd>", "the most for a million input tokens", toNumber],
+      ["--needs <a,b>", "inputs and parameters that it must take, such as tools,image", toList],
+      ["--limit <n>", "only the cheapest n", toNumber],
+      ["--add", "write those listed into models.json, pinned"],
+      ...FLAGS.json,
+    ],
+    action: lazy(async () => (await import("./models/listing.ts")).modelsCommand),
   },
   list: {
     help: "list recent runs",

@@ -1,0 +1,47 @@
+/** Gathers one kind of fact from the records, for the studies that count them. */
+import { type Findings, groupBy, inNaturalOrder, isScored, type RunTask, type Study, tidy } from "../../eval.ts";
+
+export interface Sighting<Fact> {
+  model: string;
+  /** What the checker found. A trial that counts but was never checked, such as a refusal, has none. */
+  fact?: Fact;
+  /** What it found in some answer to the same task, which tells what was wanted. */
+  example: Fact;
+}
+
+/** The rows of a dataset belong together, and other tasks go by their category. */
+const groupOf = ({ id, category }: RunTask) => (id.includes("/") ? id.slice(0, id.indexOf("/")) : category);
+
+/** A study that hands `conclude` each dataset's sightings, of the models that have a score. */
+export function studyOfFacts<Fact>(
+  name: string,
+  conclude: (byDataset: [string, Sighting<Fact>[]][], models: string[]) => Findings,
+): Study {
+  const trials: { model: string; task: RunTask; fact?: Fact }[] = [];
+  const examples = new Map<RunTask, Fact>();
+  return {
+    add(record, task) {
+      const fact = record.facts?.[name] as Fact | undefined;
+      if (fact) examples.set(task, fact);
+      if (fact || (isScored(record, task) && !record.passed)) trials.push({ model: record.model, task, fact });
+    },
+    conclude(contenders) {
+      const models = contenders.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
+      const seen = trials.filter(({ task, model }) => examples.has(task) && models.includes(model));
+      const byDataset = inNaturalOrder([...groupBy(seen, ({ task }) => groupOf(task))], ([dataset]) => dataset);
+      const sighting = ({ model, task, fact }: (typeof trials)[number]) => ({
+        model,
+        fact,
+        example: examples.get(task) as Fact,
+      });
+      return seen.length > 0
+        ? conclude(
+            byDataset.map(([dataset, own]) => [dataset, own.map(sighting)]),
+            models,
+          )
+        : {};
+    },
+  };
+}
+
+export const shareOf = (part: number, whole: number) => (whole > 0 ? tidy(part / whole) : null);
