@@ -4638,6 +4638,23 @@ export const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: 
 
 export const nunjucks = lazyPackage<typeof import("nunjucks")>("nunjucks");
 
+const resource = (name: string) => fs.readFileSync(asset(`resources/${name}`), "utf8");
+
+/** A module of resources/ and all that it imports, as data URLs. Those have no folder, so imports get whole names. */
+function importMap(entry: string): string {
+  const imports = new Map([[entry, ""]]);
+  for (const name of imports.keys()) {
+    const source = name.endsWith(".js") ? resource(name) : fs.readFileSync(new URL(import.meta.resolve(name)), "utf8");
+    const linked = source.replace(/^((?:import .*|\} from )")(.+)";$/gm, (_, opening, given) => {
+      const whole = given.startsWith(".") ? path.posix.join(name, "..", given) : given;
+      getOrAdd(imports, whole, () => "");
+      return `${opening}${whole}";`;
+    });
+    imports.set(name, `data:text/javascript;base64,${Buffer.from(linked).toString("base64")}`);
+  }
+  return JSON.stringify({ imports: Object.fromEntries(imports) }, null, 1);
+}
+
 const pageEnvironment = memoize((root: string) => {
   const { Environment, FileSystemLoader } = nunjucks();
   const environment = new Environment(new FileSystemLoader(root), {
@@ -4649,7 +4666,7 @@ const pageEnvironment = memoize((root: string) => {
   for (const [name, filter] of Object.entries(filters)) environment.addFilter(name, filter);
   // With "<" escaped, no text can close the script element that holds the data.
   environment.addFilter("json", (value) => JSON.stringify(value).replaceAll("<", "\\u003c"));
-  return environment.addGlobal("resource", (name: string) => fs.readFileSync(asset(`resources/${name}`), "utf8"));
+  return environment.addGlobal("resource", resource).addGlobal("importMap", importMap);
 });
 export const renderPage = (template: string, view: Dict) => pageEnvironment(asset(".")).render(template, view);
 
@@ -4749,7 +4766,7 @@ function chooseDetails(run: Run) {
 }
 
 /** What a run's page and the leaderboard's share. Without details, a page holds no prompt and no answer. */
-export function summaryView({ summary, tables, columns }: Report, details?: ReturnType<typeof chooseDetails>) {
+function summaryView({ summary, tables, columns }: Report, details?: ReturnType<typeof chooseDetails>) {
   const { models, bar, pick } = summary;
   const listed = details
     ? summary.tasks.filter(({ id }) => details.prompts.has(id))
@@ -4794,6 +4811,10 @@ export function summaryView({ summary, tables, columns }: Report, details?: Retu
     },
   };
 }
+
+/** A page of figures alone, with no prompt and no answer. */
+export const publicPage = (report: Report, title: string) =>
+  renderPage("report.html.njk", { ...summaryView(report), title });
 
 export function pageOfRun(report: Report, more: Dict = {}): string {
   const { run, summary } = report;

@@ -21,13 +21,12 @@ import {
   parseOptions,
   perThousand,
   printable,
+  publicPage,
   type Report,
   type Run,
   rankingTable,
-  renderPage,
   sumKnown,
   summarize,
-  summaryView,
   type TrialRecord,
   terminalReport,
   usageTable,
@@ -120,7 +119,7 @@ function writeLeaderboard(folder: string, report: Report): void {
   for (const [name, text] of bundle) writeFile(at("okf", name), text);
   writeFile(at("README.md"), markdownReport(report, "Leaderboard", `Newest run: ${summary.started_at.slice(0, 10)}.`));
   writeFile(at("summary.json"), jsonPieces(summary));
-  writeFile(at("index.html"), renderPage("report.html.njk", { ...summaryView(report), title: "Leaderboard" }));
+  writeFile(at("index.html"), publicPage(report, "Leaderboard"));
 }
 
 export const leaderboardCommand: Command["action"] = async (
