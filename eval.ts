@@ -325,6 +325,8 @@ const ProfileSchema = z.object({
   simulated: z.boolean().default(false),
   unpinned: z.boolean().default(false),
   settings_hash: orNull(z.string()),
+  /** The same, whatever OPENROUTER_BASE_URL says, so that machines can compare their settings. */
+  portable_hash: z.string().optional(),
 });
 export type Profile = z.infer<typeof ProfileSchema>;
 
@@ -790,8 +792,8 @@ const SERVICES: Record<string, { address?: string; keyName?: string } | undefine
   openai_compat: {},
 };
 
-function addressOf({ provider, base_url }: ModelEntry): string | undefined {
-  const moved = provider === "openrouter" && process.env.OPENROUTER_BASE_URL;
+function addressOf({ provider, base_url }: ModelEntry, env = process.env): string | undefined {
+  const moved = provider === "openrouter" && env.OPENROUTER_BASE_URL;
   return (base_url || moved || SERVICES[provider]?.address)?.replace(/\/+$/, "");
 }
 
@@ -2417,7 +2419,7 @@ export function readKey(name: string | undefined): string | undefined {
   return (process.env[name]?.trim() || saved()?.trim()) ?? undefined;
 }
 
-function makeContestant(
+export function makeContestant(
   handle: string,
   entry: ModelEntry,
   plugins: Plugins,
@@ -2430,7 +2432,11 @@ function makeContestant(
   const params = { ...defaults, ...own, ...variant?.params };
   const pins = kind === "openrouter" ? entry.provider_order : [];
   const name = variant ? `${handle}@${variant.name}` : handle;
-  const route = hash([kind, model, addressOf(entry), pins, quantizations, options, provider.identity?.(entry, name)]);
+  const identity = provider.identity?.(entry, name);
+  const [route, portableRoute] = [addressOf(entry), addressOf(entry, {})].map((address) =>
+    hash([kind, model, address, pins, quantizations, options, identity]),
+  );
+  const settingsOn = (way: string) => hash([way, sortedEntries(params), variant?.system, variant?.prompt]).slice(0, 12);
   const profile = {
     name,
     handle,
@@ -2440,7 +2446,8 @@ function makeContestant(
     params,
     simulated: provider.script !== undefined,
     unpinned: kind === "openrouter" && pins.length === 0,
-    settings_hash: hash([route, sortedEntries(params), variant?.system, variant?.prompt]).slice(0, 12),
+    settings_hash: settingsOn(route),
+    portable_hash: settingsOn(portableRoute),
     variant: variant?.name ?? null,
   };
   return { profile, entry, key: readKey(keyNameOf(entry)), route, provider };
@@ -4509,7 +4516,7 @@ export function categoryTable({ categories, models }: Summary): Table {
   };
 }
 
-function gridTable({ tasks, models }: Summary): Table {
+export function gridTable({ tasks, models }: Summary): Table {
   const isClean = ({ cells }: Summary["tasks"][number]) => cells.every((cell) => cell && cell.passed === cell.scored);
   const ordered =
     tasks.length > LIMITS.tableRows ? tasks.toSorted((a, b) => Number(isClean(a)) - Number(isClean(b))) : tasks;
