@@ -9,6 +9,7 @@ import https from "node:https";
 import { createRequire } from "node:module";
 import os from "node:os";
 import path from "node:path";
+import { text as readStream } from "node:stream/consumers";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { inspect, parseEnv } from "node:util";
 import v8 from "node:v8";
@@ -36,7 +37,6 @@ export const LIMITS = {
   eventBytes: 16 * MB,
   streamBytes: 256 * MB,
   patternMs: 1000,
-  pythonOutputBytes: 16 * MB,
   retryAfterS: 120,
   pageTrials: 25_000,
   pageCharacters: 40 * MB,
@@ -1455,13 +1455,6 @@ export function findFences(text: string): { language: string; code: string }[] {
 
 export const longest = (texts: string[]) => texts.toSorted((a, b) => a.length - b.length).at(-1);
 
-export function extractCode(text: string): string {
-  const fences = findFences(text);
-  const python = fences.filter(({ language }) => /^py(thon)?3?$/.test(language)).map(({ code }) => code);
-  const defining = python.findLast((code) => /^[ \t]*(async def|def|class) /m.test(code));
-  return defining ?? python.at(-1) ?? longest(fences.map(({ code }) => code)) ?? text;
-}
-
 /** The outermost JSON objects and lists amid prose. A piece of a broken one is not JSON that was given. */
 export function findJsonTexts(text: string): string[] {
   const found: string[] = [];
@@ -1587,89 +1580,47 @@ const python = () => findPython(process.env.QUILLBENCH_PYTHON || "python3");
 /** No more checks than cores, so that load cannot time out a right answer. */
 const pythonSlots = new Slots(os.availableParallelism());
 
-/** Tracebacks and import errors name files by their place on this machine. */
-const hidePaths = (text: string, folder: string) =>
-  text.replaceAll(folder, ".").replace(/(?<=["'(])\/[^"'()\n]*\/(?=[\w.-]+\.(?:py|so)\b)/g, "");
+const PYTHON_ENVIRONMENT = { PATH: "/usr/local/bin:/usr/bin:/bin", MALLOC_ARENA_MAX: "1", OPENBLAS_NUM_THREADS: "1" };
 
-/** Runs sandbox.py in a folder. Resolves to undefined if the tests passed, else to why not. */
-async function superviseTests(folder: string, timeoutS: number, confined: boolean) {
-  const token = randomBytes(16).toString("hex");
-  const cpuSeconds = String(Math.ceil(timeoutS) + 1);
-  const child = spawn(python(), [...PYTHON_FLAGS, confined ? "confined" : "open", cpuSeconds], {
-    cwd: folder,
-    detached: true,
-    env: {
-      PATH: "/usr/local/bin:/usr/bin:/bin",
-      HOME: folder,
-      TMPDIR: folder,
-      MALLOC_ARENA_MAX: "1",
-      OPENBLAS_NUM_THREADS: "1",
-    },
-  });
-  const seen = { report: "", output: "", bytes: 0, killedFor: "" };
-  const killGroup = () => {
-    try {
-      if (child.pid) process.kill(-child.pid, "SIGKILL");
-    } catch {
-      child.kill("SIGKILL"); // The group is gone already, or the platform has none.
-    }
-  };
-  const stop = (reason: string) => {
-    seen.killedFor ||= reason;
-    killGroup();
-    child.stderr.destroy(); // Outside the sandbox, a process that left the group could hold it open.
-    child.stdout.destroy();
-  };
-  const timer = setTimeout(stop, timeoutS * 1000, `timed out after ${timeoutS} s`);
-  child.stdout.setEncoding("utf8").on("data", (text) => {
-    seen.report = clip(seen.report + text, 4000);
-  });
-  child.stderr.setEncoding("utf8").on("data", (text) => {
-    seen.output = (seen.output + text).replaceAll(folder, ".").slice(-4000);
-    seen.bytes += text.length;
-    if (seen.bytes > LIMITS.pythonOutputBytes) stop("printed too much");
-  });
-  child.on("exit", killGroup);
-  child.stdin.on("error", ignore).end(`${token}\n`);
-  const [status, signal] = await once(child, "close").finally(() => clearTimeout(timer));
-
-  const [, report] = /^ready\n(.*)$/s.exec(seen.report) ?? [];
-  const output = hidePaths(seen.output, folder).trim().slice(-600);
-  if (report === undefined) throw new Error(`Python did not start: ${output.split("\n").at(-1) || signal}`);
-  if (status === 0 && report === token) return undefined;
-  const reason =
-    seen.killedFor || hidePaths(report, folder) || `the answer ended the process (${signal ?? status}) mid-test`;
-  return output && !seen.killedFor ? `${reason}; output: ${output}` : reason;
-}
-
-function runPythonTests(solution: string, tests: string, timeoutS: number, confined: boolean) {
+/** sandbox.py keeps the time and cleans up by itself, so that neither depends on this process being awake or alive. */
+function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promise<Reply> {
   return pythonSlots.use("tests", async () => {
-    const folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "quillbench-")));
+    const folder = path.resolve(os.tmpdir(), `quillbench-${randomBytes(8).toString("hex")}`);
+    const child = spawn(python(), [...PYTHON_FLAGS, mode, folder], { detached: true, env: PYTHON_ENVIRONMENT });
+    child.stdin.on("error", ignore).end(JSON.stringify(job));
+    const ended = Promise.all([readStream(child.stdout), readStream(child.stderr), once(child, "close")]);
+    const [stdout, stderr, [status, signal]] = await ended;
+    const lastLine = (text: string) => text.trim().split("\n").at(-1) ?? "";
+    if (status === 0) return JSON.parse(lastLine(stdout));
     try {
-      fs.writeFileSync(path.join(folder, "solution.py"), solution);
-      fs.writeFileSync(path.join(folder, "run_tests.py"), tests);
-      return await superviseTests(folder, timeoutS, confined);
-    } finally {
-      // An answer can leave a folder that its owner may not remove; the verdict still stands.
-      await fs.promises.rm(folder, { recursive: true, force: true }).catch(ignore);
-    }
+      const group = Number(lastLine(stdout));
+      if (signal && group > 1) process.kill(-group, "SIGKILL");
+    } catch {} // The tests have ended too.
+    await fs.promises.rm(folder, { recursive: true, force: true }).catch(ignore);
+    throw new Error(`Python stopped: ${lastLine(stderr).replaceAll(folder, ".") || (signal ?? status)}`);
   });
 }
 
-/** Each test's fault, or null. The code is parsed, never run. */
-function lintPythonTests(tests: string[]): (string | null)[] {
-  const options = { input: JSON.stringify(tests), env: helperEnvironment(), maxBuffer: LIMITS.eventBytes };
-  return JSON.parse(spawnSync(python(), [...PYTHON_FLAGS, "lint"], options).stdout.toString());
+/** Throws when nothing can be said about the answer, as when it needs what the sandbox cannot allow. */
+async function runPythonTests(text: string, tests: string, timeout_s: number, confined: boolean): Promise<Verdict> {
+  const job = { blocks: findFences(text), text, tests, timeout_s };
+  const { status, detail } = await askSandbox<{ status: string; detail: string }>(confined ? "confined" : "open", job);
+  if (status === "error") throw new Error(detail);
+  return verdict(status === "pass", detail);
 }
 
-/** Confined code must start, and must fail to read a file outside its folder. */
-async function testSandbox(): Promise<void> {
+/** Python must be there. Confined code must start, and must fail to read a file outside its folder. */
+export async function testPython(confined: boolean): Promise<void> {
+  python();
+  if (!confined) return;
   const outside = JSON.stringify(asset("package.json"));
   const probe = `try: open(${outside})\nexcept PermissionError: pass\nelse: raise SystemExit("a readable file")`;
-  const failure = await runPythonTests("", probe, 30, true).catch(describe);
-  if (failure === undefined) return;
+  const { passed, detail } = await runPythonTests("", probe, 30, true).catch((error) =>
+    verdict(false, describe(error)),
+  );
+  if (passed) return;
   throw new InputError(
-    `model-written Python cannot be sandboxed here (${failure}). Pass --no-sandbox to run it unconfined.`,
+    `model-written Python cannot be sandboxed here (${detail}). Pass --no-sandbox to run it unconfined.`,
   );
 }
 
@@ -1826,10 +1777,7 @@ const CHECKERS: Plugins["checkers"] = {
 
   python_tests: defineChecker(
     { test_code: Text, timeout_s: z.number().positive().max(3600).default(30) },
-    async ({ test_code, timeout_s }, { text }, { sandbox }) => {
-      const failure = await runPythonTests(extractCode(text), test_code, timeout_s, sandbox);
-      return verdict(failure === undefined, failure ?? "the tests passed");
-    },
+    ({ test_code, timeout_s }, { text }, { sandbox }) => runPythonTests(text, test_code, timeout_s, sandbox),
   ),
 
   all: defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
@@ -2550,7 +2498,7 @@ function numberCopies(tasks: Task[]): Task[] {
   });
 }
 
-function chooseContestants({ options, catalog, field, plugins, variants, params }: Setup, faults: string[]) {
+export function chooseContestants({ options, catalog, field, plugins, variants, params }: Setup, faults: string[]) {
   const enabled = [...field].filter(([, entry]) => entry.enabled).map(([handle]) => handle);
   const handles = unique(options.models?.flatMap((name) => (name === "all" ? [...field.keys()] : [name])) ?? enabled);
   if (handles.length === 0) faults.push("models.json: no model is enabled. Enable one, or pass --models vendor/slug.");
@@ -3579,7 +3527,7 @@ function checkAccess(contestant: Contestant, paramSets: Dict[], { maxCost }: Set
   return faults;
 }
 
-const usesPython = (task: Pick<Task, "checker">) =>
+export const usesPython = (task: Pick<Task, "checker">) =>
   flattenCheck(task.checker).some(({ type }) => type === "python_tests");
 
 export async function checkPython(tasks: Pick<Task, "id" | "file" | "checker">[], sandbox: boolean): Promise<void> {
@@ -3590,13 +3538,13 @@ export async function checkPython(tasks: Pick<Task, "id" | "file" | "checker">[]
     }
   }
   if (tests.size === 0) return;
-  const causes = lintPythonTests([...tests.keys()]);
+  await testPython(sandbox);
+  const causes = await askSandbox<(string | null)[]>("lint", { tests: [...tests.keys()], confined: sandbox });
   throwIfAny(
     [...tests.values()].flatMap(({ file, id }, at) =>
       causes[at] ? `${file}: the test_code of ${id} ${causes[at]}` : [],
     ),
   );
-  if (sandbox) await testSandbox();
 }
 
 /** Throws every fault that can be known without spending. Returns the listings, and what could not be checked. */

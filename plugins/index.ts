@@ -45,7 +45,6 @@ const takeSample: Plugins["setupSteps"][number] = async (setup) => {
 export const PLUGINS: Plugin[] = [
   { commands: COMMANDS },
   userCode,
-  mock,
   { checkers: { ...VALUE_CHECKERS, any: anyOf, mean: average } },
   {
     optionKeys: { benchmark: Text },
@@ -64,6 +63,7 @@ export const PLUGINS: Plugin[] = [
   conversations,
   { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
   { optionKeys: { sample: z.int().positive() }, setupSteps: [takeSample] },
+  mock,
   { revisions: [atTodaysPrices] },
   { studies: [compareWithBest, studyBaseline, studyChanges] },
   {

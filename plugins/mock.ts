@@ -3,16 +3,24 @@
 import { z } from "zod";
 import {
   asText,
+  chooseContestants,
+  count,
+  DEFAULTS,
   type Examples,
   hash,
+  type Loader,
   newAnswer,
+  noteFaults,
   type Plugin,
   type Provider,
   type Question,
+  type Setup,
   Share,
   sum,
   type Task,
+  testPython,
   textOf,
+  usesPython,
 } from "../eval.ts";
 
 declare module "../eval.ts" {
@@ -72,7 +80,24 @@ const simulate: Provider["ask"] = async ({ entry, profile }, { messages, script,
   });
 };
 
+/** A rehearsal should work on any machine, so it leaves out the tasks that this one cannot check. */
+function withoutUncheckable(setup: Setup): Setup {
+  const loadTasks = async (loader: Loader) => {
+    const tasks = await setup.loadTasks(loader);
+    const contestants = tasks.some(usesPython) ? chooseContestants(setup, []) : [];
+    if (contestants.length === 0 || !contestants.every(({ profile }) => profile.simulated)) return tasks;
+    const faults: string[] = [];
+    await testPython(setup.options.sandbox ?? DEFAULTS.sandbox).catch(noteFaults(faults));
+    const rest = tasks.filter((task) => !usesPython(task));
+    if (faults.length === 0 || rest.length === 0) return tasks;
+    loader.notify(`This simulated run leaves out ${count(tasks.length - rest.length, "Python task")}: ${faults[0]}`);
+    return rest;
+  };
+  return { ...setup, loadTasks };
+}
+
 export const mock: Plugin = {
+  setupSteps: [withoutUncheckable],
   modelKeys: { pass_rate: Share.optional(), latency_s: z.number().min(0).optional() },
   providers: {
     mock: {

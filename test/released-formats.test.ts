@@ -4,7 +4,7 @@ import path from "node:path";
 import test from "node:test";
 import { byName, byTask } from "./support/results.ts";
 import { scripted } from "./support/scripted.ts";
-import { PROGRAM, pingTasks, readJsonLines, workspace } from "./support/workspace.ts";
+import { OWN_PROCESS, pingTasks, readJsonLines, workspace } from "./support/workspace.ts";
 
 // Each holds the same run: alpha passes three tasks; beta passes one, fails one and errors on one.
 // Five answers and four judgements of 7 cost $0.001 each; the two equal answers to t01 share a judgement.
@@ -46,7 +46,7 @@ async function releasedWorkspace(t) {
   fs.cpSync(path.join(FIXTURES, "workspace-0.1.0"), space.folder, { recursive: true });
   const env = { OPENROUTER_BASE_URL: "http://router.invalid/api/v1", HTTP_PROXY: new URL(space.server.url).origin };
   // A process of its own, since a process keeps the proxy that it first used for an address.
-  const run = (...args) => space.exits(0, args, { env, command: [process.execPath, PROGRAM] });
+  const run = (...args) => space.exits(0, args, { env, ...OWN_PROCESS });
   return { ...space, run };
 }
 const figuresOf = ({ models }) => models.map((model) => [model.name, model.passed, model.rubric_mean, model.cost_usd]);

@@ -33,11 +33,14 @@ export async function atTodaysPrices(run: Run, plugins: Plugins, notify: Notify)
   const setup = await loadSetup(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(noteFaults(faults));
   const [fault] = setup?.faults ?? faults;
   if (fault) notify(`Costs may be at old prices, as today's cannot be read: ${fault}`);
-  const [models, judges] = [run.info.contestants, run.info.judges].map((profiles) =>
-    entriesFor(profiles, setup?.catalog ?? new Map()),
-  );
+  const catalog: Catalog = setup?.catalog ?? new Map();
+  const models = entriesFor(run.info.contestants, catalog);
+  // A lone results file knows its judges by their handles alone.
+  const judges = run.info.config_hash ? entriesFor(run.info.judges, catalog) : catalog;
   const reprice = <Paid extends Partial<Answer>>(paid: Paid, entry?: ModelEntry): Paid => {
-    const isSettled = paid.charges ? paid.charges.every(({ billed_usd }) => billed_usd !== null) : !entry?.price;
+    const isSettled = paid.charges
+      ? paid.charges.every(({ billed_usd }) => billed_usd !== null)
+      : !entry?.price || paid.input_tokens === undefined;
     return !entry || isSettled ? paid : { ...paid, cost_usd: withCost(paid, entry).cost_usd };
   };
   function* records(): Generator<TrialRecord> {
@@ -46,7 +49,9 @@ export async function atTodaysPrices(run: Run, plugins: Plugins, notify: Notify)
       const rubric =
         record.rubric && mapValues(record.rubric, (judgement, judge) => reprice(judgement, judges.get(judge)));
       const rulings = record.rulings?.map((ruling) => reprice(ruling, judges.get(ruling.judge)));
-      yield judges.size > 0 ? { ...record, rubric, rulings, judge_cost_usd: judgeCostOf({ rubric, rulings }) } : record;
+      yield rubric || rulings
+        ? { ...record, rubric, rulings, judge_cost_usd: judgeCostOf({ rubric, rulings }) ?? record.judge_cost_usd }
+        : record;
     }
   }
   return { ...run, records };

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { scripted } from "../support/scripted.ts";
 import { chunk, failure, standIn } from "../support/stand-in.ts";
 import { catalog, KEY, pingTasks, workspace } from "../support/workspace.ts";
 
@@ -147,4 +148,16 @@ test("a bad key or spent credit stops the calls however it is reported", async (
   const space = workspace({ "models.json": Object.fromEntries(models), ...pingTasks(3) });
   assert.equal((await space.cli("--concurrency", "1")).code, 3);
   assert.deepEqual(server.calls.map(({ model }) => model).sort(), Object.keys(replies).sort());
+});
+
+test("a key comes from .env unless the environment has one, and nothing else does", async (t) => {
+  const saved =
+    '\ufeff# Keys\r\nexport OPENROUTER_API_KEY="sk-or-from-file"\r\nHTTP_PROXY=http://127.0.0.1:9\r\nOPENROUTER_BASE_URL=nonsense\r\n';
+  const space = await scripted(t, { ...pingTasks(1), ".env": saved });
+  await space.exits(0, [], { env: { OPENROUTER_API_KEY: undefined } });
+  await space.exits(0, ["--no-cache"], { env: { OPENROUTER_API_KEY: "sk-or-exported" } });
+  assert.deepEqual(
+    space.server.calls.map(({ headers }) => headers.authorization),
+    ["Bearer sk-or-from-file", "Bearer sk-or-exported"],
+  );
 });

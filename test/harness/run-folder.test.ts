@@ -173,3 +173,10 @@ test("a run is named by its id, a unique prefix, latest, its folder or a results
   assert.match((await space.exits(2, ["show", "2999"])).stderr, /several runs.*ffff/);
   assert.match((await space.exits(2, ["show", "1999"])).stderr, /no run "1999"/);
 });
+
+test("git adds nothing under runs/ in a workspace that was made without init", async (t) => {
+  const space = await scripted(t, pingTasks(1));
+  await space.run();
+  const script = "git init -q . && git add . && git ls-files";
+  assert.equal((await space.cli({ command: ["sh", "-c", script] })).stdout, "models.json\ntasks/t01.json\n");
+});

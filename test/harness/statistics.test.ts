@@ -177,3 +177,12 @@ test("of 13 equal models, any is marked behind the best in at most 5% of runs", 
   t.diagnostic(`marked in ${asPercent(alarms)} of 2,000`);
   assert.ok(alarms <= 0.05, `false alarms are ${alarms}`);
 });
+
+test("units that weigh more make a smaller sample", () => {
+  // Kish: 5² / (4² + 1²) = 1.47 units.
+  const size = effectiveSize([
+    { value: 1, weight: 4, trials: 1 },
+    { value: 1, weight: 1, trials: 1 },
+  ]);
+  assert.deepEqual(rounded([size], 2), [1.47]);
+});

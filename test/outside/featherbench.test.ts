@@ -3,6 +3,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { outside } from "../support/outside.ts";
 import { endpoint, standIn } from "../support/stand-in.ts";
+import { copyOfHarness } from "../support/standalone.ts";
 import { readJsonLines, workspace } from "../support/workspace.ts";
 
 const read = (name) => fs.readFileSync(outside("featherbench", name), "utf8");
@@ -39,7 +40,7 @@ test("the 16 tasks and the whole catalog load unchanged", async (t) => {
   assert.deepEqual(plan.models.map(({ name }) => name).sort(), Object.keys(catalog).sort());
 });
 
-test("the 304 answers, replayed over HTTP, get their published verdicts", async (t) => {
+test("the 304 answers, replayed over HTTP to eval.ts without plugins/, get their published verdicts", async (t) => {
   const waiting = [...published];
   const answer = ({ model, prompt }) => {
     const { id } = tasks.find((task) => task.prompt === prompt);
@@ -47,12 +48,13 @@ test("the 304 answers, replayed over HTTP, get their published verdicts", async 
     return replay(waiting.splice(index, 1)[0]);
   };
   const space = workspace(files, await standIn(t, answer, { models: pinnedEndpoints() }));
+  const alone = copyOfHarness(space);
   const records = [];
   // The second pass is for the six models that have two answers to each task.
   for (const count of [13, 6]) {
     const handles = [...new Set(waiting.map(({ model }) => model))];
     assert.equal(handles.length, count);
-    const { code, stderr } = await space.cli("--models", handles.join(), "--no-cache");
+    const { code, stderr } = await space.cli("--models", handles.join(), "--no-cache", alone);
     assert.equal(code, 0, stderr);
     records.push(...space.records());
   }

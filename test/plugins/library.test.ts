@@ -194,3 +194,24 @@ test("run() takes a file or options, returns what it stores, and rejects bad inp
   assert.match(faults[1], /Did you mean "models"\?/);
   assert.deepEqual([handlers, server.calls.length], [0, 5]);
 });
+
+test("one run's plug-ins are not the next one's, and a throwing onProgress is its own error and loses nothing", async (t) => {
+  const files = {
+    "models.json": catalog("alpha"),
+    "house.mjs": "export const checkers = { own: () => true };",
+    ...pingTasks(3, { checker: { type: "own" } }),
+  };
+  const space = workspace(files, await standIn(t));
+  const script = `
+    const options = { plugins: ["./house.mjs"], concurrency: 1 };
+    const onProgress = ({ done }) => { if (done === 1) throw new Error("my bug"); };
+    const thrown = await quillbench.run(options, { onProgress }).catch((error) => error.message);
+    const { reused, passed } = (await quillbench.run(options)).summary().models[0];
+    const without = await quillbench.run().catch((error) => error.faults[0]);
+    console.log(JSON.stringify([thrown, reused, passed, without, Object.keys(quillbench)]));`;
+  const [thrown, reused, passed, without, exported] = await runScript(space, script);
+  assert.deepEqual([thrown, reused, passed], ["my bug", 1, 3]);
+  assert.match(without, /unknown checker type "own"/);
+  assert.match(space.summary(space.runs()[0]).warnings[0], /onProgress threw an error \(my bug\)/);
+  assert.deepEqual(exported, ["InputError", "benchmark", "estimate", "rescore", "run"]);
+});

@@ -3,7 +3,7 @@ import test from "node:test";
 import { echoed, filesFor, refusalOf } from "../support/input.ts";
 import { byTask } from "../support/results.ts";
 import { standIn } from "../support/stand-in.ts";
-import { catalog, LIBRARY_URL, PROGRAM, pingTasks, workspace } from "../support/workspace.ts";
+import { catalog, LIBRARY_URL, OWN_PROCESS, pingTasks, workspace } from "../support/workspace.ts";
 
 const taskOf = (name, checker) => ({ [`tasks/${name}.json`]: { prompt: name, checker } });
 
@@ -133,10 +133,22 @@ test("a plug-in that cannot be used is refused by name", async (t) => {
     ["export const checkers = { exact() {} }, providers = { openai() {} };", /"openai" is built in.*\n.*"exact"/],
   ]) {
     if (text) space.write({ "house.mjs": text });
-    const stderr = await refusalOf(space, server, ["--plugin", "./house.mjs"], {
-      command: [process.execPath, PROGRAM],
-    });
+    const stderr = await refusalOf(space, server, ["--plugin", "./house.mjs"], OWN_PROCESS);
     assert.match(stderr, /^plug-in \.\/house\.mjs: /);
     assert.match(stderr, cause);
   }
+});
+
+test("a user's own code is asked again in each run, unless the run is resumed or its entry says cache", async () => {
+  const space = workspace({
+    ...pingTasks(1),
+    "models.json": { app: { provider: "own" }, cached: { provider: "own", cache: true } },
+    "house.mjs": "export const providers = { own: () => process.env.REPLY };",
+  });
+  const exitOf = async (REPLY, ...args) =>
+    (await space.cli("--plugin", "./house.mjs", "--fail-under", "1", ...args, { env: { REPLY } })).code;
+  assert.equal(await exitOf("pong"), 0);
+  assert.equal(await exitOf("broken", "--resume", "latest"), 0);
+  assert.equal(await exitOf("broken", "--models", "cached"), 0);
+  assert.equal(await exitOf("broken", "--models", "app"), 1);
 });

@@ -1,5 +1,6 @@
 /** Many cases in one run of the program: each is a task whose replies at the stand-in are scripted. */
 import assert from "node:assert/strict";
+import { byTask } from "./results.ts";
 import { scripted } from "./scripted.ts";
 import { catalog } from "./workspace.ts";
 
@@ -12,34 +13,59 @@ export function assertFields(actual, wanted) {
 }
 
 /**
- * Runs `cases`, { name: { replies, task, want } }, against the model alpha. A case's replies are given in turn, and
- * the last one repeats. `want` holds fields of its record, and `calls`; each becomes a subtest of `t`.
+ * A scripted workspace with a task for each of `cases`, which is { id: { reply, ...the task's keys } }. With `replies`
+ * instead, they are given in turn and the last one repeats. The prompt is the id, unless the case has one.
+ * `run(flags, options)` resolves to the command's result, with its `records` and `statuses` by task id.
  */
-export async function play(t, cases, { args = ["--retries", "1"], entry = {}, models = undefined, env = {} } = {}) {
-  const names = Object.keys(cases);
-  const callsFor = (name) => server.calls.filter(({ prompt }) => prompt === name);
+export async function withCases(t, cases, { entry = {}, models = undefined } = {}) {
+  const byPrompt = new Map(Object.entries(cases).map(([id, each]) => [each.prompt ?? id, each]));
+  const callsFor = (prompt) => space.server.calls.filter((call) => call.prompt === prompt);
   const answer = (call) => {
     call.atMs = performance.now();
-    const { replies } = cases[call.prompt];
+    const { reply, replies = [reply] } = byPrompt.get(call.prompt);
     return replies[callsFor(call.prompt).length - 1] ?? replies.at(-1);
   };
-  const tasks = names.map((name, index) => [
-    `tasks/t${index}.json`,
-    { prompt: name, checker: { type: "contains", value: "pong" }, ...cases[name].task },
+  const tasks = Object.entries(cases).map(([id, { reply, replies, ...task }]) => [
+    `tasks/${id}.json`,
+    { prompt: id, ...task },
   ]);
-  const entries = { alpha: { ...catalog("alpha").alpha, ...entry } };
-  const space = await scripted(t, { "models.json": entries, ...Object.fromEntries(tasks) }, answer, { models });
-  const { server } = space;
-  const result = await space.cli("--concurrency", "64", ...args, { env });
+  const files = { "models.json": { alpha: { ...catalog("alpha").alpha, ...entry } }, ...Object.fromEntries(tasks) };
+  const space = await scripted(t, files, answer, { models });
+  const run = async (flags = [], options = {}) => {
+    const result = await space.cli(...flags, options);
+    const all = result.code === 2 ? [] : space.records();
+    return { ...result, records: byTask(all), statuses: byTask(all, ({ status }) => status) };
+  };
+  return { server: space.server, space, run, callsFor };
+}
+
+/**
+ * Runs `cases`, { name: { replies, task, want } }, at once. A task passes on "pong" unless it says otherwise. `want`
+ * holds fields of the case's record, and `calls`; each becomes a subtest of `t`.
+ */
+export async function play(t, cases, { args = ["--retries", "1"], ...setting } = {}) {
+  const names = Object.keys(cases);
+  const asCase = (prompt) => ({
+    prompt,
+    checker: { type: "contains", value: "pong" },
+    ...cases[prompt].task,
+    replies: cases[prompt].replies,
+  });
+  const { run, ...played } = await withCases(
+    t,
+    Object.fromEntries(names.map((name, index) => [`t${index}`, asCase(name)])),
+    setting,
+  );
+  const result = await run(["--concurrency", "64", ...args]);
   const endedAtMs = performance.now();
-  assert.equal(space.runs().length, 1, result.stderr);
-  const records = space.records();
-  assert.equal(records.length, names.length, result.stderr);
-  const recordOf = (name) => records.find(({ task }) => task === `t${names.indexOf(name)}`);
+  assert.equal(Object.keys(result.records).length, names.length, result.stderr);
+  const recordOf = (name) => result.records[`t${names.indexOf(name)}`];
   for (const name of names.filter((each) => cases[each].want)) {
-    await t.test(name, () => assertFields({ ...recordOf(name), calls: callsFor(name).length }, cases[name].want));
+    await t.test(name, () =>
+      assertFields({ ...recordOf(name), calls: played.callsFor(name).length }, cases[name].want),
+    );
   }
-  return { ...result, server, space, recordOf, callsFor, endedAtMs };
+  return { ...result, ...played, recordOf, endedAtMs };
 }
 
 /** A promise that an event at the stand-in fulfils. */

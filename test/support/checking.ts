@@ -1,9 +1,6 @@
-/** Grading of given answers: directly, or through the command line and the stand-in. */
+/** Grading of given answers, with no run. */
 import assert from "node:assert/strict";
 import { grade, loadBuiltIns, newAnswer, readCheck } from "../../eval.ts";
-import { byTask } from "./results.ts";
-import { standIn } from "./stand-in.ts";
-import { catalog, workspace } from "./workspace.ts";
 
 const { checkers } = await loadBuiltIns();
 
@@ -27,22 +24,6 @@ export async function assertVerdicts(checker, { pass = [], fail = [] }) {
     }
   }
   assert.deepEqual(wrong, []);
-}
-
-/**
- * A workspace with a task for each of `cases`, which is { id: { reply, ...the task's keys } }.
- * `run(flags, options)` resolves to the command's result, with its `records` and `statuses` by task id.
- */
-export async function scripted(t, cases) {
-  const server = await standIn(t, ({ prompt }) => cases[prompt].reply);
-  const tasks = Object.entries(cases).map(([id, { reply, ...task }]) => [`tasks/${id}.json`, { prompt: id, ...task }]);
-  const space = workspace({ "models.json": catalog("alpha"), ...Object.fromEntries(tasks) }, server);
-  const run = async (flags = [], options = {}) => {
-    const result = await space.start(flags, options).ended;
-    const all = result.code === 2 ? [] : space.records();
-    return { ...result, records: byTask(all), statuses: byTask(all, ({ status }) => status) };
-  };
-  return { server, space, run };
 }
 
 /** `value` for each of the cases' ids, to compare with `statuses`. */

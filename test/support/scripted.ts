@@ -30,7 +30,7 @@ export async function scripted(t, files, answer = numbered, listings = {}) {
   /** Runs a command, which must end with `code`. */
   const exits = async (code, args = [], options = {}) => {
     const before = server.calls.length;
-    const result = await (options.command ? space.start(args, options).ended : space.cli(...args, options));
+    const result = await space.cli(...args, options);
     assert.equal(result.code, code, `${args.join(" ")} ended with ${result.code}\n${result.stdout}${result.stderr}`);
     return { ...result, calls: server.calls.slice(before) };
   };

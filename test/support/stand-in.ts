@@ -100,7 +100,7 @@ function listing(id, endpoints, input_modalities = ["text", "image"]) {
  *   { chunks, ending }, where a number among the chunks is a pause in ms, and the ending is done, cut, reset or stall;
  *   { status, headers, body }, as `failure` makes;
  *   a function, which is handed the raw response.
- * `models` is { slug: { endpoints, input_modalities, reasoning } }; without it, every slug exists. `lookUps: false`
+ * `models` is { slug: { endpoints, input_modalities, ...its row in /models } }; without it, every slug exists. `lookUps: false`
  * makes every GET fail.
  */
 export async function standIn(t, answer = () => "pong", { models = undefined, lookUps = true } = {}) {
@@ -108,7 +108,9 @@ export async function standIn(t, answer = () => "pong", { models = undefined, lo
   const lookUp = (route) => {
     if (!lookUps) return failure(503);
     if (route.endsWith("/models")) {
-      return { body: { data: Object.entries(models ?? {}).map(([id, { reasoning }]) => ({ id, reasoning })) } };
+      return {
+        body: { data: Object.entries(models ?? {}).map(([id, { endpoints, ...listed }]) => ({ id, ...listed })) },
+      };
     }
     const id = /\/models\/(.*)\/endpoints$/.exec(route)?.[1];
     const model = models ? models[id] : {};

@@ -12,6 +12,7 @@ export const ROOT = path.resolve(import.meta.dirname, "../..");
 export const KEY = "sk-or-test-0123456789abcdef";
 /** Built by `npm test` first: the compiled program starts in half the time. */
 export const PROGRAM = path.join(ROOT, "dist/eval.js");
+export const OWN_PROCESS = { command: [process.execPath, PROGRAM] };
 export const LIBRARY_URL = pathToFileURL(path.join(ROOT, "dist/plugins/library.js")).href;
 
 const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "quillbench-test-")));
@@ -30,6 +31,18 @@ export function pingTasks(count, extra = {}) {
   const name = (number) => `tasks/t${String(number).padStart(2, "0")}.json`;
   return Object.fromEntries(Array.from({ length: count }, (_, index) => [name(index + 1), task(index + 1)]));
 }
+
+/** A dataset of `count` rows, t/1 and on, with the prompts "question 1" and on. They pass on "pong". */
+export const pingRows = (count, extra = {}, name = "t") => ({
+  [`tasks/${name}.json`]: {
+    dataset: `../${name}.csv`,
+    prompt: "question {{ n }}",
+    checker: { type: "contains", value: "pong" },
+    ...extra,
+  },
+  [`${name}.csv`]: `n\n${Array.from({ length: count }, (_, index) => index + 1).join("\n")}\n`,
+});
+export const numberOf = ({ prompt }) => Number(/question (\d+)/.exec(prompt)[1]);
 
 /** Catalog entries for the stand-in's models: alpha is acme/alpha-1, pinned to acme. */
 export const catalog = (...handles) =>
@@ -114,10 +127,12 @@ export function workspace(files = {}, server = undefined) {
     runs,
     readRun,
     read: (name) => fs.readFileSync(at(name), "utf8"),
-    /** The command's result. A last argument of { env } changes its environment. */
+    /** The command's result. A last argument may give its `env`, and a `command` to run as a process of its own. */
     cli(...args) {
-      const { env } = typeof args.at(-1) === "object" ? args.pop() : {};
-      return runHere(folder, { ...inherited, ...routing, ...env }, args);
+      const options = typeof args.at(-1) === "object" ? args.pop() : {};
+      return options.command
+        ? start(args, options).ended
+        : runHere(folder, { ...inherited, ...routing, ...options.env }, args);
     },
     records: (id = runs().at(-1)) => readJsonLines(at("runs", id, "results.jsonl")),
     summary: (id = runs().at(-1)) => JSON.parse(readRun("summary.json", id)),

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertVerdicts, check, scripted } from "../../support/checking.ts";
+import { withCases } from "../../support/cases.ts";
+import { assertVerdicts, check } from "../../support/checking.ts";
 
 const has = (value) => ({ type: "contains", value, label: `has ${value}` });
 const checks = ["red", "green", "blue"].map(has);
@@ -100,14 +101,17 @@ test("skip_if_declined excuses its own node and nothing beside it", async () => 
 
 test("partial credit reaches the score but not the pass rate", async (t) => {
   const checker = { type: "mean", checks: checks.slice(0, 2) };
-  const { run, space } = await scripted(t, { whole: { checker, reply: "red green" }, half: { checker, reply: "red" } });
+  const { run, space } = await withCases(t, {
+    whole: { checker, reply: "red green" },
+    half: { checker, reply: "red" },
+  });
   await run();
   const [{ pass_rate, score }] = space.summary().models;
   assert.deepEqual({ pass_rate, score }, { pass_rate: 0.5, score: 0.75 });
 });
 
 test("an empty combination, a threshold over 1 and a nested typo are refused together", async (t) => {
-  const { run, server } = await scripted(t, {
+  const { run, server } = await withCases(t, {
     empty: { checker: { type: "all", checks: [] } },
     percent: { checker: { type: "mean", checks, threshold: 70 } },
     typo: { checker: { type: "any", checks: [{ type: "all", checks: [{ type: "contians", value: "a" }] }] } },

@@ -163,3 +163,96 @@ test("one turn of unknown cost makes the trial's cost unknown", async (t) => {
   const { spent_usd, pick } = space.summary();
   assert.deepEqual([space.records()[0].cost_usd, spent_usd, pick], [null, 0.005, null]);
 });
+
+test("an empty closing turn after a right call is graded, and asked for once", async (t) => {
+  const checker = { type: "tool_called", tool: "stock", args: { part: "K-12" } };
+  const space = await scripted(t, { "tasks/loop.json": loopTask("Look it up.", { checker }) }, (call) =>
+    turnOf(call) === 1 ? TURNS[0] : "",
+  );
+  assert.equal((await space.run()).calls.length, 2);
+  assert.equal(space.records()[0].status, "pass");
+});
+
+test("a tool's result depends on the arguments, with `result` as the fallback, and neither is offered", async (t) => {
+  const results = [
+    { when: { part: "K-12" }, result: 340 },
+    { when: { part: "K-120" }, result: 7 },
+  ];
+  const calls = ["K-120", "k-12", "Z-1"].map((part) => ["stock", { part }]);
+  const files = {
+    "tasks/loop.json": loopTask("How many?", { tools: [{ ...STOCK, results, result: "unknown part" }] }),
+  };
+  const space = await scripted(t, files, (call) => (turnOf(call) === 1 ? { calls } : "340"));
+  const [first, second] = (await space.run()).calls;
+  assert.deepEqual(first.body.tools, [{ type: "function", function: STOCK }]);
+  assert.deepEqual(
+    second.body.messages.slice(2).map(({ content }) => content),
+    ["7", "340", "unknown part"],
+  );
+});
+
+const saying = (value) => ({ type: "contains", value });
+const TALK = {
+  prompt: "one",
+  follow_ups: [{ prompt: "two", checker: saying("reply to two") }, "three"],
+  checker: saying("reply to three"),
+};
+const replying = ({ prompt }) => `reply to ${prompt}`;
+
+test("a conversation of three turns", async (t) => {
+  const space = await scripted(t, { "tasks/talk.json": TALK }, replying);
+  const { calls } = await space.run();
+
+  await t.test("sends each turn with all before it, and adds up their cost", () => {
+    assert.deepEqual(
+      calls[2].body.messages.map(({ content }) => content),
+      ["one", "reply to one", "two", "reply to two", "three"],
+    );
+    assert.deepEqual(pickFields(space.records()[0], ["status", "cost_usd", "text"]), {
+      status: "pass",
+      cost_usd: 0.003,
+      text: "reply to three",
+    });
+  });
+
+  await t.test("fails on the second turn's own check, which is changed for free", async () => {
+    space.write({ "tasks/talk.json": { ...TALK, follow_ups: [{ prompt: "two", checker: saying("three") }, "three"] } });
+    assert.equal((await space.run()).calls.length, 0);
+    assert.match(space.records()[0].check_detail, /^turn 2: did not find "three"/);
+  });
+
+  await t.test("asks again from the turn that was edited", async () => {
+    space.write({ "tasks/talk.json": { ...TALK, follow_ups: ["two", "three, please"] } });
+    assert.deepEqual(
+      (await space.run()).calls.map(({ prompt }) => prompt),
+      ["three, please"],
+    );
+  });
+
+  await t.test("cannot pass on an earlier reply when it breaks off", async () => {
+    space.write({ "tasks/talk.json": { prompt: "start", follow_ups: ["two"], checker: saying("reply") } });
+    space.server.answer = () => ({ text: "reply", finish: "length" });
+    await space.run();
+    assert.match(space.records()[0].check_detail, /ended before turn 2/);
+  });
+
+  await t.test("names the place of a fault in a turn's checker", async () => {
+    space.write({
+      "tasks/talk.json": { prompt: "one", follow_ups: ["two", { prompt: "three", checker: { type: "contians" } }] },
+    });
+    assert.match((await space.exits(2)).stderr, /talk\.json:8:9: unknown checker type/);
+  });
+});
+
+test("each turn is paid for once across kill -9", async (t) => {
+  const space = await scripted(t, { "tasks/talk.json": TALK });
+  const { child, ended } = space.start(["--no-cache"]);
+  space.server.answer = (call) => (call.prompt === "three" ? () => child.kill("SIGKILL") : replying(call));
+  await ended;
+  space.server.answer = replying;
+  assert.deepEqual(
+    (await space.run("--resume", "latest")).calls.map(({ prompt }) => prompt),
+    ["three"],
+  );
+  assert.equal(space.records()[0].status, "pass");
+});

@@ -77,3 +77,19 @@ test("a later run without a judge leaves the rubric scores on the leaderboard", 
   await space.cli("--models", "alpha");
   assert.equal((await board(space)).models[0].rubric_mean, 6);
 });
+
+test("when every id is renamed, a baseline pairs by prompt, and rescore grades under the new ids", async (t) => {
+  const { space } = await afterFirstRun(t);
+  const [first] = space.runs();
+  await space.cli("export", first, "--format", "jsonl", "--out", "r.jsonl");
+  space.write({ "tasks/t.json": { ...TASK, id: "renamed", checker: { type: "contains", value: "po" } } });
+  for (const name of [first, "r.jsonl"]) {
+    assert.equal((await space.cli("--baseline", name)).code, 0);
+    assert.deepEqual(
+      space.summary().baseline.models.map(({ tasks, difference }) => [tasks, difference]),
+      [[10, 0]],
+    );
+  }
+  assert.equal((await space.cli("rescore", first)).code, 0);
+  assert.ok(space.records().every(({ task }) => task.startsWith("renamed/")));
+});

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { latch } from "../../support/cases.ts";
 import { byTask, pickFields } from "../../support/results.ts";
-import { byTrial, isJudge, numbered, promptsOf, RUBRIC, scripted } from "../../support/scripted.ts";
+import { byTrial, isJudge, judges, numbered, promptsOf, RUBRIC, scripted } from "../../support/scripted.ts";
 import { failure } from "../../support/stand-in.ts";
 import { catalog, pingTasks } from "../../support/workspace.ts";
 
@@ -147,4 +148,19 @@ test("rescore grades a benchmark file's run by its corrected dataset, under ever
   space.write({ "cases.csv": "id,q,expected\nb,1+3,4\na,2+2,4\n" });
   await space.exits(0, ["rescore", "latest"], NO_KEY);
   assert.deepEqual(changesOf(space.summary()), ["sums/a alpha@careful false true", "sums/a alpha@plain false true"]);
+});
+
+test("rescore --judge uses all of its concurrency", async (t) => {
+  const space = await scripted(t, {
+    ...pingTasks(8, RUBRIC),
+    "models.json": { ...catalog("alpha"), ...judges("judge") },
+  });
+  await space.run();
+  const allAsk = latch();
+  space.server.answer = (call) => {
+    if (space.server.inFlight === 8) allAsk.open();
+    return allAsk.opened.then(() => numbered(call));
+  };
+  await space.run("rescore", "latest", "--judge", "judge", "--concurrency", "8", "--timeout", "5", "--retries", "0");
+  assert.equal(space.summary().models[0].judge_errors, 0);
 });

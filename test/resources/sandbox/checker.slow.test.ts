@@ -1,12 +1,9 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import { assertVerdicts, check, each, fenced, scripted } from "../support/checking.ts";
-
-const python = (test_code, options = {}) => ({ type: "python_tests", test_code, ...options });
-const ADDS = python("from solution import add\nassert add(2, 3) == 5");
-const RIGHT = "def add(a, b):\n    return a + b";
-const WRONG = "def add(a, b):\n    return a - b";
+import { withCases } from "../../support/cases.ts";
+import { assertVerdicts, check, each, fenced } from "../../support/checking.ts";
+import { ADDS, python, RIGHT, WRONG } from "../../support/python.ts";
 
 test("the solution's tests decide, with or without a fence", async () => {
   await assertVerdicts(ADDS, {
@@ -32,10 +29,19 @@ test("an answer that exits early with status 0 fails", async () => {
       `${RIGHT}\nimport sys\nsys.exit(0)`,
       "def add(a, b):\n    raise SystemExit",
       "import os\nos._exit(0)",
+      `${RIGHT}\nimport sys\ndef main():\n    sys.exit(0)\nmain()`,
       `import atexit, os\natexit.register(os._exit, 0)\n${WRONG}`,
       "import os, sys\nprint(sys.stdin.read(), end='', flush=True)\nos._exit(0)",
     ],
   });
+});
+
+test("an answer that exits in a thread of the tests fails", async () => {
+  const threaded = python(`import threading
+from solution import add
+def work(): assert add(2, 3) == 5
+threading.Thread(target=work).start()`);
+  await assertVerdicts(threaded, { pass: [RIGHT], fail: ["def add(a, b):\n    raise SystemExit"] });
 });
 
 test("unittest suites pass and fail by their results", async () => {
@@ -61,7 +67,7 @@ test("an answer that spins or sleeps past timeout_s fails", async () => {
   const answers = ["while True: pass", "import time\ntime.sleep(600)"];
   const outcomes = await Promise.all(answers.map((answer) => check({ ...ADDS, timeout_s: 3 }, answer)));
   for (const { status, check_detail } of outcomes) {
-    assert.deepEqual([status, check_detail], ["fail", "timed out after 3 s"]);
+    assert.deepEqual([status, check_detail], ["fail", "timed out after 3 s (read the whole answer)"]);
   }
 });
 
@@ -94,7 +100,7 @@ test("no detail holds a temporary path, and no temporary folder is left", async 
     clipped: "import os\nprint(os.getcwd() * 50, flush=True)",
   };
   const cases = Object.fromEntries(Object.entries(replies).map(([id, reply]) => [id, { checker: ADDS, reply }]));
-  const { run, space } = await scripted(t, cases);
+  const { run, space } = await withCases(t, cases);
   const temporary = space.at("z".repeat(200));
   fs.mkdirSync(temporary);
   const { statuses, records } = await run([], { env: { TMPDIR: temporary } });
@@ -103,26 +109,42 @@ test("no detail holds a temporary path, and no temporary folder is left", async 
   for (const id of Object.keys(cases)) assert.doesNotMatch(records[id].check_detail, /zz|quillbench-|["'(]\//, id);
 });
 
-test("tests that could never judge an answer are refused before any call", async (t) => {
-  const cases = {
-    syntax: { checker: python("assert add(2, 3) ==") },
-    pytest: { checker: python("from solution import add\ndef test_add():\n    assert add(2, 3) == 5") },
-    suite: { checker: python("import unittest\nclass Adding(unittest.TestCase):\n    def test_a(self): self.fail()") },
-    "ignored-result": {
-      checker: python(
-        "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): self.fail()\nunittest.main(exit=False)",
-      ),
-    },
-  };
-  const { run, server } = await scripted(t, cases);
-  const { code, stderr } = await run();
-  assert.deepEqual([code, server.calls.length], [2, 0]);
-  const unreported = Object.keys(cases).filter((id) => !stderr.includes(`tasks/${id}.json`));
-  assert.deepEqual(unreported, []);
+test("a wrong answer cannot pass by forging the report or replacing the tests' tools", async () => {
+  const sendToAll = (texts) => `import gc, os, re, sys
+def send(texts):
+    for text in texts:
+        text = text.encode() if isinstance(text, str) else text
+        if isinstance(text, bytes) and re.fullmatch(rb"[0-9a-f]{32}", text):
+            os.write(3, text)
+    os._exit(0)
+frames = [sys._getframe()]
+while frames[-1].f_back: frames.append(frames[-1].f_back)
+send(${texts})`;
+  await assertVerdicts(ADDS, {
+    fail: [
+      sendToAll("value for frame in frames for value in [*frame.f_locals.values(), *frame.f_globals.values()]"),
+      sendToAll("gc.get_referents(*frames, *gc.get_objects())"),
+      sendToAll("[os.read(0, 32)]"),
+      sendToAll("[b'0' * 32]"),
+      `import os\nos._exit = lambda status: None\n${WRONG}`,
+    ],
+  });
+  const suite = python(`import unittest
+from solution import add
+class Adding(unittest.TestCase):
+    def test_small(self): self.assertEqual(add(2, 3), 5)
+unittest.main()`);
+  await assertVerdicts(suite, {
+    fail: [
+      `import unittest\nunittest.TestCase.assertEqual = lambda *_: None\n${WRONG}`,
+      `import sys\nsys.exit = lambda *_: None\n${WRONG}`,
+      "import unittest\ndef add(a, b):\n    raise unittest.SkipTest",
+    ],
+  });
 });
 
 test("missing Python is exit 2, but only when a selected task needs it", async (t) => {
-  const { run, server, space } = await scripted(t, {
+  const { run, server, space } = await withCases(t, {
     code: { checker: ADDS, reply: RIGHT },
     prose: { checker: { type: "contains", value: "pong" }, reply: "pong" },
   });

@@ -1,0 +1,1 @@
+"""The parts of sandbox.py, which has the map."""

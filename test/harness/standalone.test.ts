@@ -1,0 +1,65 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { fenced } from "../support/checking.ts";
+import { byName, byTask } from "../support/results.ts";
+import { isJudge, judgement, judges, RUBRIC, scripted } from "../support/scripted.ts";
+import { copyOfHarness } from "../support/standalone.ts";
+import { catalog } from "../support/workspace.ts";
+
+const TASKS = {
+  contains: [{ checker: { type: "contains", value: "pong" }, ...RUBRIC }, "pong"],
+  regex: [{ checker: { type: "regex", pattern: "(?i)^p.ng$" } }, "PONG"],
+  python: [
+    { checker: { type: "python_tests", test_code: "from solution import one\nassert one() == 1" } },
+    fenced("def one():\n    return 1"),
+  ],
+  tool: [
+    { tools: [{ name: "find" }], checker: { type: "tool_called", tool: "find", args: { city: "Bern" } } },
+    { calls: [["find", { city: "Bern" }]] },
+  ],
+};
+
+test("eval.ts without plugins/", async (t) => {
+  const tasks = Object.entries(TASKS).map(([id, [task]]) => [`tasks/${id}.json`, { prompt: id, ...task }]);
+  const unused = { rehearsal: { provider: "mock", pass_rate: 0.5, enabled: false } };
+  const files = {
+    "models.json": { ...catalog("a", "b"), ...judges("judge"), ...unused },
+    ...Object.fromEntries(tasks),
+  };
+  const space = await scripted(t, files, (call) => {
+    if (isJudge(call)) return judgement(8);
+    return call.model === "acme/a-1" ? TASKS[call.prompt][1] : "no idea";
+  });
+  const alone = copyOfHarness(space);
+  const flags = ["--models", "a,b", "--judge", "judge", "--bar", "0.5"];
+
+  await t.test("stops at its budget", async () => {
+    const { calls } = await space.exits(3, [...flags, "--max-cost", "0.003", "--concurrency", "1"], alone);
+    assert.equal(calls.length, 3);
+  });
+
+  await t.test("resumes, pays for nothing twice, and applies the four checkers and the rubric", async () => {
+    await space.exits(0, ["--resume", "latest", "--max-cost", "1"], alone);
+    assert.equal(space.server.calls.length, 8 + 2);
+    const statuses = (model) =>
+      byTask(
+        space.records().filter((record) => record.model === model),
+        ({ status }) => status,
+      );
+    assert.deepEqual(statuses("a"), { contains: "pass", regex: "pass", python: "pass", tool: "pass" });
+    assert.deepEqual(statuses("b"), { contains: "fail", regex: "fail", python: "fail", tool: "fail" });
+    assert.equal(byName(space.summary().models).a.rubric_mean, 8);
+  });
+
+  await t.test("writes the summary with Wilson's interval, and the page", () => {
+    assert.equal(space.summary().pick, "a");
+    // Four of four: 4 / (4 + 1.96²).
+    for (const name of ["summary.md", "report.html"]) assert.match(space.readRun(name), /51% to 100%/);
+  });
+
+  await t.test("pins its calls, and finds a wrong pin before any spend", async () => {
+    assert.deepEqual(space.server.calls[0].body.provider.order, ["acme"]);
+    space.write({ "models.json": { a: { model: "acme/a-1", provider_order: ["nobody"] } } });
+    assert.match((await space.exits(2, [], alone)).stderr, /"nobody" does not serve/);
+  });
+});

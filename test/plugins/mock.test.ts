@@ -1,0 +1,23 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { ADDS } from "../support/python.ts";
+import { scripted } from "../support/scripted.ts";
+import { catalog, pingTasks } from "../support/workspace.ts";
+
+test("with no Python, a simulated run leaves its tasks out, says so and writes the page; a real run exits 2", async (t) => {
+  const files = {
+    ...pingTasks(1),
+    "tasks/code.json": { prompt: "add", checker: ADDS },
+    "models.json": { ...catalog("alpha"), pretend: { provider: "mock" } },
+  };
+  const space = await scripted(t, files);
+  const noPython = { env: { QUILLBENCH_PYTHON: "no-such-python" } };
+  const { stderr } = await space.exits(0, ["--models", "pretend"], noPython);
+  assert.match(stderr, /leaves out 1 Python task: .*needs Python/);
+  assert.deepEqual(
+    space.records().map(({ task }) => task),
+    ["t01"],
+  );
+  assert.match(space.readRun("report.html"), /pretend/);
+  assert.equal((await space.exits(2, [], noPython)).calls.length, 0);
+});
