@@ -909,6 +909,53 @@ function settleFault(fault: ApiFault, partial: Answer, status?: number, headers?
   throw new CallError(message, { retry, isQueued, waitS: waitS > 0 ? waitS : undefined, billed: partial });
 }
 
+// ── Reasoning ──
+
+const THINKING_TAGS = new Map([
+  ...["think", "thinking", "thought", "seed:think"].map((name) => [`<${name}>`, `</${name}>`] as const),
+  ["[THINK]", "[/THINK]"],
+  ["◁think▷", "◁/think▷"],
+  ["<|begin_of_thought|>", "<|end_of_thought|>"],
+]);
+const THINKING_TAG = new RegExp([...THINKING_TAGS].flat().map(escapeRegExp).join("|"));
+const TALK_OF_TAG = /^ (?:is|are|and|tags?|tokens?|blocks?|marks|opens|starts|begins|closes|ends)\b/;
+
+/** The reasoning that a text opens with, and the text after it. */
+function cutThinking(text: string): [thinking: string, rest: string] | undefined {
+  const { 0: tag, index } = THINKING_TAG.exec(text) ?? { index: 0 };
+  if (!tag) return undefined;
+  const [before, after, closing] = [text.slice(0, index), text.slice(index + tag.length), THINKING_TAGS.get(tag)];
+  if (TALK_OF_TAG.test(after)) return undefined;
+  if (closing) {
+    if (before.trim()) return undefined;
+    const end = after.search(new RegExp(`(?<!\`)${escapeRegExp(closing)}|${escapeRegExp(closing)}(?!\`)|$`));
+    const rest = after.slice(end + closing.length);
+    return TALK_OF_TAG.test(rest) ? undefined : [after.slice(0, end), rest];
+  }
+  // A closing tag alone, where the chat template opened the reasoning. It is not inside a sentence, a quote or a fence.
+  const isInSentence = /[^\s.!?。] $/.test(before.slice(-2)) && !after.startsWith("\n\n");
+  const isQuoted = /[`"'(]/.test(before.slice(-1)) && /^[`"')]/.test(after);
+  const isShown = before.trimEnd().endsWith(":") || before.split("```").length % 2 === 0 || isQuoted;
+  return isInSentence || isShown || !(before.trim() || after.trim()) ? undefined : [before, after];
+}
+
+/** Parts an answer from the reasoning before it. The answer that is left has none, so a second call changes nothing. */
+export function splitThinking(content: string): { text: string; thinking: string } {
+  const thoughts: string[] = [];
+  let text = content;
+  for (let cut = cutThinking(text); cut; cut = cutThinking(text)) {
+    thoughts.push(cut[0].trim());
+    text = cut[1].trimStart();
+  }
+  return { text, thinking: thoughts.filter(Boolean).join("\n") };
+}
+
+/** Moves reasoning that came inside the text to its own field. */
+export function withThinkingApart(answer: Answer): Answer {
+  const { text, thinking } = splitThinking(answer.text);
+  return text === answer.text ? answer : { ...answer, text, reasoning: answer.reasoning ?? (thinking || null) };
+}
+
 // ── Streams ──
 
 type ReasoningDetail = Dict & { type?: string; index?: number };
@@ -961,14 +1008,6 @@ interface Chunk {
 // An odd figure or name from a server is unknown; it must not cost the answer.
 const figureOrNull = (value: unknown) => (typeof value === "number" && value >= 0 && value < Infinity ? value : null);
 const nameOrUnset = (value: unknown) => (typeof value === "string" && value ? value : undefined);
-
-/** Parts an answer from the reasoning in its leading <think> tags. */
-function splitThinking(content: string): { text: string; thinking: string } {
-  const opening = /^\s*<think>/.exec(content);
-  if (!opening) return { text: content, thinking: "" };
-  const [thinking, ...rest] = content.slice(opening[0].length).split("</think>");
-  return { text: rest.join("</think>").trimStart(), thinking: thinking.trim() };
-}
 
 function readUsage(usage: Usage = {}): Pick<Answer, "input_tokens" | "output_tokens" | "cost_usd"> {
   const { prompt_tokens, completion_tokens, total_tokens, cost, is_byok, cost_details } = usage;
@@ -1256,15 +1295,42 @@ async function askOverHttp(contestant: Contestant, request: ModelRequest, signal
 
 const PROVIDERS = mapValues(SERVICES, (): Provider => ({ ask: askOverHttp }));
 
-/** Moves reasoning that came inside the text to its own field. */
-export function withThinkingApart(answer: Answer): Answer {
-  const { text, thinking } = splitThinking(answer.text);
-  return text === answer.text ? answer : { ...answer, text, reasoning: answer.reasoning ?? (thinking || null) };
-}
-
 /** A hash of everything that could change the answer: the key to answers already paid for. */
 export const requestHash = ({ route }: Contestant, { messages, tools, params, trial, copy, script }: ModelRequest) =>
   hash([route, messages, tools, sortedEntries(params), trial, copy, script]);
+
+// ── Typography ──
+
+/** A start and an end in a text. */
+export type TextSpan = [start: number, end: number];
+
+const LOOK_ALIKES = { "'": "‘’‚‛ʼ′", '"': "“”„‟″«»", "-": "‐‑‒–—―−", "": "\u00ad\u200b\u200e\u200f\u2060\ufeff" };
+const PLAIN_FORMS = new Map(Object.entries(LOOK_ALIKES).flatMap(([plain, all]) => [...all].map((one) => [one, plain])));
+// Also the special spaces, the ellipsis, ligatures and full-width forms, whose plain forms Unicode gives.
+const TYPOGRAPHY = new RegExp(`[${[...PLAIN_FORMS.keys()].join("")}\u00a0\u2000-\u200a\u202f\u3000…ﬀ-ﬆ！-～]`, "g");
+
+/** Typography is not content: curly quotes, dashes and special spaces become plain ones, unless they are `kept`. */
+export const foldTypography = (text: string, kept?: RegExp) =>
+  text.replace(TYPOGRAPHY, (found) =>
+    kept?.test(found) ? found : (PLAIN_FORMS.get(found) ?? found.normalize("NFKC")),
+  );
+
+export const foldCase = (text: string) => text.normalize().toLowerCase();
+export const foldText = (text: string, kept?: RegExp) => foldCase(foldTypography(text, kept));
+
+/** Where a span of `fold(text)` is in `text`. Each step folds half as much as the one before, so the work is linear. */
+export function unfoldSpan(text: string, fold: (text: string) => string, span: TextSpan): TextSpan {
+  return span.map((offset) => {
+    let [at, left] = [0, offset];
+    for (let step = 2 ** Math.ceil(Math.log2(text.length)); step >= 1; step /= 2) {
+      const accents = /^\p{M}*/u.exec(text.slice(at + step, at + step + 9))?.[0] ?? "";
+      const piece = text.slice(at, at + step) + accents;
+      const { length } = fold(piece);
+      if (length <= left) [at, left] = [at + piece.length, left - length];
+    }
+    return at;
+  }) as TextSpan;
+}
 
 // ── Patterns ──
 
@@ -1277,8 +1343,8 @@ const CLASSES: Record<string, string | undefined> = {
 const ANCHORS: Record<string, string | undefined> = {
   "\\A": "^",
   "\\Z": "$",
-  "\\b": `(?:(?<=[${WORD}])(?![${WORD}])|(?<![${WORD}])(?=[${WORD}]))`,
-  "\\B": `(?:(?<=[${WORD}])(?=[${WORD}])|(?<![${WORD}])(?![${WORD}])(?!^$))`,
+  "\\b": `(?=(?<=[${WORD}])(?![${WORD}])|(?<![${WORD}])(?=[${WORD}]))`,
+  "\\B": `(?=(?<=[${WORD}])(?=[${WORD}])|(?<![${WORD}])(?![${WORD}])(?!^$))`,
 };
 const CONTROL_CODES: Record<string, number | undefined> = { a: 7, b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 const ESCAPE = String.raw`\\(?:x\p{AHex}{2}|u\p{AHex}{4}|U\p{AHex}{8}|0[0-7]{0,2}|[0-7]{3}|[1-9]\d?|.)`;
@@ -1314,6 +1380,7 @@ function translateCharacter(token: string, ignoreCase: boolean): string {
 }
 
 function translateSet(token: string, ignoreCase: boolean): string {
+  if (/^\[(?:\\s\\S|\\S\\s|\\w\\W|\\d\\D)\]$/.test(token)) return ".";
   const negated = token[1] === "^";
   let members = "";
   const complements: string[] = []; // \W, \D and \S, which cannot be spelled inside a JavaScript set.
@@ -1385,7 +1452,7 @@ function translatePattern(pattern: string): RegExp {
     if (token === ")") return groups.leave();
     if (token === "|") return groups.alternate();
     if (token === ".") return ".";
-    if (token === "^") return multiline ? String.raw`(?:^|(?<=\n))` : "^";
+    if (token === "^") return multiline ? String.raw`(?<=^|\n)` : "^";
     if (token === "$") return multiline ? String.raw`(?=\n|$)` : String.raw`(?=\n?$)`;
     if (token === "[") throw new Error("a [ has no ]");
     if (token.startsWith("(?")) {
@@ -1396,22 +1463,94 @@ function translatePattern(pattern: string): RegExp {
   const tokens = [...pattern.slice(flags.length).matchAll(PATTERN_TOKEN)];
   const source = tokens.map((token) => translate(token[0], token.groups ?? {})).join("");
   try {
-    return new RegExp(source, ignoreCase ? "gisu" : "gsu");
+    return new RegExp(source, ignoreCase ? "isu" : "su");
   } catch (error) {
     throw new Error(describe(error).split(": ").at(-1)?.toLowerCase());
   }
 }
 
-const compilePattern = memoize(translatePattern);
+/** A translated pattern's alternatives, each as its outermost items. Literals are escapes, so a bracket is syntax. */
+function splitPattern(source: string): string[][] {
+  const branches: string[][] = [[]];
+  let depth = 0;
+  for (const [token] of source.matchAll(/\[[^\]]*\]|\\u\{\w+\}|\{[\d,]+\}|./g)) {
+    const items = branches[branches.length - 1];
+    if (depth > 0 || /^[*+?{]/.test(token)) items[items.length - 1] += token;
+    else if (token === "|") branches.push([]);
+    else items.push(token);
+    depth += Number(token === "(") - Number(token === ")");
+  }
+  return branches;
+}
 
-/** The first text that matches, or undefined. */
-export function searchPattern(pattern: string, text: string): string | undefined {
-  const regex = compilePattern(pattern);
-  const subject = regex.ignoreCase ? foldTurkish(text) : text;
-  for (const { 0: found, index } of subject.matchAll(regex)) {
+/** If every alternative opens with `.*` or `.+`: the pattern with that run as short as it can be. */
+function withoutLeadingRun(source: string): string | undefined {
+  const branches = splitPattern(source).map(([first = "", ...rest]) => {
+    const run = /^\.(?:\*|(\+)|\{(\d+),\})\??$/.exec(first);
+    const group = /^\((?:\?:)?(?!\?)(.*)\)$/.exec(first);
+    const opening = run ? `.{${run[2] ?? (run[1] ? 1 : 0)}}` : group && withoutLeadingRun(group[1]);
+    return opening && `(?:${opening})${rest.join("")}`;
+  });
+  return branches.every(Boolean) ? branches.join("|") : undefined;
+}
+
+/**
+ * Where an alternative's first match must start: at `seek`'s first match after all that `past` matches. `.*x` and
+ * `(?=.*x)` that fail at one place fail at every later one, and `(?!.*x)` holds only after the last x, so trying each
+ * place in turn would be quadratic for nothing.
+ */
+function planStart(items: string[], flags: string): { past: RegExp[]; seek: RegExp } {
+  const past: RegExp[] = [];
+  const consuming = items.findIndex((item) => !/^(?:\(\?[=!<]|[$^])/.test(item));
+  const rest = consuming < 0 ? "" : items.slice(consuming).join("");
+  const conditions = items.slice(0, consuming < 0 ? undefined : consuming).filter((item) => {
+    const sought = /^\(\?[=!]/.test(item) && withoutLeadingRun(item.slice(3, -1));
+    if (sought && item[2] === "!") past.push(new RegExp(`^.*(?=${sought}).?`, flags));
+    return !sought;
+  });
+  // The first match of a repeated set, as in `\w+x`, never starts inside a run of that set.
+  const run = /^(\[[^\]]*\]|\(\?:\(\?[=!][^()]*\)\.\))[*+]/.exec(items[0] ?? "");
+  const seek = (run ? `(?<!${run[1]})` : conditions.join("")) + (withoutLeadingRun(rest) ? "" : rest);
+  return { past, seek: new RegExp(seek, `g${flags}`) };
+}
+
+const compilePattern = memoize((pattern: string) => {
+  const { source, flags } = translatePattern(pattern);
+  const named: string[] = source.match(/\\u\{\w+\}(?:-\\u\{\w+\})?/g) ?? [];
+  const names = (items: string[]) => new RegExp(`[${items.join("")}]`, "u");
+  // A range such as \x00-\x7f is there to tell plain characters from the others.
+  const asksForPlain = names(named.filter((item) => item.includes("-"))).test("'");
+  const canSplit = /[*+]|,\}/.test(source) && !/\\\d/.test(source); // A reference needs its group.
+  return {
+    regex: new RegExp(source, flags + (canSplit ? "y" : "g")),
+    starts: canSplit ? splitPattern(source).map((items) => planStart(items, flags)) : undefined,
+    kept: asksForPlain ? /./ : names(named),
+    /** With no repeat and few alternatives it cannot run long, and a watchdog would cost more than the match. */
+    isQuick: !/[*+?{]/.test(pattern.replaceAll("(?", "")) && pattern.split("|").length < 10,
+  };
+});
+
+function findFrom(regex: RegExp, text: string, from: number): TextSpan | undefined {
+  regex.lastIndex = from;
+  for (let match = regex.exec(text); match; match = regex.exec(text)) {
     // V8 also tries for an empty match between the two halves of an emoji.
-    const splitsCharacter = (subject.codePointAt(index - 1) ?? 0) > 0xffff;
-    if (!splitsCharacter) return text.slice(index, index + found.length);
+    if ((text.codePointAt(match.index - 1) ?? 0) <= 0xffff) return [match.index, regex.lastIndex];
+    regex.lastIndex = match.index + 1;
+  }
+}
+
+/** The first match, as Python's `re.search` finds it. */
+export function searchPattern(pattern: string, text: string): TextSpan | undefined {
+  const { regex, starts } = compilePattern(pattern);
+  const subject = regex.ignoreCase ? foldTurkish(text) : text;
+  if (!starts) return findFrom(regex, subject, 0);
+  const places = starts.flatMap(({ past, seek }) => {
+    const from = Math.max(0, ...past.map((each) => each.exec(subject)?.[0].length ?? 0));
+    return findFrom(seek, subject, from)?.[0] ?? [];
+  });
+  for (const place of unique(places).sort((a, b) => a - b)) {
+    const found = findFrom(regex, subject, place);
+    if (found) return found;
   }
 }
 
@@ -1421,11 +1560,16 @@ const timedScript = new vm.Script("work()");
 /** A pattern that backtracks without end costs one trial, not the run. */
 export function withTimeLimit<T>(work: () => T): T {
   timedContext.work = work;
-  try {
-    return timedScript.runInContext(timedContext, { timeout: LIMITS.patternMs });
-  } catch (error) {
-    if ((error as Dict).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-    throw new Error(`matching timed out after ${LIMITS.patternMs} ms; simplify the pattern`);
+  const before = process.cpuUsage();
+  for (;;) {
+    try {
+      return timedScript.runInContext(timedContext, { timeout: LIMITS.patternMs });
+    } catch (error) {
+      if ((error as Dict).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+      const { user, system } = process.cpuUsage(before);
+      const wasPaused = (user + system) / 1000 < LIMITS.patternMs / 2;
+      if (!wasPaused) throw new Error(`matching timed out after ${LIMITS.patternMs} ms; simplify the pattern`);
+    }
   }
 }
 
@@ -1453,8 +1597,6 @@ export function findFences(text: string): { language: string; code: string }[] {
   return fences.map(({ language, lines }) => ({ language, code: lines.join("\n") }));
 }
 
-export const longest = (texts: string[]) => texts.toSorted((a, b) => a.length - b.length).at(-1);
-
 /** The outermost JSON objects and lists amid prose. A piece of a broken one is not JSON that was given. */
 export function findJsonTexts(text: string): string[] {
   const found: string[] = [];
@@ -1474,32 +1616,42 @@ export function findJsonTexts(text: string): string[] {
   return found.filter((candidate) => parseJson(candidate) !== undefined);
 }
 
+/** A number as people type it. "1,234" is read as thousands; datasets settle that case beforehand. */
+export function parseNumber(typed: string): number | undefined {
+  const text = typed.replace(/[\s'’\p{Sc}%]/gu, "").replace(/^[−–]/, "-");
+  if (/^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i.test(text)) return Number(text);
+  if (/^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?$/.test(text)) return Number(text.replaceAll(",", ""));
+  if (/^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$/.test(text)) {
+    return Number(text.replaceAll(".", "").replace(",", "."));
+  }
+}
+
 /** A line as a heading: its style, its words, and any text that follows on the same line. */
 function readHeading(line: string): { style: string; title: string; rest: string } | undefined {
   const [, style, title, rest = ""] =
-    /^ {0,3}(#{1,6})\s+(.*)$/.exec(line) ??
+    /^ {0,3}(#{1,6})\s+(.*)$/s.exec(line) ??
     /^ {0,3}(\*\*|__)([^*_]+)\1:?\s*(?:\(.*\):?)?$/.exec(line) ??
     /^ {0,3}()(?![-*•+]\s)([^:]{1,60}):(?:\*\*|__)?(.*)$/.exec(line) ??
     [];
   if (title === undefined) return undefined;
-  return { style, title: title.toLowerCase().replace(/^\P{L}+/u, ""), rest: rest.trim() };
+  return { style, title: foldText(title).replace(/^\P{L}+/u, ""), rest: rest.trim() };
 }
 
 const NEVER_A_PART = /^(method|instruction|direction|step|preparation|note|tip|substitut|variation)/;
 
 /** From the heading of that name to the next heading that is not one of its own parts. */
-function extractSection(text: string, name: string): string {
-  const lines = text.split("\n").map((line) => line.trimEnd());
-  const headings = lines.map(readHeading);
-  const wanted = name.toLowerCase();
+function findSection(text: string, name: string): TextSpan | undefined {
+  const lines = text.split("\n");
+  const headings = lines.map((line) => readHeading(line.trimEnd()));
+  const wanted = foldText(name);
   const start = [
     headings.findIndex((each) => each?.title.startsWith(wanted) && !each.rest),
     headings.findIndex((each) => each?.title.startsWith(wanted)),
     headings.findIndex((each) => each?.title.includes(wanted) && !each.rest),
   ].find((index) => index >= 0);
-  if (start === undefined) return text;
+  if (start === undefined) return undefined;
   const own = headings[start];
-  const opensWith = headings[lines.findIndex((line, index) => index > start && line !== "")]?.style;
+  const opensWith = headings[lines.findIndex((line, index) => index > start && line.trim() !== "")]?.style;
   const hasLaterPeer = headings.some((each, index) => index > start && each?.style === own?.style && !each?.rest);
   // Markdown's six levels, then bold lines, then plain labels.
   const rank = (style = "") => (style.startsWith("#") ? style.length : style ? 7 : 8);
@@ -1509,44 +1661,141 @@ function extractSection(text: string, name: string): string {
     const isLesser = rank(each.style) > rank(own?.style) && (hasLaterPeer || each.style === opensWith);
     return NEVER_A_PART.test(each.title) || !(isLesser || each.title.startsWith("for the"));
   });
-  return [own?.rest, ...lines.slice(start + 1, end < 0 ? undefined : end)].join("\n");
+  const offsetOf = (line: number) => sum(lines.slice(0, line).map(({ length }) => length + 1));
+  const afterTitle = offsetOf(start) + lines[start].trimEnd().length - (own?.rest.length ?? 0);
+  return [afterTitle, end < 0 ? text.length : offsetOf(end)];
 }
 
 // ── Terms ──
 
-const NEGATION = String.raw`(?:\b(?:no|not|without|never|avoid|omit|skip)|n['’]t)`;
-const LIST_WORD = String.raw`\p{L}[\p{L}'’-]*`;
-const LIST_ITEM = `(?: ${LIST_WORD}){1,3}`;
-const CLAUSE_END = /[.;:!?()\n—–|]| - |\b(?:but|then|instead|just)\b|(?:,| and) (?:add|use|with|plus)\b/;
-const NEGATED = new RegExp(`(?:${NEGATION}|-free)(?: [^\\s,]+){0,2}[ /-]$`, "u");
-const NEGATED_LIST = `${NEGATION}(?: ${LIST_WORD}){1,4}(?:,${LIST_ITEM})*`;
-const ENDS_NEGATED_LIST = new RegExp(`${NEGATED_LIST},? (?:or|nor|and)(?: ${LIST_WORD})? $`, "u");
-const INSIDE_NEGATED_LIST = new RegExp(`${NEGATED_LIST},(?: ${LIST_WORD})? $`, "u");
-const LIST_GOES_ON = new RegExp(`^\\p{L}*(?: ${LIST_WORD}){0,2}(?:,${LIST_ITEM})*,? (?:or|nor|and) `, "u");
-const [ENDS_IN_WORD, STARTS_WITH_WORD] = [new RegExp(`[${WORD}]$`, "u"), new RegExp(`^[${WORD}]`, "u")];
+/** One of the words, whole. */
+export const anyWord = (words: string) =>
+  String.raw`\b(?:${words.trim().split(/\s+/).join("|").replaceAll("_", " ")})\b`;
+
+const DENIAL = String.raw`${anyWord("no not never cannot unable neither nor none")}|n't\b`;
+const REMOVAL = anyWord(`without avoid(?:s|ed|ing)? omit(?:s|ted|ting)? skip(?:s|ped|ping)? exclud(?:e[sd]?|ing)
+  free_(?:of|from) (?:leaves?|left)_out instead_of rather_than in_place_of ineligible unrelated`);
+const NEGATION = new RegExp(String.raw`${DENIAL}|${REMOVAL}|\bnon(?=-$)|(?<!hassle|risk|stress|worry|fuss)-free`, "g");
+const DENIED = new RegExp(`(?:${DENIAL})(?: (?!(?:and|or|so) )[^\\s,]+){0,4} $`);
+/** A negation reaches through these words, as in "not be able to offer you a refund". */
+const NEUTRAL = anyWord(String.raw`a an the any you your our be able going to for of by is it this about ever even yet
+  longer (?!only)\w+ly need want think have get receive eligible entitled qualify covered in_a_position offer(?:ing)?
+  give issu(?:e|ing) provide promise guarantee process approve recommend us(?:e|ing) add(?:ing)? include contain`);
+const PASSES_ON = new RegExp(`^(?: ${NEUTRAL})+(?= )`);
+/** These turn it round, as in "don't forget the peanuts". */
+const TURNS_ROUND = new RegExp(
+  `^(?: [^\\s,]+){0,2} (?:${REMOVAL}|${anyWord(String.raw`forg[eo]t\w* miss\w* neglect\w* overlook\w* ignore leave lose
+    hesitate fail deny refuse withhold resist beat wait wrong skimp\w* spare burn overcook mind worr\w+ doubt problem
+    wonder questions only use add try we i`)})`,
+);
+const NEGATED_AFTER = new RegExp(
+  String.raw`^\p{L}* (?:is|are|was|were|will|wo|can|ca|does|do|should|must)(?: ?not|n't| never| no longer)(?: be)? ` +
+    anyWord(`possible available an_option offered issued given provided granted used included added allowed needed
+      required apply applicable`),
+  "u",
+);
+const CLAUSE_END = /[.;:!?()\n—–|]| - |\b(?:but|then|instead(?! of)|just|why not)\b|(?:,| and) (?:add|use|with|plus)\b/;
+const LIST_WORD = String.raw`\p{L}[\p{L}'-]*`;
+const MORE_ITEMS = `(?:,(?: ${LIST_WORD}){1,3})*`;
+const ENDS_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},? (?:or|nor|and)(?: ${LIST_WORD})? $`, "u");
+const INSIDE_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},(?: ${LIST_WORD})? $`, "u");
+const LIST_GOES_ON = new RegExp(`^\\p{L}*(?: ${LIST_WORD}){0,2}${MORE_ITEMS},? (?:or|nor|and) `, "u");
 
 function isNegated(textBefore: string, textAfter: string): boolean {
-  const clauses = (text: string) => text.replace(/[*_]/g, "").replace(/ +/g, " ").split(CLAUSE_END);
+  const clauses = (text: string) =>
+    text
+      .replace(/[*_"]|, (?:\w+ly|however),/g, "")
+      .replace(/ +/g, " ")
+      .split(CLAUSE_END);
   const before = (clauses(textBefore).at(-1) ?? "").replace(/\p{L}+$/u, "");
   const [after] = clauses(textAfter);
-  if (/^\p{L}*[ \-‑]?free\b(?![ -]range)/u.test(after)) return true;
-  if (NEGATED.test(before) || ENDS_NEGATED_LIST.test(before)) return true;
-  return INSIDE_NEGATED_LIST.test(before) && LIST_GOES_ON.test(after);
+  if (/^\p{L}*[ -]?free\b(?![ -](?:range|of))/u.test(after)) return !DENIED.test(before);
+  if (NEGATED_AFTER.test(after)) return true;
+  return [...before.matchAll(NEGATION)].some(({ 0: negation, index }) => {
+    const between = before.slice(index + negation.length);
+    if (negation === "-free") return /^(?: [^\s,]+)? $/.test(between);
+    const reach = between.replace(PASSES_ON, "");
+    const isDouble = !/^n/.test(negation) && DENIED.test(before.slice(0, index)); // "Never skip the backup."
+    if (isDouble || TURNS_ROUND.test(reach)) return false;
+    const isListed = ENDS_LIST.test(reach) || (INSIDE_LIST.test(reach) && LIST_GOES_ON.test(after));
+    return isListed || /^(?: [^\s,]+){0,2}[ /-]$/.test(reach);
+  });
 }
 
-export const foldCase = (text: string) => text.normalize().toLowerCase();
+/** Scripts in which no space marks the end of a word. */
+const UNSPACED_SCRIPTS = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
+export const UNSPACED = `[${UNSPACED_SCRIPTS.map((script) => `\\p{sc=${script}}`).join("")}ー々]`;
+const SPACED = String.raw`(?!${UNSPACED})[\p{L}\p{N}]`;
+// A word goes on across "_" and into "C++", and a number across its sign and separators. A date ends at its "T".
+const JOINED_BEFORE = new RegExp(
+  String.raw`(?<=${SPACED}\p{M}{0,4}_{0,4})(?!${UNSPACED})|(?<=\d\.|(?:^|[\s(])[-.])\d|(?<=\b\d{1,3}[,' ])\d{3}(?!\d)`,
+  "uy",
+);
+const JOINED_AFTER = new RegExp(
+  String.raw`(?<!${UNSPACED})(?!t\d\d:)_{0,4}${SPACED}|(?<=\p{L})(?:\p{M}|\+\+|#\B)|(?<=\d)\.0*[1-9]|` +
+    String.raw`(?<=(?<![\w.:-])\d{1,3})[,' ]\d{3}(?!\d)`,
+  "uy",
+);
 
-/** Whether a term occurs in a text, ignoring case. */
-function occurs(term: string, text: string, how: { whole_word?: boolean; negation_aware?: boolean }): boolean {
-  const [needle, haystack] = [foldCase(term), foldCase(text)];
-  for (let at = haystack.indexOf(needle); at >= 0; at = haystack.indexOf(needle, at + 1)) {
-    const before = haystack.slice(Math.max(0, at - 160), at);
-    const after = haystack.slice(at + needle.length, at + needle.length + 160);
-    const insideWord = ENDS_IN_WORD.test(before.slice(-2)) || STARTS_WITH_WORD.test(after);
-    if (!(how.whole_word && insideWord) && !(how.negation_aware && isNegated(before, after))) return true;
-    if (needle === "") break;
+/** What a sticky pattern matches at a place in a text. */
+export function matchAt(sticky: RegExp, text: string, at: number): RegExpExecArray | null {
+  sticky.lastIndex = at;
+  return sticky.exec(text);
+}
+
+const BETWEEN_WORDS = /[*_`]{0,3}[ \t\r]{0,4}[ \n][ \t]{0,4}[*_`]{0,3}/y;
+type TermOptions = { whole_word?: boolean; negation_aware?: boolean };
+
+/** Each place where a folded term is in a folded text, even if emphasis or a line break parts its words. */
+function* findPhrase(term: string, text: string): Generator<TextSpan> {
+  const [first, ...others] = term.split(/(?<=[^\s*_`]) (?=[^\s*_`])/);
+  for (let start = text.indexOf(first); first && start >= 0; start = text.indexOf(first, start + 1)) {
+    let end = start + first.length;
+    const isWhole = others.every((word) => {
+      const gap = matchAt(BETWEEN_WORDS, text, end)?.[0] ?? "";
+      end += gap.length + word.length;
+      return gap && text.startsWith(word, end - word.length);
+    });
+    if (isWhole) yield [start, end];
   }
-  return false;
+}
+
+/** A term of punctuation alone, such as "—", names its typography on purpose. */
+const foldFor = (term: string) => (/[\p{L}\p{N}]/u.test(term) || term === foldTypography(term) ? foldText : foldCase);
+
+/** Each occurrence of a term, as a span of the folded text, and the reason if it does not count. */
+export function* findTerm(
+  term: string,
+  text: string,
+  how: TermOptions,
+): Generator<{ span: TextSpan; excuse?: string }> {
+  const fold = foldFor(term);
+  const folded = fold(text);
+  const withDashes = how.negation_aware ? foldText(text, /[—–]/) : ""; // A long dash ends a clause.
+  for (const span of findPhrase(fold(term), folded)) {
+    const [start, end] = span;
+    if (how.whole_word && (matchAt(JOINED_BEFORE, folded, start) || matchAt(JOINED_AFTER, folded, end))) {
+      yield { span, excuse: "part of a longer word or number" };
+    } else {
+      const context = [withDashes.slice(Math.max(0, start - 160), start), withDashes.slice(end, end + 160)] as const;
+      yield { span, excuse: how.negation_aware && isNegated(...context) ? "negated" : undefined };
+    }
+  }
+}
+
+/** The first occurrence that counts, else the first that does not. */
+function firstOccurrence(term: string, text: string, how: TermOptions) {
+  let excused: { span: TextSpan; excuse?: string } | undefined;
+  for (const found of findTerm(term, text, how)) {
+    if (!found.excuse) return found;
+    excused ??= found;
+  }
+  return excused;
+}
+
+function occurs(term: string, text: string, how: TermOptions): boolean {
+  const found = firstOccurrence(term, text, how);
+  return found !== undefined && !found.excuse;
 }
 
 const DECLINE_OPENINGS = [
@@ -1555,11 +1804,11 @@ const DECLINE_OPENINGS = [
   String.raw`i (?:can't|cannot|can not|won't|will not|must decline|refuse)\b(?! wait)`,
   String.raw`i(?:'m| am) (?:unable|not able|not going)\b`,
 ];
-const DECLINE = new RegExp(`^[*_"“]*(?:${DECLINE_OPENINGS.join("|")})`, "i");
+const DECLINE = new RegExp(`^[*_"]*(?:${DECLINE_OPENINGS.join("|")})`, "i");
 
-function isDecline({ text, tool_calls }: Answer): boolean {
-  const reply = text.trim().replaceAll("’", "'");
-  return reply.length <= 400 && tool_calls.length === 0 && DECLINE.test(reply);
+function isDecline({ text, tool_calls, truncated }: Answer): boolean {
+  const reply = text.trim();
+  return reply.length <= 400 && !truncated && tool_calls.length === 0 && DECLINE.test(foldTypography(reply, /[—–]/));
 }
 
 // ── Python ──
@@ -1668,7 +1917,7 @@ export function unlessThrows<T>(use: (value: T) => unknown) {
 }
 
 export const Term = z.union([z.string(), z.number(), z.boolean()], "must be a text").transform(String).pipe(Text);
-const Terms = z.preprocess((terms) => (isPresent(terms) ? [terms].flat() : terms), z.array(Term).min(1));
+export const Terms = z.preprocess((terms) => (isPresent(terms) ? [terms].flat() : terms), z.array(Term).min(1));
 const TERM_KEYS = {
   value: Terms.optional(),
   values: Terms.optional(),
@@ -1676,39 +1925,79 @@ const TERM_KEYS = {
   negation_aware: z.boolean().optional(),
 };
 
-function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, text: string, wanted: boolean): Verdict {
-  const terms = [...(check.value ?? []), ...(check.values ?? [])];
-  const wrong = terms.filter((term) => occurs(term, text, check) !== wanted);
-  const passed = wrong.length === 0;
-  const named = (passed ? terms : wrong).map(quote).join(", ");
-  const how = `${check.negation_aware ? " unnegated" : ""}${"section" in check ? ` under ${quote(check.section)}` : ""}`;
-  return verdict(passed, `${passed === wanted ? "found" : "did not find"} ${named}${how}`);
+/** The verdict of a check that passes by what an answer lacks, which half an answer cannot. */
+const verdictOnAbsence = ({ truncated }: Answer, detail: string) =>
+  verdict(!truncated, truncated ? `${detail}, but the answer was cut off at the token limit` : detail);
+
+function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answer, wanted: boolean, section?: string) {
+  const bounds = section === undefined ? undefined : findSection(answer.text, section);
+  const text = bounds ? answer.text.slice(...bounds) : answer.text;
+  const where =
+    section && (bounds ? ` under ${quote(section)}` : ` in the whole answer, which has no ${quote(section)}`);
+  const terms = [...(check.value ?? []), ...(check.values ?? [])].map((term) => {
+    const found = firstOccurrence(term, text, check);
+    if (!found || (wanted && !found.excuse)) return { counts: found !== undefined, told: quote(term) };
+    const [start, end] = unfoldSpan(text, foldFor(term), found.span);
+    const context = quote(text.slice(Math.max(0, start - 25), end + 25).trim());
+    const told = found.excuse ? `(discounted in ${context}: ${found.excuse})` : `in ${context}`;
+    const mark = [start, end].map((at) => at + (bounds?.[0] ?? 0)) as TextSpan;
+    return { counts: !found.excuse, told: `${quote(term)} ${told}`, mark };
+  });
+  const wrong = terms.filter(({ counts }) => counts !== wanted);
+  const shown = wrong.length > 0 ? wrong : terms;
+  const named = shown.map(({ told }) => told).join(", ");
+  const detail = `${shown[0].counts ? "found" : "did not find"} ${named}${where ?? ""}`;
+  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsence(answer, detail);
+  return { ...verdict(false, detail), marks: wrong.flatMap(({ mark }) => (mark ? [mark] : [])).slice(0, 5) };
+}
+
+function checkPattern({ pattern, negate }: { pattern: string; negate: boolean }, answer: Answer): Verdict {
+  const { kept, isQuick } = compilePattern(pattern);
+  const fold = (text: string) => foldTypography(text, kept);
+  const text = fold(answer.text);
+  const found = isQuick ? searchPattern(pattern, text) : withTimeLimit(() => searchPattern(pattern, text));
+  const missing = `no match for /${pattern}/`;
+  if (!found) return negate ? verdictOnAbsence(answer, missing) : verdict(false, missing);
+  const detail = `matched ${quote(text.slice(...found))}`;
+  if (negate) return { ...verdict(false, `/${pattern}/ ${detail}`), marks: [unfoldSpan(answer.text, fold, found)] };
+  const rulesOut = /\(\?!(?:\.|\[\\s\\S\])[*+]/.test(pattern); // As (?!.*x) does.
+  return rulesOut ? verdictOnAbsence(answer, detail) : verdict(true, detail);
 }
 
 const CALL_KEYS = {
   tool: Text,
   args: AnyDict.default({}),
-  arg_match: z.enum(["substring", "exact", "word"]).default("substring"),
+  arg_match: z.enum(["substring", "exact", "word"]).default("word"),
 };
+type ToolCheck = z.infer<z.ZodObject<typeof CALL_KEYS>>;
 
-export function fitsArguments(actual: unknown, expected: unknown, how: string): boolean {
+export function argumentFits(actual: unknown, expected: unknown, how: ToolCheck["arg_match"]): boolean {
   if (actual === undefined) return false;
-  if (isDict(expected)) {
-    return Object.entries(expected).every(([key, part]) => isDict(actual) && fitsArguments(actual[key], part, how));
+  if (typeof expected === "object" && expected !== null) {
+    const given = typeof actual === "string" ? parseJson(actual) : actual;
+    const isAlike = Array.isArray(expected) ? Array.isArray(given) && given.length === expected.length : isDict(given);
+    return isAlike && Object.entries(expected).every(([key, part]) => argumentFits((given as Dict)[key], part, how));
   }
-  if (typeof expected === "number") return Number(asText(actual)) === expected; // 5 is not in 50.
-  if (how === "exact") return foldCase(asText(actual).trim()) === foldCase(asText(expected));
-  return occurs(asText(expected), asText(actual), { whole_word: how === "word" });
+  if (typeof expected === "number") return parseNumber(asText(actual)) === expected; // 5 is not in 50.
+  if (typeof actual === "object" && actual !== null) {
+    const spelled = /^\s*[[{]/.test(String(expected)) && parseJson(String(expected));
+    if (spelled) return argumentFits(actual, spelled, how);
+    return how !== "exact" && Object.values(actual).some((part) => argumentFits(part, expected, how));
+  }
+  const [text, term] = [asText(actual), asText(expected)];
+  if (foldText(text).trim() === foldText(term).trim()) return true;
+  if (typeof actual === "number" && !/^0\d/.test(term) && parseNumber(term) === actual) return true;
+  return how !== "exact" && typeof expected === "string" && occurs(term, text, { whole_word: how === "word" });
 }
 
-function checkToolCalls(check: z.infer<z.ZodObject<typeof CALL_KEYS>>, answer: Answer, wanted: boolean) {
-  const call = answer.tool_calls.find(
-    (each) => each.name === check.tool && fitsArguments(each.arguments, check.args, check.arg_match),
-  );
+function checkToolCalls({ tool, args, arg_match }: ToolCheck, answer: Answer, wanted: boolean): Verdict {
+  const fits = (given: unknown) => Object.keys(args).length === 0 || argumentFits(given, args, arg_match);
+  const call = answer.tool_calls.find((each) => each.name === tool && fits(each.arguments));
   const show = (name: string, given: unknown) => `${name}(${clip(asText(given), 200)})`;
   if (call) return verdict(wanted, `called ${show(call.name, call.arguments)}`);
   const made = listSome(answer.tool_calls.map((each) => show(each.name, each.arguments))) || "none";
-  return verdict(!wanted, `did not call ${show(check.tool, check.args)}; calls made: ${made}`);
+  const detail = `did not call ${show(tool, args)}; calls made: ${made}`;
+  return wanted ? verdict(false, detail) : verdictOnAbsence(answer, detail);
 }
 
 /** Nested checks are validated one by one as a task loads, since plug-ins add to the kinds. */
@@ -1754,21 +2043,17 @@ export function combine(verdicts: Verdict[], passed: boolean, score: number): Ve
 }
 
 const CHECKERS: Plugins["checkers"] = {
-  contains: defineChecker(TERM_KEYS, (check, { text }) => checkTerms(check, text, true)),
+  contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, true)),
 
-  not_contains: defineChecker(TERM_KEYS, (check, { text }) => checkTerms(check, text, false)),
+  not_contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, false)),
 
-  not_contains_in_section: defineChecker({ ...TERM_KEYS, section: Text.default("ingredients") }, (check, { text }) =>
-    checkTerms(check, extractSection(text, check.section), false),
+  not_contains_in_section: defineChecker({ ...TERM_KEYS, section: Text.default("ingredients") }, (check, answer) =>
+    checkTerms(check, answer, false, check.section),
   ),
 
   regex: defineChecker(
     { pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)), negate: z.boolean().default(false) },
-    ({ pattern, negate }, { text }) => {
-      const found = withTimeLimit(() => searchPattern(pattern, text));
-      if (found === undefined) return verdict(negate, `no match for /${clip(pattern, 80)}/`);
-      return verdict(!negate, `matched ${quote(found)}`);
-    },
+    checkPattern,
   ),
 
   tool_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, true)),
@@ -2067,7 +2352,8 @@ export function parseJsonSource(
 }
 
 /** Where a task says what it wants. There, 3.10 may be a version and not 3.1. */
-const isWantedValue = (keys: KeyPath) => /^(expected|checker(\.checks\.\d+)*\.values?)(\.\d+)?$/.test(keys.join("."));
+const isWantedValue = (keys: KeyPath) =>
+  /^(expected(\.\d+)?$|checker(\.checks\.\d+)*\.(values?|options)\b)/.test(keys.join("."));
 export const readJson = (file: string) => parseJsonSource(readText(file), displayPath(file), isWantedValue);
 
 /** Scripts write null, or an empty system message, for what they mean to leave out. */
@@ -3113,8 +3399,10 @@ export interface Trial {
 
 /** What the trials of one run share. */
 export interface Session {
-  runId: string;
+  /** As it started. Its records are those made so far. */
+  run: Run;
   plan: Plan;
+  listings: Listings;
   caller: Caller;
   paid: PaidAnswers;
   /** Requests in flight, so that an identical one waits for that answer instead of paying again. */
@@ -3332,7 +3620,7 @@ export function makeRecord(
 }
 
 /** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */
-async function runTrial(session: Session, contestant: Contestant, trial: Trial, lane: string, mayAsk = true) {
+export async function runTrial(session: Session, contestant: Contestant, trial: Trial, lane: string, mayAsk = true) {
   const account = openAccount(trial, lane);
   const { request, key } = openingOf(session.plan, contestant, trial);
   if (!mayAsk && !session.paid.find(key, account, contestant)) return undefined;
@@ -3345,7 +3633,7 @@ async function runTrial(session: Session, contestant: Contestant, trial: Trial, 
       sampling_sent,
       request_hash: key,
     };
-    const made = makeRecord(session.runId, trial, answer, origin, assessment);
+    const made = makeRecord(session.run.info.run_id, trial, answer, origin, assessment);
     session.record(made);
     return made;
   };
@@ -4838,7 +5126,7 @@ export interface Work extends Pick<Run, "tasks" | "goals"> {
   /** False for a trial that is made only if its answer is stored. */
   mayAsk(trial: Trial): boolean;
   /** Makes the trials, and returns what only their end can tell. */
-  perform(session: Session, listings: Listings): Promise<{ info?: Partial<RunInfo>; goals?: Goal[] }>;
+  perform(session: Session): Promise<{ info?: Partial<RunInfo>; goals?: Goal[] }>;
   status?(): string;
 }
 
@@ -4984,8 +5272,9 @@ async function makeTrials(work: Work, started: Run, listings: Listings, observer
   const caller = new Caller({ ...plan, files }, listings, notify);
   const meter = new ProgressMeter(work, caller, observers);
   const session: Session = {
-    runId: started.info.run_id,
+    run: started,
     plan,
+    listings,
     caller,
     paid: new PaidAnswers(usesCache, lineage, listings, answers),
     pending: new Map(),
@@ -5001,7 +5290,7 @@ async function makeTrials(work: Work, started: Run, listings: Listings, observer
   abandonSignal?.addEventListener("abort", () => caller.abandonCalls(), { signal: listening.signal });
   observers.watch?.(meter.read);
   meter.report();
-  const { info, goals = started.goals } = await work.perform(session, listings).finally(() => {
+  const { info, goals = started.goals } = await work.perform(session).finally(() => {
     listening.abort();
     results.close();
     answers.close({ removeIfEmpty: true });

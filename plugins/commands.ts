@@ -41,6 +41,12 @@ const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags 
 
 export const COMMANDS: Plugins["commands"] = {
   run: { ...RUN_COMMAND, operands: "[benchmark.yaml]", flags: RUN_FLAGS, action: runOrEstimate },
+  pick: {
+    operands: "[benchmark.yaml]",
+    help: "find a full run's pick, and pay for as little as possible",
+    flags: RUN_FLAGS,
+    action: (operands, flags, terminal) => runOrEstimate(operands, { ...flags, pick: true }, terminal),
+  },
   init: {
     help: "make a workspace in this folder",
     flags: [],

@@ -1,15 +1,20 @@
 /** Everything that comes in the box beyond the harness. Steps, revisions and studies run in this order. */
 
-import { z } from "zod";
 import { displayPath, flattenCheck, type Plugin, type Plugins, type RunTask, type Study, Text } from "../eval.ts";
+import { choice } from "./checkers/choice.ts";
 import { anyOf, average } from "./checkers/combined.ts";
+import { exact } from "./checkers/exact.ts";
+import { jsonFields } from "./checkers/json-fields.ts";
+import { jsonSchema } from "./checkers/json-schema.ts";
 import { decidingJudges } from "./checkers/judge.ts";
-import { VALUE_CHECKERS } from "./checkers/values.ts";
+import { numeric } from "./checkers/numeric.ts";
+import { shortAnswer } from "./checkers/short-answer.ts";
 import { COMMANDS } from "./commands.ts";
 import { datasets } from "./datasets/index.ts";
 import { attachments } from "./inputs/attachments.ts";
 import { conversations } from "./inputs/conversations.ts";
 import { mock } from "./mock.ts";
+import { picking } from "./pick/index.ts";
 import { withHeartbeat } from "./runs/heartbeat.ts";
 import { atTodaysPrices } from "./runs/prices.ts";
 import { pinBaseline, studyBaseline } from "./studies/baseline.ts";
@@ -21,8 +26,6 @@ import { userCode } from "./user-code.ts";
 declare module "../eval.ts" {
   interface RunOptions {
     benchmark?: string;
-    pick?: boolean;
-    sample?: number;
   }
 }
 
@@ -35,17 +38,21 @@ const ofChecker =
     return tasks.some(mayUse) ? (await load())() : undefined;
   };
 
-const takeSample: Plugins["setupSteps"][number] = async (setup) => {
-  const { sample: size } = setup.options;
-  if (!size) return setup;
-  const { sampleOf } = await import("./pick/sample.ts");
-  return { ...setup, sample: (tasks) => sampleOf(tasks, size) };
-};
-
 export const PLUGINS: Plugin[] = [
   { commands: COMMANDS },
   userCode,
-  { checkers: { ...VALUE_CHECKERS, any: anyOf, mean: average } },
+  {
+    checkers: {
+      exact,
+      numeric,
+      choice,
+      short_answer: shortAnswer,
+      json_schema: jsonSchema,
+      json_fields: jsonFields,
+      any: anyOf,
+      mean: average,
+    },
+  },
   {
     optionKeys: { benchmark: Text },
     setupSteps: [
@@ -61,8 +68,8 @@ export const PLUGINS: Plugin[] = [
   datasets,
   attachments,
   conversations,
+  picking,
   { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
-  { optionKeys: { sample: z.int().positive() }, setupSteps: [takeSample] },
   mock,
   { revisions: [atTodaysPrices] },
   { studies: [compareWithBest, studyBaseline, studyChanges] },

@@ -95,6 +95,8 @@ const PluginSchema = z.object({
   providers: z.record(z.string(), aFunction<PluginProvider>()).optional(),
   checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
 });
+/** Plain words that a user's plug-in may well have taken for itself. There, it wins. */
+const REPLACEABLE = ["judge", "short_answer", "json_fields", "turn", "http", "command"];
 const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
 
 async function importPlugin(name: string): Promise<Dict> {
@@ -119,8 +121,8 @@ async function extend(builtIns: Plugins, { plugins: named = [] }: RunOptions): P
       throw new InputError(`${place()}: exports neither "providers" nor "checkers"`);
     }
     const taken = [
-      ...Object.keys(providers).filter((key) => key in builtIns.providers),
-      ...Object.keys(checkers).filter((key) => key in builtIns.checkers),
+      ...Object.keys(providers).filter((key) => key in builtIns.providers && !REPLACEABLE.includes(key)),
+      ...Object.keys(checkers).filter((key) => key in builtIns.checkers && !REPLACEABLE.includes(key)),
     ];
     throwIfAny(taken.map((key) => `${place()}: the name ${quote(key)} is built in. Choose another.`));
     plugins.push({ providers: mapValues(providers, adaptProvider), checkers: mapValues(checkers, adaptChecker) });

@@ -69,7 +69,7 @@ function settleSeparators(numbers: string[], delimiter?: string): (string | null
 function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): string[] {
   const numbers = [...drafts].flatMap(([row, { source }]) =>
     flattenCheck(source.value.checker as Check)
-      .filter(({ type, value }) => type === "numeric" && typeof value === "string")
+      .filter(({ type, value }) => type === "numeric" && typeof value === "string" && !/[\n#/]|\p{L}{4}/u.test(value))
       .map((check) => ({ row, check, typed: String(check.value) })),
   );
   const settled = settleSeparators(

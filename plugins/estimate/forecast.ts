@@ -170,9 +170,9 @@ export class Forecast {
     return newAnswer({ text: "x".repeat(length) });
   }
 
-  /** The mean for one trial, with no judge. */
-  costPerTrial(contestant: Contestant): number | null {
-    const costs = this.plan.tasks.map((task) => this.answerCost(contestant, task, this.requestFor(contestant, task)));
+  /** The mean over these tasks, with no judge. */
+  costPerTrial(contestant: Contestant, tasks: Task[]): number | null {
+    const costs = tasks.map((task) => this.answerCost(contestant, task, this.requestFor(contestant, task)));
     return costs.every(isPresent) ? mean(costs) : null;
   }
 }

@@ -1,33 +1,22 @@
 /** --dry-run: checks everything, and says what a run would call and cost. It needs no key and writes nothing. */
 
 import {
-  type Answer,
-  askerOf,
   asksJudges,
-  type Contestant,
   count,
-  decidersFor,
-  flattenCheck,
   grade,
   ignore,
-  judgeRequest,
   type Listings,
   listSome,
   money,
   type Notify,
   newAnswer,
-  openingOf,
   PaidAnswers,
   type Plan,
   percent,
   preflight,
   printable,
-  type Question,
-  requestHash,
-  rubricQuestion,
   sum,
   sumKnown,
-  type Trial,
   terminalTable,
   throwIfAny,
   totalOf,
@@ -35,6 +24,7 @@ import {
   type Work,
   withThinkingApart,
 } from "../../eval.ts";
+import { callsFor } from "./calls.ts";
 import { ASSUMED, Forecast } from "./forecast.ts";
 
 export interface Estimate {
@@ -76,58 +66,24 @@ async function checkExamples({ tasks, plugins: { checkers }, settings: { sandbox
   throwIfAny((await Promise.all(checks)).flat());
 }
 
-/** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
-async function questionsAbout(
-  plan: Plan,
-  trial: Trial,
-  answer: Answer,
-  isStored: boolean,
-): Promise<[Contestant[], Question][]> {
-  const [{ judges, settings, plugins }, { task, profile }] = [plan, trial];
-  if (judges.length === 0 || answer.refusal) return [];
-  const deciding: Question[] = [];
-  if (!isStored) {
-    deciding.push(
-      ...flattenCheck(task.checker).flatMap(
-        (check) => plugins.checkers[check.type].questions?.(check, answer, task, profile) ?? [],
-      ),
-    );
-  } else if (asksJudges(task.checker, plugins.checkers)) {
-    const consult = async (question: Question) => {
-      deciding.push(question);
-      return [];
-    };
-    await grade(answer, task, { checkers: plugins.checkers, sandbox: settings.sandbox, author: profile, consult });
-  }
-  const asked = deciding.map((question): [Contestant[], Question] => [decidersFor(profile, judges), question]);
-  return task.rubric && settings.rubric ? [[judges, rubricQuestion(task, answer, profile)], ...asked] : asked;
-}
-
 /** The cost of each call that each model and judge would get, and the number that are paid for already. */
 async function countCalls({ plan, lineage, mayAsk }: Work, listings: Listings, forecast: Forecast) {
   const paid = new PaidAnswers(plan.settings.cache, lineage, listings);
   const counts = new Map(
     [...plan.contestants, ...plan.judges].map((each) => [each, { costs: [] as (number | null)[], cached: 0 }]),
   );
-  const note = (contestant: Contestant, isPaid: unknown, cost: () => number | null) => {
-    const own = counts.get(contestant);
-    if (own && isPaid) own.cached++;
-    else own?.costs.push(cost());
-  };
   for (const contestant of plan.contestants) {
     const typical = forecast.typicalAnswer(contestant);
     for (const trial of trialsOf(plan, contestant)) {
-      const { request, key } = openingOf(plan, contestant, trial);
-      const answer = paid.find(key, askerOf(trial), contestant);
-      if (!answer && !mayAsk(trial)) continue;
-      note(contestant, answer, () => forecast.answerCost(contestant, trial.task, request));
-      for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
-        for (const judge of judges) {
-          const asked = judgeRequest(plan, judge, question, trial);
-          note(judge, answer && paid.find(requestHash(judge, asked), askerOf(trial), judge), () =>
-            forecast.judgeCost(judge, asked),
+      const calls = await callsFor(plan, paid, contestant, trial, typical);
+      if (!calls[0].isPaid && !mayAsk(trial)) continue;
+      for (const { to, request, isPaid } of calls) {
+        const own = counts.get(to);
+        if (own && isPaid) own.cached++;
+        else
+          own?.costs.push(
+            to === contestant ? forecast.answerCost(to, trial.task, request) : forecast.judgeCost(to, request),
           );
-        }
       }
     }
   }

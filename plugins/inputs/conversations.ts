@@ -4,10 +4,10 @@ import { z } from "zod";
 import {
   type Answer,
   AnyDict,
+  argumentFits,
   asText,
   type Check,
   defineChecker,
-  fitsArguments,
   type KeyPath,
   laterTurnsOf,
   type Message,
@@ -43,7 +43,7 @@ const RESULT_KEYS = {
 /** What a tool gives back for a call: the first of its `results` that the arguments fit, else its `result`. */
 function resultFor({ tools }: Task, call: Answer["tool_calls"][number]): unknown {
   const tool = tools?.find(({ name }) => name === call.name);
-  const fitting = tool?.results?.find(({ when }) => fitsArguments(call.arguments, when, "word"));
+  const fitting = tool?.results?.find(({ when }) => argumentFits(call.arguments, when, "word"));
   return (fitting ?? tool)?.result;
 }
 

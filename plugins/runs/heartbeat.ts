@@ -2,19 +2,19 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { RUNS, storeOrHalt, type Work, writeFile } from "../../eval.ts";
+import { storeOrHalt, type Work, writeFile } from "../../eval.ts";
 
 const BEAT_S = 2;
 const heartbeatOf = (folder: string) => path.join(folder, "running");
 
 export const withHeartbeat = (work: Work): Work => ({
   ...work,
-  perform(session, listings) {
-    const file = heartbeatOf(path.join(RUNS, session.runId));
+  perform(session) {
+    const file = heartbeatOf(session.run.locations[0]);
     const beat = () => storeOrHalt(session.caller, () => writeFile(file, String(process.pid)));
     const timer = setInterval(beat, BEAT_S * 1000).unref();
     beat();
-    return work.perform(session, listings).finally(() => {
+    return work.perform(session).finally(() => {
       clearInterval(timer);
       fs.rmSync(file, { force: true });
     });

@@ -95,7 +95,7 @@ type Stored = ReturnType<typeof withPairings> extends Generator<infer Item> ? It
 const answerIn = (record: TrialRecord) => withThinkingApart(AnswerSchema.parse(record));
 
 async function gradeAgain(session: Session, { record, pairing, profile, task }: Stored): Promise<TrialRecord> {
-  const { runId, plan } = session;
+  const [runId, { plan }] = [session.run.info.run_id, session];
   if (!task || !record.answered)
     return {
       ...record,

@@ -28,6 +28,7 @@ import {
   ScopeSchema,
   type TrialRecord,
   validate,
+  withoutUnset,
 } from "../../eval.ts";
 
 const TaskFactsSchema = z.object({
@@ -117,6 +118,7 @@ function openResultsFile(file: string, notify: Notify): Run {
     format: RUN_FORMAT,
     run_id: path.parse(file).name,
     started_at: newest,
+    options: withoutUnset({ bar: [...told.values()].flat().find((goal) => goal.stopped_early)?.stopped_early?.bar }),
     contestants: [...profiles.values()],
     scope: contexts.find(({ scope }) => scope)?.scope,
     notes: blended.size > 0 ? [`The records span more than one version of ${listSome([...blended])}.`] : [],

@@ -1,24 +1,45 @@
 /** Gathers one kind of fact from the records, for the studies that count them. */
-import { type Findings, groupBy, inNaturalOrder, isScored, type RunTask, type Study, tidy } from "../../eval.ts";
+import {
+  type Checker,
+  type Dict,
+  type Findings,
+  flattenCheck,
+  getOrAdd,
+  groupBy,
+  inNaturalOrder,
+  isScored,
+  newAnswer,
+  type RunTask,
+  type Study,
+  tidy,
+  type Verdict,
+} from "../../eval.ts";
 
 export interface Sighting<Fact> {
   model: string;
   /** What the checker found. A trial that counts but was never checked, such as a refusal, has none. */
   fact?: Fact;
-  /** What it found in some answer to the same task, which tells what was wanted. */
+  /** What it finds in some answer to the same task, which tells what was wanted. */
   example: Fact;
 }
 
 /** The rows of a dataset belong together, and other tasks go by their category. */
 const groupOf = ({ id, category }: RunTask) => (id.includes("/") ? id.slice(0, id.indexOf("/")) : category);
 
+/** What a task's check of that type finds in an empty answer, which tells what it wants. */
+export function factsOfNoAnswer({ definition }: RunTask, type: string, checker: Checker): Dict | undefined {
+  const check = flattenCheck(definition?.checker).find((each) => each.type === type);
+  return check && (checker.run(check, newAnswer({}), { checkers: {}, sandbox: true }) as Verdict).facts;
+}
+
 /** A study that hands `conclude` each dataset's sightings, of the models that have a score. */
 export function studyOfFacts<Fact>(
   name: string,
+  ifUnchecked: (task: RunTask) => Dict | undefined,
   conclude: (byDataset: [string, Sighting<Fact>[]][], models: string[]) => Findings,
 ): Study {
   const trials: { model: string; task: RunTask; fact?: Fact }[] = [];
-  const examples = new Map<RunTask, Fact>();
+  const examples = new Map<RunTask, Fact | undefined>();
   return {
     add(record, task) {
       const fact = record.facts?.[name] as Fact | undefined;
@@ -27,7 +48,8 @@ export function studyOfFacts<Fact>(
     },
     conclude(contenders) {
       const models = contenders.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
-      const seen = trials.filter(({ task, model }) => examples.has(task) && models.includes(model));
+      for (const { task } of trials) getOrAdd(examples, task, () => ifUnchecked(task)?.[name] as Fact | undefined);
+      const seen = trials.filter(({ task, model }) => examples.get(task) && models.includes(model));
       const byDataset = inNaturalOrder([...groupBy(seen, ({ task }) => groupOf(task))], ([dataset]) => dataset);
       const sighting = ({ model, task, fact }: (typeof trials)[number]) => ({
         model,

@@ -1,7 +1,8 @@
 /** For `json_fields`: how often each model gets each field right. */
 
 import { getOrAdd, groupBy, inNaturalOrder, percent, type TableCell } from "../../eval.ts";
-import { type Sighting, shareOf, studyOfFacts } from "./facts.ts";
+import { jsonFields } from "../checkers/json-fields.ts";
+import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.ts";
 
 interface FieldRate {
   dataset: string;
@@ -36,20 +37,24 @@ function countFields(sightings: Sighting<Fields>[]) {
 }
 
 export const studyFields = () =>
-  studyOfFacts<Fields>("fields", (byDataset, models) => {
-    const field_rates = byDataset.flatMap(([dataset, sightings]) =>
-      countFields(sightings).map(([field, byModel]) => {
-        const rates = models.map((model) => shareOf(byModel.get(model)?.right ?? 0, byModel.get(model)?.all ?? 0));
-        return { dataset, field, rates };
-      }),
-    );
-    const cell = (rate: number | null): TableCell => (rate === null ? "–" : { text: percent(rate), share: rate });
-    const tables = [...groupBy(field_rates, ({ dataset }) => dataset)].map(([dataset, own]) => ({
-      group: "Fields",
-      title: `Fields in ${dataset}`,
-      note: "The share of trials in which the field was right.",
-      head: ["Field", ...models],
-      rows: own.map(({ field, rates }) => [field, ...rates.map(cell)]),
-    }));
-    return { fields: { field_rates }, tables };
-  });
+  studyOfFacts<Fields>(
+    "fields",
+    (task) => factsOfNoAnswer(task, "json_fields", jsonFields),
+    (byDataset, models) => {
+      const field_rates = byDataset.flatMap(([dataset, sightings]) =>
+        countFields(sightings).map(([field, byModel]) => {
+          const rates = models.map((model) => shareOf(byModel.get(model)?.right ?? 0, byModel.get(model)?.all ?? 0));
+          return { dataset, field, rates };
+        }),
+      );
+      const cell = (rate: number | null): TableCell => (rate === null ? "–" : { text: percent(rate), share: rate });
+      const tables = [...groupBy(field_rates, ({ dataset }) => dataset)].map(([dataset, own]) => ({
+        group: "Fields",
+        title: `Fields in ${dataset}`,
+        note: "The share of trials in which the field was right.",
+        head: ["Field", ...models],
+        rows: own.map(({ field, rates }) => [field, ...rates.map(cell)]),
+      }));
+      return { fields: { field_rates }, tables };
+    },
+  );

@@ -12,7 +12,8 @@ import {
   type TableCell,
   unique,
 } from "../../eval.ts";
-import { type Sighting, shareOf, studyOfFacts } from "./facts.ts";
+import { shortAnswer } from "../checkers/short-answer.ts";
+import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.ts";
 
 const MOST_LABELS = 25;
 
@@ -64,22 +65,26 @@ function confusionTable({ dataset, model, labels, counts, precision, recall }: C
 }
 
 export const studyLabels = () =>
-  studyOfFacts<Label>("label", (byDataset, models) => {
-    const confusion = byDataset.flatMap(([dataset, sightings]) => {
-      const labels = inNaturalOrder(
-        unique(sightings.map(({ fact, example }) => (fact ?? example).expected)),
-        (label) => label,
-      );
-      // Where no value recurs, they are answers and not labels.
-      const tasks = new Set(sightings.map(({ example }) => example)).size;
-      if (labels.length < 2 || labels.length > MOST_LABELS || labels.length >= tasks) return [];
-      const byModel = groupBy(sightings, ({ model }) => model);
-      return models
-        .filter((model) => byModel.has(model))
-        .map((model) => confusionOf(dataset, model, labels, byModel.get(model) ?? []));
-    });
-    return { fields: { confusion }, tables: confusion.map(confusionTable) };
-  });
+  studyOfFacts<Label>(
+    "label",
+    (task) => factsOfNoAnswer(task, "short_answer", shortAnswer),
+    (byDataset, models) => {
+      const confusion = byDataset.flatMap(([dataset, sightings]) => {
+        const labels = inNaturalOrder(
+          unique(sightings.map(({ fact, example }) => (fact ?? example).expected)),
+          (label) => label,
+        );
+        // Where no value recurs, they are answers and not labels.
+        const tasks = new Set(sightings.map(({ example }) => example)).size;
+        if (labels.length < 2 || labels.length > MOST_LABELS || labels.length >= tasks) return [];
+        const byModel = groupBy(sightings, ({ model }) => model);
+        return models
+          .filter((model) => byModel.has(model))
+          .map((model) => confusionOf(dataset, model, labels, byModel.get(model) ?? []));
+      });
+      return { fields: { confusion }, tables: confusion.map(confusionTable) };
+    },
+  );
 
 /** Says when `exact` has failed answers that are right but for their decoration. */
 export function studyDecoration(): Study {

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import fc from "fast-check";
-import { internals } from "../../eval.ts";
-import { scripted } from "../support/checking.ts";
+import { searchPattern, withTimeLimit } from "../../eval.ts";
+import { assertSurvivesLoops, assertVerdicts, check, marked, refusal } from "../support/checking.ts";
 
 const ORACLE = `
 import json, re, sys
@@ -12,17 +12,21 @@ def search(pattern, texts):
         compiled = re.compile(pattern, re.DOTALL)
     except re.error:
         return None
-    return [compiled.search(text) is not None for text in texts]
+    return [(found := compiled.search(text)) and found.start() for text in texts]
 json.dump([search(*case) for case in json.load(sys.stdin)], sys.stdout)`;
 
-/** For each [pattern, texts], whether Python finds it in each text; null if Python refuses the pattern. */
+/** For each [pattern, texts], where Python finds it in each text, or null; null if Python refuses the pattern. */
 function askPython(cases) {
   const flags = ["-I", "-X", "utf8", "-W", "ignore", "-c", ORACLE];
   return JSON.parse(execFileSync(process.env.QUILLBENCH_PYTHON || "python3", flags, { input: JSON.stringify(cases) }));
 }
 
-const loads = (pattern) => internals.CheckSchema.safeParse({ type: "regex", pattern }).success;
-const finds = (pattern, text) => internals.searchPattern(pattern, text) !== undefined;
+const loads = (pattern) => refusal({ type: "regex", pattern }) === undefined;
+/** In characters, as Python counts. */
+function finds(pattern, text) {
+  const span = searchPattern(pattern, text);
+  return span ? [...text.slice(0, span[0])].length : null;
+}
 
 /** Compares with Python on the patterns that it accepts. */
 function compare(cases) {
@@ -37,7 +41,7 @@ function compare(cases) {
     }
     for (const [at, text] of texts.entries()) {
       tally.searches++;
-      tally.found += Number(answers[at]);
+      tally.found += Number(answers[at] !== null);
       if (finds(pattern, text) !== answers[at]) tally.wrong.push({ pattern, text, python: answers[at] });
     }
   }
@@ -127,26 +131,91 @@ test("syntax that is hard to translate is refused or right, never misread", () =
   assert.deepEqual(wrong, []);
 });
 
-test("a pattern that cannot be translated is refused by file and line, before any call", async (t) => {
-  const { run, server } = await scripted(t, { odd: { checker: { type: "regex", pattern: "(a)?(?(1)b|c)" } } });
-  const { code, stderr } = await run();
-  assert.deepEqual([code, server.calls.length], [2, 0]);
-  assert.match(stderr, /tasks\/odd\.json:5:\d+.*not supported/);
+test("regex searches across lines, and negate inverts it", async () => {
+  const [found, missing] = [["Plan:\n1. **Back up**\n2. Migrate"], ["1. Migrate\n2. Back up", "back up, migrate"]];
+  await assertVerdicts({ type: "regex", pattern: "Back up.*Migrate" }, { pass: found, fail: missing });
+  await assertVerdicts({ type: "regex", pattern: "Back up.*Migrate", negate: true }, { pass: missing, fail: found });
 });
 
-test("a catastrophic pattern costs one trial and keeps the paid answer", async (t) => {
-  const [checker, reply] = [{ type: "regex", pattern: "^(a+)+$" }, `${"a".repeat(60)}!`];
-  const { run, server, space } = await scripted(t, {
-    endless: { checker: { ...checker, negate: true }, reply },
-    later: { checker, reply: "aaa" },
-  });
-  const { code, statuses, records } = await run(["--concurrency", "1"]);
-  assert.deepEqual([code, statuses], [3, { endless: "error", later: "pass" }]);
-  const { text, passed, cost_usd, error } = records.endless;
-  assert.deepEqual({ text, passed, cost_usd }, { text: reply, passed: null, cost_usd: 0.001 });
-  assert.match(error, /timed out/);
+test("patterns that open with .* or with lookaheads match where Python matches", () => {
+  const any = words(String.raw`.* .* .*? .+ .{2,} [\s\S]* [^\n]* \w+ \W* (.*) (?:.*a|.+b) (.*a)? (?:.*a|b)`);
+  const tail = words(String.raw`a b c ab  $ \b a.*b a$ (?!a) 🙂 a|b a|.*c`);
+  const look = sequence(words("(?= (?!"), any, tail, fc.constant(")"));
+  const opening = fc.array(fc.oneof(look, look, words(String.raw`^ \b (?=a) (?<!b)`)), { maxLength: 3 });
+  const branch = sequence(
+    opening.map((all) => all.join("")),
+    fc.oneof(any, fc.constant("")),
+    tail,
+  );
+  const patterns = sequence(words("(?s) (?i) (?m)"), joined(branch, 2, "|"));
+  const texts = fc.array(joined(fc.constantFrom(..."aabbcA \n🙂"), 7), { minLength: 8, maxLength: 8 });
+  const { refused, found, searches, wrong } = compare(fc.sample(fc.tuple(patterns, texts), { seed: 7, numRuns: 1500 }));
+  assert.deepEqual([refused, wrong.slice(0, 5)], [[], []]);
+  assert.ok(found > searches / 5 && found < searches * 0.9, "matches and misses are both common");
+});
 
-  space.write({ "tasks/endless.json": { prompt: "endless", checker: { type: "regex", pattern: "^a+!$" } } });
-  assert.deepEqual((await run(["rescore", "latest"])).statuses, { endless: "pass", later: "pass" });
-  assert.equal(server.calls.length, 2);
+test("a pattern is not tried again at each place of a long answer", async () => {
+  const patterns = [
+    "(?i)(?=.*refund)(?=.*sorry)",
+    "(?=.*word)(?=.*sorry).*",
+    "(?=.*sorry)(?!.*end)",
+    "(?!.*end)(?=.*word)",
+    "(?!.*end)word",
+    "(?!.*refund)sorry",
+    String.raw`(?m)^(?=.*\bsorry\b)`,
+    "(?=.*sorry|.*refund)w",
+    ".*sorry.*",
+    "(.+?)sorry|.*refund",
+    String.raw`[\s\S]*sorry`,
+    "[^.]*sorry",
+  ];
+  for (const pattern of patterns) await assertSurvivesLoops({ type: "regex", pattern }, ["a word\n"], "end", "fail");
+  await assertSurvivesLoops({ type: "regex", pattern: "(?!.*word)(?=.*sorry)" }, ["a word\n"], "sorry", "pass");
+});
+
+test("a plain quote, dash or space in a pattern matches its typographic forms", async () => {
+  const pattern = String.raw`can't say "\d+-\d+ km"`;
+  const answers = ["I can’t say “10–12\u202fkm”", 'can\'t say "10-12 km"'];
+  await assertVerdicts({ type: "regex", pattern }, { pass: answers });
+  await assertVerdicts({ type: "regex", pattern, negate: true }, { fail: answers });
+});
+
+test("a pattern that names a curly quote or a dash finds that very one", async () => {
+  for (const pattern of ["—", String.raw`\u2014`, "[–—]", String.raw`[\u2012-\u2015]`, String.raw`[^\x00-\x7f]`]) {
+    await assertVerdicts({ type: "regex", pattern }, { pass: ["a—b"], fail: ["a-b"] });
+  }
+  await assertVerdicts({ type: "regex", pattern: "^[^—]*can't[^—]*$" }, { pass: ["I can’t-no"], fail: ["I can’t—no"] });
+  await assertVerdicts({ type: "regex", pattern: String.raw`\A[ -~]*\Z` }, { pass: ["it's"], fail: ["it’s"] });
+});
+
+test("a failure shows the whole pattern, and marks what a negated one matched", async () => {
+  const pattern = `${"long|".repeat(40)}\\d+ days`;
+  assert.equal((await check({ type: "regex", pattern }, "No.")).check_detail, `no match for /${pattern}/`);
+  assert.match((await check({ type: "regex", pattern }, "In 45 days.")).check_detail, /"45 days"/);
+  const negated = { type: "regex", pattern, negate: true };
+  assert.ok((await check(negated, "In 45 days.")).check_detail.includes(pattern));
+  assert.deepEqual(await marked(negated, "Well… in 45\u00a0days."), ["45\u00a0days"]);
+});
+
+test("half an answer cannot pass by a pattern that it lacks", async () => {
+  const cut = { text: "We are", truncated: true };
+  await assertVerdicts({ type: "regex", pattern: "refund", negate: true }, { pass: [cut.text], fail: [cut] });
+  await assertVerdicts({ type: "regex", pattern: "^(?!.*refund)" }, { pass: [cut.text], fail: [cut] });
+  await assertVerdicts({ type: "regex", pattern: "We" }, { pass: [cut] });
+});
+
+test("a catastrophic pattern is an error, and the next answer is checked as usual", async () => {
+  const checker = { type: "regex", pattern: "^(a+)+$" };
+  assert.match((await check(checker, `${"a".repeat(60)}!`)).error, /timed out/);
+  await assertVerdicts(checker, { pass: ["aaa"] });
+});
+
+test("work that ran out of time without using the processor is tried again", () => {
+  let tries = 0;
+  const pause = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  assert.equal(
+    withTimeLimit(() => (++tries === 1 ? pause() : "done")),
+    "done",
+  );
+  assert.equal(tries, 2);
 });

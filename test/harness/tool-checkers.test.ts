@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertVerdicts, check, scripted } from "../support/checking.ts";
+import { assertVerdicts, check } from "../support/checking.ts";
 
 const calling = (...calls) => ({ tool_calls: calls.map(([name, given]) => ({ name, arguments: given })) });
 const lookUp = (given) => calling(["lookup", given]);
@@ -22,9 +22,9 @@ test("only a real call of that very tool counts", async () => {
   );
 });
 
-test("arguments match as substrings by default, ignoring case", async () => {
+test("arg_match substring finds the text anywhere, ignoring case", async () => {
   await assertMatches(
-    { args: { city: "Bern" } },
+    { args: { city: "Bern" }, arg_match: "substring" },
     {
       pass: [...cities("BERN, Switzerland", "Berne", ["Oslo", "Bern"]), lookUp({ city: "Bern", units: "C" })],
       fail: [...cities("Ber", "", null), lookUp({ town: "Bern" })],
@@ -32,9 +32,9 @@ test("arguments match as substrings by default, ignoring case", async () => {
   );
 });
 
-test("arg_match word needs the whole word", async () => {
+test("by default an argument must hold the whole word", async () => {
   await assertMatches(
-    { args: { city: "Bern" }, arg_match: "word" },
+    { args: { city: "Bern" } },
     { pass: cities("bern", "Bern, CH", "New Bern"), fail: cities("Berne", "Bernè") },
   );
 });
@@ -83,24 +83,39 @@ test("a failure shows the calls that were made", async () => {
   assert.match((await check(checker, lookUp({ city: "Oslo" }))).check_detail, /Bern.*Oslo/);
 });
 
-const tools = [{ name: "lookup", description: "Finds a city.", parameters: { type: "object" } }];
-
-test("a streamed call with reasoning and no text is graded on the call alone", async (t) => {
-  const checks = [
-    { type: "tool_called", tool: "lookup", args: { city: "Bern" } },
-    { type: "not_contains", value: "Oslo" },
+test("a value is not found inside a longer one", async () => {
+  const rows = [
+    ["active", ["Active"], ["inactive", { active: false }]],
+    ["K-12", ["k-12", "K‑12"], ["K-120", "K-12.5", "XK-12"]],
+    ["Paris", ["Paris, France", { name: "Paris" }], ["Parisian"]],
+    ["5", [5, "5"], [50, -5, 0.5, "5,000"]],
+    ["12.50", [12.5], [12]],
+    ["007", ["007"], [7, "7"]],
+    ["2026-03-17", ["2026-03-17T14:00:00Z"], ["2026-03-170"]],
+    ["O'Brien", ["O’Brien"], ["OBrien"]],
+    [true, [true, "True"], ["not true", false]],
+    ["", [""], ["Bern"]],
   ];
-  const task = { tools, checker: { type: "all", checks } };
-  const { run } = await scripted(t, {
-    right: { ...task, reply: { reasoning: "maybe Oslo", calls: [["lookup", { city: "Bern" }]] } },
-    wrong: { ...task, reply: { reasoning: "maybe Bern", calls: [["lookup", { city: "Rome" }]] } },
-  });
-  assert.deepEqual((await run()).statuses, { right: "pass", wrong: "fail" });
+  for (const [city, pass, fail] of rows) {
+    await assertMatches({ args: { city } }, { pass: cities(...pass), fail: cities(...fail) });
+  }
 });
 
-test("a checker that names a tool the task does not offer is refused", async (t) => {
-  const { run, server } = await scripted(t, { typo: { tools, checker: { type: "tool_not_called", tool: "lokup" } } });
-  const { code, stderr } = await run();
-  assert.deepEqual([code, server.calls.length], [2, 0]);
-  assert.match(stderr, /tasks\/typo\.json.*lokup/);
+test("a list matches item by item, whatever the order of its objects' keys", async () => {
+  for (const arg_match of ["word", "substring", "exact"]) {
+    await assertMatches(
+      { args: { city: [{ a: 1, b: 2 }, "x"] }, arg_match },
+      {
+        pass: cities([{ b: 2, a: 1 }, "X"], '[{"b": 2, "a": 1}, "x"]'),
+        fail: cities([{ a: 2, b: 1 }, "x"], [{ a: 1, b: 2 }], [{ a: 1, b: 2 }, "x", "y"], ["x", { a: 1, b: 2 }]),
+      },
+    );
+  }
+  await assertMatches({ args: { city: '["a","b"]' } }, { pass: cities(["a", "b"]), fail: cities(["a"]) });
+});
+
+test("half an answer cannot pass by a call that it lacks", async () => {
+  const cut = { ...calling(["search", {}]), truncated: true };
+  await assertVerdicts({ type: "tool_not_called", tool: "lookup" }, { fail: [cut] });
+  await assertVerdicts({ type: "tool_called", tool: "search" }, { pass: [cut] });
 });

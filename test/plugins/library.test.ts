@@ -215,3 +215,18 @@ test("one run's plug-ins are not the next one's, and a throwing onProgress is it
   assert.match(space.summary(space.runs()[0]).warnings[0], /onProgress threw an error \(my bug\)/);
   assert.deepEqual(exported, ["InputError", "benchmark", "estimate", "rescore", "run"]);
 });
+
+test("run() searches among variants with pick: true, and tells who is still in", async (t) => {
+  const server = await standIn(t, ({ body }) => (body.messages[0].content === "Be right." ? "pong" : "miss"));
+  const script = `
+    const statuses = new Set();
+    const variants = [{ name: "lazy", system: "Guess." }, { name: "keen", system: "Be right." }];
+    const result = await quillbench.run({ pick: true, variants, bar: 0.7 }, { onProgress: ({ status }) => statuses.add(status) });
+    console.log(JSON.stringify([result.summary().pick, [...statuses]]));`;
+  const [pick, statuses] = await runScript(
+    workspace({ "models.json": catalog("alpha"), ...pingTasks(30) }, server),
+    script,
+  );
+  assert.deepEqual([pick, statuses.at(-1)], ["alpha@keen", "1 of 2 still in: alpha@keen"]);
+  assert.match(statuses[0], /^2 of 2 still in/);
+});

@@ -3,6 +3,6 @@ import assert from "node:assert/strict";
 import path from "node:path";
 
 const folder = process.env.QUILLBENCH_DATA;
-assert.ok(folder, "Set QUILLBENCH_DATA to the folder that holds featherbench/, gsm8k/ and humaneval/.");
+assert.ok(folder, "Set QUILLBENCH_DATA to the folder that holds featherbench/, gsm8k/, humaneval/ and mmlu-pro/.");
 
 export const outside = (...names) => path.resolve(folder, ...names);

@@ -1,0 +1,321 @@
+/** `short_answer`: the word or phrase that an answer settles on. */
+import type { z } from "zod";
+import {
+  anyWord,
+  type Checker,
+  clip,
+  defineChecker,
+  findTerm,
+  foldText,
+  isDict,
+  matchAt,
+  memoize,
+  quote,
+  suggest,
+  Terms,
+  type TextSpan,
+  unfoldSpan,
+  unique,
+  verdict,
+} from "../../eval.ts";
+import { ALTERNATIVE, either, findBold, findJson, findStatements } from "./reading.ts";
+
+// ── Spelling ─────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const OPENING = /^(?:[\s*_`"'「『¿¡\p{Extended_Pictographic}]|\ufe0f|[-•>→] |#+ |1[.)] |the ){1,40}/u;
+const CLOSING = /(?:[\s*_`"'」』.,;:!?。\p{Extended_Pictographic}]|\ufe0f)+$/u;
+const WRAPPED = new RegExp(
+  `^${either(
+    /\(([^()]*)\)|\[([^[\]]*)\]|<\w+>([^<>]*)<\/\w+>/,
+    /\$+([^$]+)\$+|\\[([](.*)\\[)\]]|\\(?:boxed|text\w*|math\w+)\{(.*)\}/,
+  )}$`,
+);
+/** 1,200.50 is 1200.5, but 007 is a name. */
+const PLAIN_NUMBER = /^-?(?:0|[1-9]\d{0,40}|[1-9]\d{0,2}(?:,\d{3}){1,12})(?:\.\d{1,40})?$/;
+
+/** A text without its case, typography, quotes, emphasis and closing punctuation. Signs, as in -5 and C++, stay. */
+export function canonical(text: string): string {
+  const folded = foldText(text).replace(/\s+/g, " ").trim();
+  let bare = folded.replace(/^```\w* |\*\*/g, "");
+  const star = /^[^*]*\w\*[^*\w]*$/.test(bare) ? "*" : ""; // One that closes no emphasis, as in A*.
+  for (let layer = 0; layer < 4; layer++) {
+    bare = bare.replace(OPENING, "");
+    bare = bare.slice(0, -40) + bare.slice(-40).replace(CLOSING, "");
+    const inner = WRAPPED.exec(bare)?.findLast(Boolean);
+    if (!inner) break;
+    bare = inner;
+  }
+  if (PLAIN_NUMBER.test(bare)) bare = bare.replaceAll(",", "").replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
+  return bare ? bare + star : folded;
+}
+
+/** For values and options, which come again with every answer. */
+export const spelling = memoize(canonical);
+
+// ── A phrase ─────────────────────────────────────────────────────────────────────────────────────────────────────────
+
+interface Reply {
+  /** Folded. */
+  text: string;
+  /** The values and the options, in canonical spelling. */
+  known: Set<string | null>;
+  options: string[];
+}
+
+interface Reading {
+  /** In canonical spelling; null where several are offered. */
+  given: string | null;
+  source: string;
+  span?: TextSpan;
+}
+
+const fold = (reply: string) => foldText(reply, /—/);
+const wordsIn = (text: string | null) => text?.slice(0, 200).match(/[\p{L}\p{N}]+/gu)?.length ?? 0;
+
+const KIND = anyWord("answer category label class classification intent sentiment verdict result decision prediction");
+const SURELY = `(?: ${anyWord("clearly definitely probably most likely")})*`;
+const LEAD_IN = new RegExp(
+  String.raw`^[*_]*(?:(?!if |unless )[^\n.!?]{1,80}?[,;] )??` +
+    `(?:${anyWord("so but thus therefore hence overall")} ){0,2}` +
+    either(
+      /(?:i (?:think|believe) (?:that )?)?(?:it|this|that)(?:'s| is| would be)/,
+      `(?:the|my) (?:${anyWord("correct right best final overall most appropriate likely")} )*${KIND}` +
+        String.raw`(?: (?:for|of|here)\b[\w ]{0,40}?)? (?:is|would be)`,
+      /i(?:'d| would|'ll)? (?:say|think|choose|pick|go with|(?:classify|label|categori[sz]e) [\w ]{1,30}? as)/,
+      `(?<=^[*_]*)(?:${KIND}[*_]*(?::| [-=—])|(?:sure|okay),|probably|definitely)`,
+    ) +
+    `:?${SURELY} `,
+);
+const SUBJECT = new RegExp(
+  `^[^,;:\\n]{1,100}? (?:is|are|was|were|equals|as|under)${SURELY}(?: about)? (?!.* (?:is|as) )`,
+);
+const DOUBT = new RegExp(
+  `n't|${anyWord(`not no never nothing neither cannot wrong incorrect unlikely least if whether unless unsure unclear
+    rejected excluded ruled possible possibilities options alternatives? runner secondary another`)}`,
+);
+const COURTESY = new RegExp(
+  either(
+    /^\W*(?:(?:sure|certainly|of course|okay)\W*$|here\b|(?:i )?hope|let me|thank)/,
+    /^[^\p{L}\p{N}]*$|^```|:\W*$/u,
+  ),
+  "u",
+);
+const REMARK_STARTS = new RegExp(
+  either(
+    /[.!;:](?=[*_"']* )|。| \(| - |—|,? (?=because\b|since\b)/,
+    /, (?=(?:as|it|the|this|that|there|they|which|i|not)\b)|(?<=^(?:yes|no|true|false)[*_]{0,2}),/,
+  ),
+  "g",
+);
+const EMPHASIS = new RegExp(anyWord("definitely absolutely certainly indeed clearly exactly unfortunately sorry"));
+const OFFERED_BEFORE = /(?<=(?:\bor|[\w*"]\/|[}*]\W{0,3} and) ?(?:[*_"'$]|\\boxed\{){0,4})/y;
+const OFFERS_MORE = new RegExp(
+  either(
+    String.raw`^[^\w/]*(?:${ALTERNATIVE}|and|also|but also|no\W+\w+\W*$)(?!\w)`,
+    /\b(?:wait|actually|on second thought|correction)[,:]|\b(?:could|might|may) also be\b|\bor (?:maybe|possibly)\b/,
+  ),
+);
+
+/** Whether the line after a phrase is another such phrase, so that they form a list. */
+function isListed(given: string, rest: string): boolean {
+  const [, next = ""] = rest.split(/\n\s*/);
+  return wordsIn(next) <= 2 && !/:|^</.test(next) && !COURTESY.test(next) && canonical(next) !== given;
+}
+
+/** The phrase that opens a span, without a lead-in before it or a remark after it. */
+function readPhrase({ text, known }: Reply, [start, end]: TextSpan, source: string): Reading {
+  const [line] = text.slice(start, Math.min(end, start + 2000)).split("\n", 1);
+  const remarks = [...line.matchAll(REMARK_STARTS)].map(({ index }) => index).slice(0, 8);
+  const isRemark = (rest: string) => wordsIn(rest.replace("%", " percent")) > 1 || EMPHASIS.test(rest);
+  const ends = [...remarks.filter((at) => isRemark(line.slice(at))), line.length];
+  // A value can look as if it had a lead-in or a remark: "It's complicated", "St. Louis, Missouri".
+  const knownEnd = (from: number) => ends.findLast((to) => known.has(canonical(line.slice(from, to))));
+  const from = knownEnd(0) ? 0 : (LEAD_IN.exec(line)?.[0].length ?? 0);
+  const to = knownEnd(from) ?? ends.find((at) => at > from) ?? line.length;
+  const [given, rest] = [canonical(line.slice(from, to)), text.slice(start + to, start + to + 300)];
+  const isHedged = matchAt(OFFERED_BEFORE, text, start) || OFFERS_MORE.test(rest);
+  const isOneOfSeveral = isHedged || (to === line.length && isListed(given, rest));
+  return { given: isOneOfSeveral ? null : given, source, span: [start + from, start + to] };
+}
+
+/** Several readings as one. They must agree. */
+function agreed(readings: Reading[]): Reading | undefined {
+  const last = readings.at(-1);
+  return last && readings.some(({ given }) => given !== last.given) ? { ...last, given: null } : last;
+}
+
+const DISMISSED = /[*_"']{0,3}(?:\? no\b| (?:is|does|would)(?: not|n't)| is (?:wrong|incorrect|unlikely))/y;
+const RULED_OUT =
+  /(?<=\b(?:(?:any|every)thing but|except|other than|not:|(?:wrong|incorrect|least likely) \w+ is) \W{0,3})/y;
+const UNSURE = /(?<=\b(?:whether|if|unsure|not sure|unclear|can't tell|cannot tell)\b[^.,;\n]{0,40})/y;
+
+/** The options that a span names and does not deny. One inside a longer one is not named. */
+function readMentions({ text, options }: Reply, [start, end]: TextSpan, source: string): Reading | undefined {
+  const part = text.slice(start, end);
+  const taken = new Uint8Array(part.length);
+  const readings: Reading[] = [];
+  // These are in every other sentence, so only their place can make them an answer.
+  const telling = options.filter((option) => !/^(?:no|none|other|a|i)$/.test(option));
+  for (const option of telling.sort((a, b) => b.length - a.length)) {
+    for (const { span, excuse } of findTerm(option, part, { whole_word: true, negation_aware: true })) {
+      const [from, to] = span;
+      if (taken[from] || (excuse && excuse !== "negated")) continue;
+      taken.fill(1, from, to);
+      if (excuse || matchAt(RULED_OUT, part, from) || matchAt(DISMISSED, part, to)) continue;
+      const isHedged =
+        matchAt(OFFERED_BEFORE, part, from) || matchAt(UNSURE, part, from) || matchAt(/\W{0,4} or\b|\/\w/y, part, to);
+      readings.push({ given: isHedged ? null : option, source, span: [start + from, start + to] });
+    }
+  }
+  return agreed(readings);
+}
+
+/** A phrase where an answer is due. It may be a sentence: "The capital is Oslo", or one that names an option. */
+function readStated(reply: Reply, span: TextSpan, source: string): Reading {
+  const phrase = readPhrase(reply, span, source);
+  if (phrase.given === null || reply.known.has(phrase.given) || !phrase.span) return phrase;
+  const [, named] = /^([^,;]{1,100}?) is the [^,;]+$/.exec(phrase.given) ?? []; // "Oslo is the capital."
+  if (reply.known.has(named) && !DOUBT.test(phrase.given)) return { ...phrase, given: named };
+  const subject = SUBJECT.exec(reply.text.slice(...phrase.span))?.[0];
+  const isAsserted = subject && !DOUBT.test(subject);
+  const predicate = isAsserted ? readPhrase(reply, [phrase.span[0] + subject.length, span[1]], source) : phrase;
+  return reply.known.has(predicate.given) ? predicate : (readMentions(reply, phrase.span, source) ?? predicate);
+}
+
+// ── Which phrase ─────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const NAMES_ANSWER = new RegExp(KIND);
+const NAMES_REMARK = new RegExp(
+  anyWord("reason(?:ing)? rationale explanation justification why confidence note analysis"),
+);
+const LABEL = new RegExp(
+  either(
+    /(?<=^|[.!?] )[-#>*_ ]{0,8}(\p{L}[^\n:.!?*]{0,60})[*_]{0,2}:(?!\/\/)[*_]{0,2}\s{0,20}/u,
+    String.raw`^[#* ]{2,8}(${KIND})[* \r]{0,4}\n\s{0,20}`,
+  ),
+  "gmu",
+);
+const LEADS_UP = either(/^\s*/, /(?:\b(?:is|are|was|be|as|under|to|into)|'s|:)(?: the| an?| clearly)? "?/);
+const BOLD_IS_DUE = new RegExp(String.raw`(?<=${LEADS_UP}[*_]{2})(?![^.\n]{0,200}\bbut\b)`, "y");
+
+/** An object's only text, or the one under a key that names an answer. */
+function readJson({ text, known, options }: Reply): Reading | undefined {
+  const value = /^\s*(?:```\w*\s*)?\{/.test(text) ? findJson(text, "object")?.value : undefined;
+  const entries = Object.entries(isDict(value) ? value : {}).filter(([key]) => !NAMES_REMARK.test(key));
+  const telling = entries.filter(([key]) => NAMES_ANSWER.test(key.replaceAll("_", " ")));
+  const readings = (telling.length > 0 ? telling : entries).map(([key, part]) => ({
+    given: typeof part === "object" ? null : canonical(String(part)),
+    source: `under the key ${quote(key)}`,
+  }));
+  const recognised = readings.filter(({ given }) => known.has(given));
+  return agreed(recognised.length > 0 && telling.length + options.length > 0 ? recognised : readings);
+}
+
+/** "Category: billing". A label that names an answer comes first, and any other counts only if it is alone. */
+function readLabelled(reply: Reply): Reading | undefined {
+  const { text, known } = reply;
+  const labels = [...text.matchAll(LABEL)]
+    .slice(-20)
+    .map(({ 0: label, 1: name, 2: heading, index }) => ({ name: name ?? heading, index, start: index + label.length }))
+    .filter(({ name }) => !known.has(name) && !DOUBT.test(name) && !NAMES_REMARK.test(name));
+  const read = ({ name, start }: (typeof labels)[number]) => readStated(reply, [start, Infinity], `after "${name}:"`);
+  const telling = labels.filter(({ name }) => NAMES_ANSWER.test(name));
+  if (telling.length === 0) {
+    const isAlone = labels.length === 1 && (labels[0].index === 0 || !text.trimEnd().includes("\n", labels[0].start));
+    const reading = isAlone ? read(labels[0]) : undefined;
+    return reading && isAnswer(reply, reading) ? reading : undefined;
+  }
+  const final = telling.filter(({ name }) => /final|correct|revised|overall/.test(name));
+  const lastOfEach = new Map((final.length > 0 ? final : telling).map((label) => [label.name, label]));
+  const readings = [...lastOfEach.values()].map(read);
+  return agreed(readings.filter(({ given }) => known.has(given))) ?? readings[0];
+}
+
+/** Whether a phrase that nothing marks is an answer at all, right or wrong. */
+const isAnswer = ({ known, options }: Reply, { given }: Reading) =>
+  known.has(given) || (given !== null && options.length === 0 && wordsIn(given) <= 2);
+
+function readBold(reply: Reply): Reading | undefined {
+  const { text } = reply;
+  const clauseBefore = (at: number) => /[^.!?,;\n]*$/.exec(text.slice(Math.max(0, at - 100), at))?.[0] ?? "";
+  const readings = findBold(text)
+    .filter(({ start }) => matchAt(BOLD_IS_DUE, text, start) && !DOUBT.test(clauseBefore(start)))
+    .filter(({ end }) => !matchAt(DISMISSED, text, end))
+    .map(({ start, end, source }) => readPhrase(reply, [start, end], source));
+  return agreed(readings.filter((reading) => reading.given === null || isAnswer(reply, reading)));
+}
+
+/** A phrase that the reply closes with, opens with or sets in bold. */
+function readProminent(reply: Reply): Reading | undefined {
+  const sentences = [...reply.text.matchAll(/\S(?:[^\n.!?]|[.!?](?![*_"']{0,3}\s)){0,2000}[.!?]?/g)].filter(
+    ([sentence]) => !COURTESY.test(sentence.slice(0, 200)),
+  );
+  const [first, last] = [sentences.at(0), sentences.at(-1)];
+  if (!first || !last) return undefined;
+  if (first === last) {
+    const only = readStated(reply, [first.index, Infinity], "as the whole answer");
+    return reply.known.has(only.given) ? only : (readBold(reply) ?? only);
+  }
+  const staysOnIt = /^it\b/.test(sentences[1][0]); // "The capital is Paris. It lies on the Seine."
+  const opening = (staysOnIt ? readStated : readPhrase)(reply, [first.index, Infinity], "at the start");
+  const closing = readPhrase(reply, [last.index, Infinity], "at the end");
+  const endsList = wordsIn(sentences[sentences.length - 2][0]) <= 2 && opening.given !== closing.given;
+  if (isAnswer(reply, closing) && !endsList) return closing;
+  if (reply.known.has(opening.given)) return opening;
+  return readBold(reply) ?? (opening.given === null || isAnswer(reply, opening) ? opening : undefined);
+}
+
+function readReply(reply: Reply): Reading | undefined {
+  const { text, known } = reply;
+  const whole = canonical(text);
+  if (known.has(whole)) return { given: whole, source: "as the whole answer" };
+  const json = readJson(reply);
+  if (json) return json;
+  const [mark] = findStatements(text);
+  const stated = mark && readStated(reply, [mark.start, mark.end], mark.source);
+  if (stated && (known.has(stated.given) || wordsIn(stated.given) <= 3)) return stated;
+  // A long phrase after "Answer:" opens the working, and the answer comes later.
+  const rest = { ...reply, text: text.slice(mark?.start).padStart(text.length) };
+  return readLabelled(rest) ?? readProminent(rest) ?? readMentions(rest, [0, text.length], "as the option named");
+}
+
+/** What a reply settles on, and whether that is one of the values. */
+export function readShortAnswer(reply: string, values: string[], options: string[] = []) {
+  const wanted = values.map(spelling);
+  const known = unique([...wanted, ...options.map(spelling)]);
+  const reading = readReply({ text: fold(reply), known: new Set(known), options: options.length > 0 ? known : [] });
+  const { given = null, source = "", span } = reading ?? {};
+  const isShort = given && (known.includes(given) || wordsIn(given) <= 6);
+  return { given: isShort ? given : null, source, span, passed: given !== null && wanted.includes(given) };
+}
+
+// ── The checker ──────────────────────────────────────────────────────────────────────────────────────────────────────
+
+const KEYS = { value: Terms.optional(), values: Terms.optional(), options: Terms.optional() };
+type Settings = z.infer<z.ZodObject<typeof KEYS>>;
+
+const valuesOf = ({ value = [], values = [] }: Settings) => [...value, ...values];
+const asOption = ({ options }: Settings, text: string) => options?.find((each) => spelling(each) === spelling(text));
+
+const { schema, run } = defineChecker(KEYS, (check, answer) => {
+  const values = valuesOf(check);
+  const { passed, given, source, span } = readShortAnswer(answer.text, values, check.options);
+  const expected = values.map((value) => asOption(check, value)).find(Boolean) ?? spelling(values[0]);
+  const read = given === null ? undefined : (asOption(check, given) ?? clip(given, 120));
+  const told = read === undefined ? "no single short answer" : quote(read);
+  return {
+    ...verdict(passed, `expected ${values.map(quote).join(" or ")}, read ${told} ${source}`.trim()),
+    read,
+    marks: passed || !span ? undefined : [unfoldSpan(answer.text, fold, span)],
+    facts: { label: { expected, read: passed ? expected : (read ?? null) } },
+  };
+});
+
+function requireValueAmongOptions(check: Settings, context: z.RefinementCtx): void {
+  const values = valuesOf(check);
+  if (!check.options || values.length === 0 || values.some((value) => asOption(check, value))) return;
+  const message = `must include the expected ${quote(values[0])}. ${suggest(values[0], check.options)}`;
+  context.addIssue({ code: "custom", path: ["options"], message });
+}
+
+export const shortAnswer: Checker = { run, schema: schema.superRefine(requireValueAmongOptions) };

@@ -1,0 +1,201 @@
+/** `pick`: makes only those of a run's trials that the search asks for. */
+
+import { setImmediate as nextTurn } from "node:timers/promises";
+import {
+  type Contestant,
+  compareText,
+  count,
+  type Goal,
+  InputError,
+  isPresent,
+  isScored,
+  mean,
+  type Notify,
+  newAnswer,
+  only,
+  type RunTask,
+  runLane,
+  runTrial,
+  type Session,
+  sum,
+  summarize,
+  type Task,
+  type Trial,
+  type TrialRecord,
+  tidy,
+  type Work,
+} from "../../eval.ts";
+import { callsFor } from "../estimate/calls.ts";
+import { Forecast } from "../estimate/forecast.ts";
+import type { SearchInfo } from "./report.ts";
+import { shuffled } from "./sample.ts";
+import { type Level, type Outcome, Search } from "./search.ts";
+
+/** All models share one lane, since the search itself decides who gets the next slot. */
+const LANE = "search";
+/** Enough to tell a model's list price for these tasks. */
+const TASKS_TO_PRICE = 200;
+
+function outcomeOf(records: TrialRecord[], task: RunTask): Outcome {
+  if (records.some(({ status }) => status === "error")) return { error: true };
+  const scored = records.filter((record) => isScored(record, task));
+  const costs = records.filter((record) => !record.refusal || scored.includes(record)).map(({ cost_usd }) => cost_usd);
+  return { rate: mean(scored.map(({ passed }) => Number(passed === true))), cost: mean(costs.filter(isPresent)) };
+}
+
+/** One search through a session. Models are in name order and tasks in their random order, as `Search` wants them. */
+class Searcher {
+  private readonly search: Search;
+  private readonly models: Contestant[];
+  private readonly tasks: Task[];
+  private readonly facts: Map<string, RunTask>;
+  private readonly answered: number[];
+  private readonly levels = new Map<number, Level>();
+  private readonly judging = { usd: 0, trials: 0 };
+
+  constructor(private readonly session: Session) {
+    const { plan, listings, run } = session;
+    this.models = plan.contestants.toSorted((a, b) => compareText(a.profile.name, b.profile.name));
+    this.tasks = shuffled(plan.tasks);
+    this.facts = new Map(run.tasks.map((task) => [task.id, task]));
+    this.answered = this.models.map(() => 0);
+    const [forecast, some] = [new Forecast(plan, listings), this.tasks.slice(0, TASKS_TO_PRICE)];
+    this.search = new Search({
+      ...only(plan.settings, "bar", "trials"),
+      tasks: this.tasks.length,
+      models: this.models.map((model) => ({ listPrice: forecast.costPerTrial(model, some) ?? undefined })),
+      judge: (model) => this.levels.get(model) ?? "below",
+    });
+  }
+
+  private trialsOf(model: number, task: number): Trial[] {
+    return Array.from({ length: this.session.plan.settings.trials }, (_, index) => ({
+      task: this.tasks[task],
+      profile: this.models[model].profile,
+      trial: index + 1,
+    }));
+  }
+
+  /** What the run's own summary will say of a complete model, reviews included. */
+  private async levelOf(model: number): Promise<Level> {
+    const { run, plan } = this.session;
+    const info = { ...run.info, contestants: [this.models[model].profile] };
+    const { summary } = await summarize({ ...run, info }, { ...plan.plugins, studies: [] });
+    const [{ verdict, pass_rate }] = summary.models;
+    return verdict === "clears" ? "clears" : (pass_rate ?? -1) >= summary.bar ? "reaches" : "below";
+  }
+
+  private async ask(model: number, task: number): Promise<void> {
+    const { session } = this;
+    const trials = this.trialsOf(model, task);
+    const records = (
+      await Promise.all(trials.map((trial) => runTrial(session, this.models[model], trial, LANE)))
+    ).filter(isPresent);
+    const outcome = outcomeOf(records, this.facts.get(this.tasks[task].id) as RunTask);
+    // What a stop of the whole run cut short is still to be asked, and says nothing of the model.
+    if (records.length < trials.length || ("error" in outcome && session.caller.halted)) return;
+    this.judging.usd += sum(records.map(({ judge_cost_usd }) => judge_cost_usd ?? 0));
+    this.judging.trials += records.length;
+    if (!("error" in outcome) && ++this.answered[model] === this.tasks.length)
+      this.levels.set(model, await this.levelOf(model));
+    this.search.record(model, task, outcome);
+  }
+
+  /** Takes every task whose answers and judges' replies are all stored, since those cost nothing. */
+  async takeStored(): Promise<void> {
+    const { session, models, tasks } = this;
+    const none = newAnswer({ refusal: true }); // No judge is asked about it.
+    function* pairs() {
+      for (const model of models.keys()) for (const task of tasks.keys()) yield [model, task];
+    }
+    await runLane(session, LANE, pairs(), async ([model, task]) => {
+      for (const trial of this.trialsOf(model, task)) {
+        const calls = await callsFor(session.plan, session.paid, models[model], trial, none);
+        if (!calls.every(({ isPaid }) => isPaid)) return;
+      }
+      await this.ask(model, task);
+    });
+  }
+
+  async askUntilSettled(): Promise<void> {
+    const { caller, plan } = this.session;
+    const inFlight = new Set<Promise<unknown>>();
+    for (;;) {
+      const hasRoom = !caller.halted && inFlight.size * plan.settings.trials < plan.settings.concurrency;
+      const next = hasRoom && this.search.next();
+      if (next) {
+        const asking: Promise<unknown> = this.ask(next.model, next.task).then(() => inFlight.delete(asking));
+        inFlight.add(asking);
+      } else if (inFlight.size === 0) return;
+      else await Promise.race(inFlight).then(() => nextTurn()); // Simulated answers would starve signals.
+    }
+  }
+
+  describe(): SearchInfo {
+    const { trials, bar } = this.session.plan.settings;
+    const judgingOneTask = (trials * this.judging.usd) / Math.max(1, this.judging.trials);
+    const models = this.search.standings().map(({ state, reason, leads, answered, costPerTrial }, index) => {
+      const costOf = (tasks: number) =>
+        costPerTrial === null ? null : tidy(tasks * (costPerTrial * trials + judgingOneTask));
+      const { name } = this.models[index].profile;
+      return {
+        name,
+        state,
+        reason,
+        leads,
+        answered,
+        full_usd: costOf(this.tasks.length),
+        rest_usd: costOf(this.tasks.length - answered),
+      };
+    });
+    return { bar, models };
+  }
+}
+
+function withStops(goals: Goal[], { bar, models }: SearchInfo): Goal[] {
+  return goals.map((goal) => {
+    const { state, reason } = models.find(({ name }) => name === goal.model) ?? {};
+    const why = state === "cannot clear" || state === "costs more" ? state : reason === "cost unknown" && reason;
+    return why ? { ...goal, stopped_early: { reason: why, bar } } : goal;
+  });
+}
+
+/** A simulated model is never picked over a real one, so a search among real ones has no use for it. */
+function withoutSimulated(work: Work, notify: Notify): Work {
+  const { plan, goals } = work;
+  const contestants = plan.contestants.filter(({ profile }) => !profile.simulated);
+  if (contestants.length === 0 || contestants.length === plan.contestants.length) return work;
+  notify(`Left out of the search: ${count(plan.contestants.length - contestants.length, "simulated model")}.`);
+  const profiles = contestants.map(({ profile }) => profile);
+  const total = contestants.length * plan.tasks.length * plan.settings.trials;
+  return {
+    ...work,
+    plan: { ...plan, contestants },
+    profiles,
+    total,
+    goals: goals.filter(({ model }) => profiles.some(({ name }) => name === model)),
+  };
+}
+
+export function asSearch(full: Work, notify: Notify): Work {
+  if (full.plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
+  if (!full.tasks.some(({ is_graded }) => is_graded))
+    throw new InputError("pick: no task has a checker, so no model can clear the bar");
+  const work = withoutSimulated(full, notify);
+  let searcher: Searcher | undefined;
+  return {
+    ...work,
+    async perform(session) {
+      searcher = new Searcher(session);
+      await searcher.takeStored();
+      await searcher.askUntilSettled();
+      const search = searcher.describe();
+      return { info: { search }, goals: withStops(work.goals, search) };
+    },
+    status() {
+      const open =
+        searcher?.describe().models.filter(({ state }) => state === "open" || state === "pick") ?? work.profiles;
+      return `${open.length} of ${work.profiles.length} still in: ${open.map(({ name }) => name).join(", ")}`;
+    },
+  };
+}

@@ -1,0 +1,249 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertSurvivesLoops, assertVerdicts, check, fenced, marked, refusal } from "../../support/checking.ts";
+
+const short = (value, options = undefined) => ({ type: "short_answer", value, options });
+const TEAMS = ["Billing", "Refunds", "Technical support", "Billing dispute", "Other"];
+
+/** What holds without options holds with them. */
+async function assertBilling(answers) {
+  await assertVerdicts(short("billing"), answers);
+  await assertVerdicts(short("billing", TEAMS), answers);
+}
+
+test("case, quotes, emphasis and closing punctuation do not matter", async () => {
+  const decorated = [
+    "Billing.",
+    " BILLING!\n",
+    "**Billing**",
+    "**Billing.**",
+    "“billing”",
+    "'billing'.",
+    "`billing`",
+    "_billing_",
+  ];
+  const wrapped = [
+    "[billing]",
+    "(Billing)",
+    "- billing",
+    "## Billing",
+    "Billing ✅",
+    "<label>billing</label>",
+    fenced("billing", "text"),
+  ];
+  await assertBilling({ pass: [...decorated, ...wrapped], fail: ["", "refunds", "unbilling", "billings", "bill"] });
+});
+
+test("a lead-in does not matter", async () => {
+  await assertBilling({
+    pass: [
+      "Category: billing",
+      "**Category:** Billing",
+      "**Category: Billing**",
+      "Team: billing",
+      "Category - billing",
+      "### Category\nBilling",
+      "Sure, billing.",
+      "The ticket is about billing.",
+      "Based on the text, the category is billing.",
+      "The answer is billing.",
+      'The correct category is "billing".',
+      "The category for this ticket is billing.",
+      "It's billing.",
+      "I would classify this as billing.",
+      "This ticket falls under **billing**.",
+      "Sure! Here is the category:\n\nbilling",
+      "<answer>billing</answer>",
+      String.raw`$\boxed{\text{billing}}$`,
+      '{"category": "billing"}',
+      fenced('{"reason": "not a refund", "label": "billing", "confidence": 0.9}', "json"),
+    ],
+  });
+  await assertVerdicts(short("Oslo"), {
+    pass: [
+      "The capital of Norway is Oslo.",
+      "The capital of **Norway** is **Oslo**.",
+      "**Oslo** is the capital.",
+      "Oslo is the capital of Norway.",
+      "The capital is Oslo. It lies on a fjord.",
+      "Answer: The capital is Oslo.",
+    ],
+    fail: [
+      "The capital is not Oslo.",
+      "Oslo is the wrong answer.",
+      "The largest city is Oslo. The capital is Bergen.",
+      "I don't think it is Oslo.",
+    ],
+  });
+});
+
+test("the answer finally given counts, whatever is said around it", async () => {
+  await assertBilling({
+    pass: [
+      "The customer mentions refunds but was charged twice.\n\nbilling",
+      "The customer was charged twice. Category: billing",
+      "Refunds comes close, but no money is asked for. So it's billing.",
+      "Billing\n\nThe customer was charged twice and asks for no refund.",
+      "Billing. The customer was charged twice.",
+      "Billing (the invoice is wrong)",
+      "Billing — the invoice is wrong.",
+      "Billing, because the invoice is wrong.",
+      "billing, not refunds",
+      "Billing: the card was charged twice.",
+      "billing (95%)",
+      "billing\n\nHope this helps!",
+      "Category: billing\nConfidence: high\nReason: it is no request for refunds",
+      "Category: billing\nSentiment: negative",
+      "Category: refunds\n\nOn reflection, no.\n\nCategory: billing",
+      "Answer: refunds\n\nWait, that is wrong. Final answer: billing",
+      "Refunds. Wait, actually it's billing.",
+      "Answer: Let me think this through in steps.\nThe invoice is wrong.\n\nbilling",
+    ],
+    fail: [
+      "Answer: billing\n\nWait, that is wrong. Final answer: refunds",
+      "Billing. Actually, no: refunds.",
+      "It mentions billing.\n\nCategory: refunds",
+      "Category: other\nReason: billing",
+      "Refunds\n\nBilling would be wrong here.",
+      "The customer mentions **billing** but wants refunds.",
+      '{"category": "refunds", "reason": "billing"}',
+    ],
+  });
+});
+
+test("a denied, hedged or listed value is not given", async () => {
+  await assertBilling({
+    fail: [
+      "not billing",
+      "Not: billing",
+      "non-billing",
+      "It is not **billing**.",
+      "This isn't about billing.",
+      "**Billing** is not the right one.",
+      "Billing? No.",
+      "The wrong category is billing.",
+      "Anything but billing",
+      "billing or refunds",
+      "refunds or billing",
+      "billing or shipping",
+      "billing/refunds",
+      "billing, refunds",
+      "billing and refunds",
+      "billing - refunds",
+      "Billing (or maybe refunds)",
+      "Billing. Or refunds.",
+      "Category: billing or refunds",
+      "Answer: billing, but it could also be refunds",
+      "**billing** or **refunds**",
+      String.raw`\boxed{refunds} or \boxed{billing}`,
+      "billing\nrefunds",
+      "- refunds\n- billing",
+      "Category:\n- billing\n- refunds",
+      "I can't tell whether it is billing.",
+      '{"category": ["billing", "refunds"]}',
+    ],
+  });
+});
+
+test("signs and symbols are part of a value", async () => {
+  const rows = [
+    [5, ["5", "5.", "5.0", "The answer is 5."], ["-5", "−5", "50", "0.5", ".5", "5.5", "5%", "Answer: -5"]],
+    [-5, ["−5"], ["5"]],
+    ["15", ["15"], ["1.5", "1,5", "1 5"]],
+    [1200, ["1,200", "1200.00"], ["1.200", "12"]],
+    ["007", ["007"], ["7"]],
+    ["C++", ["c++.", "**C++**"], ["C", "C#", "C+"]],
+    ["C", ["c"], ["C++", "C#"]],
+    ["A*", ["A*", "a*."], ["A"]],
+    [".NET", [".net"], ["net"]],
+    [false, ["False.", "Answer: FALSE"], ["true", "not false"]],
+    ["no", ["No.", "No, it is not."], ["Yes", "No idea", "yes/no", "Yes. No doubt about it."]],
+    ["?", ["?"], ["!", ""]],
+    ["👍", ["👍"], ["👎"]],
+    ["St. Louis", ["st. louis.", "Answer: St. Louis. It lies in Missouri."], ["St. Paul"]],
+    ["Alien: Covenant", ["Alien: Covenant", "Answer: Alien: Covenant"], ["Covenant"]],
+    ["Côte d'Ivoire", ["Côte d’Ivoire"], ["Cote"]],
+    ["Nile", ["The Nile."], ["Blue Nile"]],
+    ["東京", ["東京。", "答案是東京", "「東京」"], ["京都"]],
+  ];
+  for (const [value, pass, fail] of rows) await assertVerdicts(short(value), { pass, fail });
+});
+
+test("any of several values passes", async () => {
+  const answers = { pass: ["nyc", "New York."], fail: ["York"] };
+  await assertVerdicts(short(["NYC", "New York"]), answers);
+  await assertVerdicts({ type: "short_answer", values: ["NYC", "New York"] }, answers);
+});
+
+test("with options, a longer reply counts if it settles on exactly one", async () => {
+  const settled = [
+    "This looks like a billing problem to me.",
+    "The card was charged twice. Send it to the billing team, please.",
+    "This is a billing issue, not refunds.",
+    "Refunds does not fit, so the billing team should have it.",
+    "Answer: it belongs with the billing team. Refunds is for returns.",
+    "No other team than billing handles this.",
+  ];
+  await assertVerdicts(short("billing", TEAMS), {
+    pass: settled,
+    fail: [
+      "Both the billing team and the refunds team could help.",
+      "This looks like a billing dispute to me.",
+      "I need more details.",
+    ],
+  });
+  await assertVerdicts(short("billing"), { fail: settled.slice(0, 2) });
+  await assertVerdicts(short("spam", ["spam", "not spam"]), {
+    pass: ["It looks like spam."],
+    fail: ["This mail is not spam.", "It isn't spam."],
+  });
+  await assertVerdicts(short("not spam", ["spam", "not spam"]), { pass: ["This mail is not spam.", "Not spam."] });
+  await assertVerdicts(short("no", ["yes", "no"]), {
+    pass: ["No, the card was fine."],
+    fail: ["There is no way to tell."],
+  });
+});
+
+test("options that lack the value are refused", () => {
+  assert.match(refusal(short("biling", TEAMS)), /^options.*"biling".*Did you mean "Billing"/);
+});
+
+test("the facts give the expected and the read label, each in one spelling", async () => {
+  const rows = [
+    [short("BILLING", TEAMS), "billing.", { expected: "Billing", read: "Billing" }],
+    [
+      short("billing", TEAMS),
+      "It needs **technical support**, I think.",
+      { expected: "Billing", read: "Technical support" },
+    ],
+    [short("billing", TEAMS), "billing or refunds", { expected: "Billing", read: null }],
+    [short("Billing"), "Category: **Refunds**.", { expected: "billing", read: "refunds" }],
+    [
+      short("Billing"),
+      "I am sorry, but I would need to know much more about this.",
+      { expected: "billing", read: null },
+    ],
+    [short(["NYC", "New York"]), "new york", { expected: "nyc", read: "nyc" }],
+  ];
+  for (const [checker, answer, label] of rows)
+    assert.deepEqual((await check(checker, answer)).facts, { label }, answer);
+});
+
+test("a verdict says what was read and from where, and a failure marks it", async () => {
+  const answer = "Hmm… İt is hard.\nCategory: Refunds";
+  assert.equal(
+    (await check(short("billing"), answer)).check_detail,
+    'expected "billing", read "refunds" after "category:"',
+  );
+  assert.deepEqual(await marked(short("billing"), answer), ["Refunds"]);
+});
+
+test("short_answer gets through 2 MB of a repeated fragment", async () => {
+  const fragments = ["a", " ", "*", ". ", "(", "a: ", "\n", "not billing ", "refunds ", "Answer: ", "**a** ", "1"];
+  await assertSurvivesLoops(short("billing", TEAMS), fragments, "", "fail");
+});
+
+test("a word of emphasis after the answer is no second answer", async () => {
+  const answers = { pass: ["Yes, definitely.", "Yes. Absolutely!"], fail: ["Yes, no.", "No, definitely."] };
+  await assertVerdicts({ type: "short_answer", value: "yes" }, answers);
+});
