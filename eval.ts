@@ -689,6 +689,8 @@ export interface Plugins {
   setupSteps: ((setup: Setup) => Setup | Promise<Setup>)[];
   /** Turn a task as written into plainer ones, and hand each to `next`. */
   taskSteps: ((draft: Draft, loader: Loader, next: (draft: Draft) => Promise<Task[]>) => Promise<Task[]>)[];
+  /** Leave out models, judges or tasks that a new run cannot use. They see all tasks, before any are selected. */
+  lineUpSteps: ((lineUp: LineUp, setup: Setup, notify: Notify) => LineUp | Promise<LineUp>)[];
   /** Check or change a run before it starts. */
   workSteps: ((work: Work, notify: Notify) => Work | Promise<Work>)[];
   /** Find further faults before any spend. */
@@ -2576,6 +2578,7 @@ const NAMED_HOOKS = ["providers", "checkers", "commands", "optionKeys", "modelKe
 const LISTED_HOOKS = [
   "setupSteps",
   "taskSteps",
+  "lineUpSteps",
   "workSteps",
   "preflights",
   "requestSteps",
@@ -2721,6 +2724,8 @@ export interface Plan {
   files: Loader["files"];
 }
 
+export type LineUp = Pick<Plan, "tasks" | "contestants" | "judges">;
+
 export const placeOfFlag = ([key]: KeyPath = []) =>
   key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
 
@@ -2824,15 +2829,20 @@ export async function loadPlan(
     bytes: 0,
     notify,
   };
-  const selection = await setup
-    .loadTasks(loader)
-    .then((all) => selectTasks(numberCopies(all), setup))
-    .catch(noteFaults(faults));
-  for (const entry of setup.field.values())
+  const all = (await setup.loadTasks(loader).catch(noteFaults(faults))) ?? [];
+  for (const entry of setup.field.values()) {
     if (entry.enabled && withContestants) collect(faults, () => providerOf(entry, plugins));
+  }
   const hasModels = setup.faults.length === 0;
-  const contestants = hasModels && withContestants ? chooseContestants(setup, faults) : [];
-  const judges = hasModels ? chooseJudges(setup, withContestants, faults) : [];
+  let lineUp: LineUp = {
+    tasks: numberCopies(all),
+    contestants: hasModels && withContestants ? chooseContestants(setup, faults) : [],
+    judges: hasModels ? chooseJudges(setup, withContestants, faults) : [],
+  };
+  for (const step of withContestants && faults.length === 0 ? plugins.lineUpSteps : [])
+    lineUp = await step(lineUp, setup, notify);
+  const { contestants, judges } = lineUp;
+  const selection = all.length > 0 ? collect(faults, () => selectTasks(lineUp.tasks, setup)) : undefined;
 
   const settings = { ...DEFAULTS, ...setup.options };
   const trials = (selection?.tasks.length ?? 0) * contestants.length * settings.trials;

@@ -41,6 +41,7 @@ const ofChecker =
 export const PLUGINS: Plugin[] = [
   { commands: COMMANDS },
   userCode,
+  mock,
   {
     checkers: {
       exact,
@@ -70,7 +71,6 @@ export const PLUGINS: Plugin[] = [
   conversations,
   picking,
   { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
-  mock,
   { revisions: [atTodaysPrices] },
   { studies: [compareWithBest, studyBaseline, studyChanges] },
   {

@@ -19,7 +19,15 @@ import {
 } from "../eval.ts";
 import { BenchmarkSchema } from "./inputs/benchmark-file.ts";
 
-const SAMPLE_TASKS = ["extraction-invoice", "data-refund-total", "advice-incident-update"];
+const SAMPLE_TASKS = [
+  "advice-incident-update",
+  "data-refund-total",
+  "data-ticket-routing",
+  "extraction-invoice",
+  "support-policy-answer",
+];
+const SAMPLE_DATA = "tasks/data/tickets.csv";
+const SIMULATED_MODELS = ["demo-small", "demo-medium", "demo-large"];
 
 function editorSchemas(plugins: Plugins): [string, unknown][] {
   const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
@@ -54,10 +62,9 @@ const shipped = (name: string) => fs.readFileSync(asset(name), "utf8");
 
 /** By name in the workspace. Only the simulated models are enabled. */
 function starterFiles(plugins: Plugins): [name: string, text: string][] {
-  const models = mapValues(JSON.parse(shipped("models.json")) as Record<string, Dict>, (entry) => ({
-    ...entry,
-    enabled: "pass_rate" in entry,
-  }));
+  const models = Object.entries(JSON.parse(shipped("models.json")) as Record<string, Dict>)
+    .filter(([handle, entry]) => !("pass_rate" in entry) || SIMULATED_MODELS.includes(handle))
+    .map(([handle, entry]) => [handle, { ...entry, enabled: SIMULATED_MODELS.includes(handle) }]);
   const tasks = SAMPLE_TASKS.map((id): [string, string] => [
     `tasks/${id}.json`,
     asJson({ $schema: "../schemas/task.schema.json", ...JSON.parse(shipped(`tasks/${id}.json`)) }),
@@ -68,8 +75,9 @@ function starterFiles(plugins: Plugins): [name: string, text: string][] {
     shipped(`resources/starter/${name}`),
   ]);
   return [
-    ["models.json", asJson({ $schema: "schemas/models.schema.json", ...models })],
+    ["models.json", asJson({ $schema: "schemas/models.schema.json", ...Object.fromEntries(models) })],
     ...tasks,
+    [SAMPLE_DATA, shipped(SAMPLE_DATA)],
     ...copied,
     ...editorSchemas(plugins).map(([name, schema]): [string, string] => [
       `schemas/${name}.schema.json`,
@@ -85,7 +93,7 @@ export const initCommand: Command["action"] = async (_, __, { plugins, print }) 
     await print(`${exists ? "kept   " : "created"} ${file}\n`);
   }
   await print(
-    `\nTry it with simulated models: ${PROGRAM}\nThen set OPENROUTER_API_KEY and enable real ones in models.json.\n`,
+    `\nTry it with simulated models: ${PROGRAM}\nThen put OPENROUTER_API_KEY in .env, and add real ones: ${PROGRAM} models --max-price 1 --limit 12 --add\n`,
   );
   return EXIT.done;
 };

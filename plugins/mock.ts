@@ -3,12 +3,13 @@
 import { z } from "zod";
 import {
   asText,
-  chooseContestants,
+  type Contestant,
   count,
   DEFAULTS,
   type Examples,
   hash,
-  type Loader,
+  type LineUp,
+  type Notify,
   newAnswer,
   noteFaults,
   type Plugin,
@@ -80,24 +81,36 @@ const simulate: Provider["ask"] = async ({ entry, profile }, { messages, script,
   });
 };
 
+const isSimulated = ({ profile }: Contestant) => profile.simulated;
+
 /** A rehearsal should work on any machine, so it leaves out the tasks that this one cannot check. */
-function withoutUncheckable(setup: Setup): Setup {
-  const loadTasks = async (loader: Loader) => {
-    const tasks = await setup.loadTasks(loader);
-    const contestants = tasks.some(usesPython) ? chooseContestants(setup, []) : [];
-    if (contestants.length === 0 || !contestants.every(({ profile }) => profile.simulated)) return tasks;
-    const faults: string[] = [];
-    await testPython(setup.options.sandbox ?? DEFAULTS.sandbox).catch(noteFaults(faults));
-    const rest = tasks.filter((task) => !usesPython(task));
-    if (faults.length === 0 || rest.length === 0) return tasks;
-    loader.notify(`This simulated run leaves out ${count(tasks.length - rest.length, "Python task")}: ${faults[0]}`);
-    return rest;
+async function withoutUncheckable(lineUp: LineUp, { options }: Setup, notify: Notify): Promise<LineUp> {
+  const tasks = lineUp.tasks.filter((task) => !usesPython(task));
+  const left = lineUp.tasks.length - tasks.length;
+  if (left === 0 || tasks.length === 0 || !lineUp.contestants.every(isSimulated)) return lineUp;
+  const faults: string[] = [];
+  await testPython(options.sandbox ?? DEFAULTS.sandbox).catch(noteFaults(faults));
+  if (faults.length === 0) return lineUp;
+  notify(`This simulated run leaves out ${count(left, "Python task")}: ${faults[0]}`);
+  return { ...lineUp, tasks };
+}
+
+/** Made-up judgements would give a real model made-up figures, and a search has no use for what it cannot pick. */
+function keepSimulationApart({ tasks, contestants, judges }: LineUp, { options }: Setup, notify: Notify): LineUp {
+  const isReal = (each: Contestant) => !isSimulated(each);
+  const real = contestants.filter(isReal);
+  if (real.length === 0) return { tasks, contestants, judges };
+  const left = options.pick ? contestants.length - real.length : 0;
+  if (left > 0) notify(`Left out of the search: ${count(left, "simulated model")}.`);
+  return {
+    tasks,
+    contestants: options.pick ? real : contestants,
+    judges: options.judge ? judges : judges.filter(isReal),
   };
-  return { ...setup, loadTasks };
 }
 
 export const mock: Plugin = {
-  setupSteps: [withoutUncheckable],
+  lineUpSteps: [keepSimulationApart, withoutUncheckable],
   modelKeys: { pass_rate: Share.optional(), latency_s: z.number().min(0).optional() },
   providers: {
     mock: {

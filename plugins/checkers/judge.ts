@@ -8,10 +8,14 @@ import {
   blindView,
   count,
   defineChecker,
+  flattenCheck,
   groupBy,
   isEmpty,
   judgeMessages,
+  type LineUp,
   listCriteria,
+  listSome,
+  type Notify,
   type Plan,
   type Plugin,
   type Profile,
@@ -19,6 +23,7 @@ import {
   quote,
   quoteForJudge,
   type Ruling,
+  type Setup,
   sum,
   type Task,
   Text,
@@ -31,6 +36,7 @@ const KEYS = {
   criteria: z.array(Text).min(1).optional(),
   compare: z.boolean().optional(),
   value: z.unknown().optional(),
+  optional: z.boolean().optional(),
 };
 type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
@@ -166,6 +172,17 @@ function checkSettings({ criteria, compare, value }: Settings, context: z.Refine
   context.addIssue({ code: "custom", message: `judge ${message}` });
 }
 
+/** It has asked to be left out where there is no judge. */
+export const isOptional = ({ checker }: Task) =>
+  flattenCheck(checker).some(({ type, optional }) => type === "judge" && optional);
+
+function withoutOptional(lineUp: LineUp, _: Setup, notify: Notify): LineUp {
+  const left = lineUp.judges.length === 0 ? lineUp.tasks.filter(isOptional) : [];
+  if (left.length === 0 || left.length === lineUp.tasks.length) return lineUp;
+  notify(`Left out, as there is no judge: ${listSome(unique(left.map(({ file }) => file)))}. Name one with --judge.`);
+  return { ...lineUp, tasks: lineUp.tasks.filter((task) => !isOptional(task)) };
+}
+
 function checkForJudges({ tasks, contestants, judges, plugins }: Plan): string[] {
   const judged =
     contestants.length > 0 && judges.length === 0 && tasks.find(({ checker }) => asksJudges(checker, plugins.checkers));
@@ -182,5 +199,6 @@ export const decidingJudges: Plugin = {
       questions: (check, ...rest) => questionsOf(check as Settings, ...rest),
     },
   },
+  lineUpSteps: [withoutOptional],
   preflights: [checkForJudges],
 };

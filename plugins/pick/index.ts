@@ -21,9 +21,7 @@ export const picking: Plugin = {
       return { ...setup, sample: (tasks) => sampleOf(tasks, size) };
     },
   ],
-  workSteps: [
-    async (work, notify) => (work.plan.settings.pick ? (await import("./searcher.ts")).asSearch(work, notify) : work),
-  ],
+  workSteps: [async (work) => (work.plan.settings.pick ? (await import("./searcher.ts")).asSearch(work) : work)],
   studies: [
     async (run, { bar }) => run.info.search && (await import("./report.ts")).studySearch(run, run.info.search, bar),
   ],

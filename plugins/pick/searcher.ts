@@ -4,13 +4,11 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import {
   type Contestant,
   compareText,
-  count,
   type Goal,
   InputError,
   isPresent,
   isScored,
   mean,
-  type Notify,
   newAnswer,
   only,
   type RunTask,
@@ -160,28 +158,10 @@ function withStops(goals: Goal[], { bar, models }: SearchInfo): Goal[] {
   });
 }
 
-/** A simulated model is never picked over a real one, so a search among real ones has no use for it. */
-function withoutSimulated(work: Work, notify: Notify): Work {
-  const { plan, goals } = work;
-  const contestants = plan.contestants.filter(({ profile }) => !profile.simulated);
-  if (contestants.length === 0 || contestants.length === plan.contestants.length) return work;
-  notify(`Left out of the search: ${count(plan.contestants.length - contestants.length, "simulated model")}.`);
-  const profiles = contestants.map(({ profile }) => profile);
-  const total = contestants.length * plan.tasks.length * plan.settings.trials;
-  return {
-    ...work,
-    plan: { ...plan, contestants },
-    profiles,
-    total,
-    goals: goals.filter(({ model }) => profiles.some(({ name }) => name === model)),
-  };
-}
-
-export function asSearch(full: Work, notify: Notify): Work {
-  if (full.plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
-  if (!full.tasks.some(({ is_graded }) => is_graded))
+export function asSearch(work: Work): Work {
+  if (work.plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
+  if (!work.tasks.some(({ is_graded }) => is_graded))
     throw new InputError("pick: no task has a checker, so no model can clear the bar");
-  const work = withoutSimulated(full, notify);
   let searcher: Searcher | undefined;
   return {
     ...work,

@@ -60,10 +60,11 @@ test("the demo needs no key and no network, and prints its page's path", async (
   assert.match(stdout, /simulated/i);
   assert.match(space.read(/runs\/\S+\/report\.html/.exec(stdout + stderr)[0]), /simulated/i);
 
-  const { models, pick, spent_usd } = space.summary();
-  const rate = (handle) => models.find(({ name }) => name === handle).pass_rate;
-  assert.ok(rate("demo-small") < rate("demo-large"));
-  assert.ok(models.every(({ errors, rubric_mean }) => errors === 0 && rubric_mean > 0));
-  assert.notEqual(pick, null);
+  const { models, pick, spent_usd, search, confusion, field_rates } = space.summary();
+  const picked = models.find(({ name }) => name === pick);
+  assert.deepEqual([models.length, picked.verdict, picked.errors], [12, "clears", 0]);
+  assert.ok(picked.rubric_mean > 0 && confusion.length > 0 && field_rates.length > 0);
+  assert.ok(space.records().some(({ rulings }) => rulings));
+  assert.ok(search.cost_usd < search.full_run_usd / 10, `${search.cost_usd} of ${search.full_run_usd}`);
   assert.equal(spent_usd, 0);
 });

@@ -23,7 +23,12 @@ test("a new workspace runs with no key: its tasks, their examples and its benchm
   }
   const [ofTasks, ofBenchmark] = scaffold.runs().map((id) => scaffold.records(id));
   const taskCount = (records) => new Set(records.map(({ task }) => task)).size;
-  assert.equal(taskCount(ofTasks), tasksIn(scaffold.folder).length);
+  assert.equal(new Set(ofTasks.map(({ task }) => task.split("/")[0])).size, tasksIn(scaffold.folder).length);
+  assert.ok(
+    ofTasks.some(({ rulings }) => rulings) &&
+      ofTasks.some(({ facts }) => facts?.fields) &&
+      ofTasks.some(({ facts }) => facts?.label),
+  );
   assert.equal(taskCount(ofBenchmark), scaffold.read("cases.jsonl").trim().split("\n").length);
   for (const records of [ofTasks, ofBenchmark]) assert.ok(records.some(({ passed }) => passed));
 });

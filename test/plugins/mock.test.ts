@@ -21,3 +21,21 @@ test("with no Python, a simulated run leaves its tasks out, says so and writes t
   assert.match(space.readRun("report.html"), /pretend/);
   assert.equal((await space.exits(2, [], noPython)).calls.length, 0);
 });
+
+test("a simulated judge is no default for a real model, and only a task that is optional is then left out", async (t) => {
+  const judged = (more) => ({ prompt: "judged", checker: { type: "judge", criteria: ["Is right"], ...more } });
+  const models = {
+    ...catalog("alpha"),
+    pretend: { provider: "mock" },
+    pundit: { provider: "mock", judge: true, enabled: false },
+  };
+  const space = await scripted(t, { ...pingTasks(1), "tasks/judged.json": judged(), "models.json": models });
+  await space.run("--models", "pretend");
+  assert.match((await space.exits(2)).stderr, /judged\.json.*needs a judge/);
+  space.write({ "tasks/judged.json": judged({ optional: true }) });
+  assert.match((await space.run()).stderr, /no judge: tasks\/judged\.json/);
+  assert.deepEqual(
+    space.summary().tasks.map(({ id }) => id),
+    ["t01"],
+  );
+});
