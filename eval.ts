@@ -3912,7 +3912,7 @@ export function upperQuantile(tail: number): number {
 }
 
 /** The pick is chosen among all the models, any of which could have cleared by luck. */
-const quantileForPickOf = (models: number) => upperQuantile(0.05 / models);
+export const quantileForPickOf = (models: number) => upperQuantile(0.05 / models);
 
 export const weightOf = (units: Unit[]) => sum(units.map(({ weight }) => weight));
 export const meanOf = (units: Unit[]) => sum(units.map(({ value, weight }) => value * weight)) / weightOf(units);
@@ -4350,7 +4350,7 @@ interface Evidence {
 }
 
 /** A command to suggest, with the run's id if it is a run of this workspace. */
-function commandFor({ info, locations }: Run, command: string): string | undefined {
+export function commandFor({ info, locations }: Run, command: string): string | undefined {
   return locations.length === 1 && isRunFolder(locations[0]) ? `\`${PROGRAM} ${command} ${info.run_id}\`` : undefined;
 }
 
@@ -4529,7 +4529,7 @@ export interface Study {
   conclude(contenders: Contender[], pick?: Contender): Findings;
 }
 
-type SummaryOptions = RunOptions & { notify?: Notify; isPublic?: boolean };
+export type SummaryOptions = RunOptions & { notify?: Notify; isPublic?: boolean };
 
 /** A run as its plug-ins have revised it, its summary, and their tables. Every output is a view of this. */
 export interface Report {

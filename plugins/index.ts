@@ -15,6 +15,7 @@ import { attachments } from "./inputs/attachments.ts";
 import { conversations } from "./inputs/conversations.ts";
 import { mock } from "./mock.ts";
 import { picking } from "./pick/index.ts";
+import { reviews } from "./review/index.ts";
 import { withHeartbeat } from "./runs/heartbeat.ts";
 import { atTodaysPrices } from "./runs/prices.ts";
 import { pinBaseline, studyBaseline } from "./studies/baseline.ts";
@@ -72,6 +73,7 @@ export const PLUGINS: Plugin[] = [
   picking,
   { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
   { revisions: [atTodaysPrices] },
+  reviews,
   { studies: [compareWithBest, studyBaseline, studyChanges] },
   {
     studies: [
