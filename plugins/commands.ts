@@ -94,8 +94,8 @@ export const COMMANDS: Plugins["commands"] = {
   },
   leaderboard: {
     operands: "[run...]",
-    help: "write a public leaderboard",
-    flags: [OUT, ...FLAGS.bar],
-    action: lazy(async () => (await import("./leaderboard.ts")).leaderboardCommand),
+    help: "add runs to a public leaderboard; a benchmark file among them gives its tasks",
+    flags: [OUT, ...FLAGS.bar, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
+    action: lazy(async () => (await import("./leaderboard/index.ts")).leaderboardCommand),
   },
 };

@@ -7,10 +7,6 @@ import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
 const numbersFrom = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
 const rows = (numbers) => ({ "rows.csv": `q\n${numbers.join("\n")}\n` });
 const TASK = { dataset: "../rows.csv", prompt: "{{ q }}", checker: { type: "contains", value: "pong" } };
-const board = async (space) => {
-  assert.equal((await space.cli("leaderboard")).code, 0);
-  return JSON.parse(space.read("leaderboard/summary.json"));
-};
 
 /** Ten numbered rows of which the even ones pass, run once. */
 async function afterFirstRun(t) {
@@ -31,14 +27,6 @@ test("a baseline pairs rows by their prompts when their numbers have shifted", a
   assert.equal(changed_tasks, 0);
 });
 
-test("the leaderboard counts a row once when its number has shifted", async (t) => {
-  const { space } = await afterFirstRun(t);
-  space.write(rows(numbersFrom(2, 10)));
-  await space.cli();
-  const [{ trials, passed }] = (await board(space)).models;
-  assert.deepEqual([trials, passed], [9, 5]);
-});
-
 test("copies of a row are each asked, once, and are pointed out", async (t) => {
   const { server, space } = await afterFirstRun(t);
   space.write(rows([20, 20, 20]));
@@ -54,28 +42,6 @@ test("answers that rescore could not grade anew give no pick and pass no gate", 
   space.write(pingTasks(1, { prompt: "another question" }));
   const { code } = await space.cli("rescore", "latest", "--fail-under", "0.9");
   assert.deepEqual([code, space.summary().pick], [3, null]);
-});
-
-test("a new variant leaves the other variants' scores on the leaderboard", async (t) => {
-  const benchmark = (...variants) => ({
-    "b.yaml": { models: ["alpha", "beta"], prompt: "{{ q }}", dataset: "rows.csv", graders: [TASK.checker], variants },
-  });
-  const careful = { name: "careful", prompt: "Take care. {{ q }}" };
-  const files = { "models.json": catalog("alpha", "beta"), ...rows([1, 2]), ...benchmark(careful) };
-  const space = workspace(files, await standIn(t));
-  await space.cli("b.yaml");
-  space.write(benchmark(careful, { name: "quick", prompt: "Hurry. {{ q }}" }));
-  await space.cli("b.yaml", "--models", "alpha");
-  assert.equal((await board(space)).models.find(({ name }) => name === "beta@careful").passed, 2);
-});
-
-test("a later run without a judge leaves the rubric scores on the leaderboard", async (t) => {
-  const server = await standIn(t, ({ model }) => (model.includes("judge") ? '{"scores": [6]}' : "pong"));
-  const tasks = pingTasks(2, { rubric: { criteria: ["Is brief"] } });
-  const space = workspace({ "models.json": catalog("alpha", "judge"), ...tasks }, server);
-  await space.cli("--models", "alpha", "--judge", "judge");
-  await space.cli("--models", "alpha");
-  assert.equal((await board(space)).models[0].rubric_mean, 6);
 });
 
 test("when every id is renamed, a baseline pairs by prompt, and rescore grades under the new ids", async (t) => {
