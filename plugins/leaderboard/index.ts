@@ -25,7 +25,7 @@ import { carryModels, type OldBoard, readOldBoard, tasksOfOldBoard } from "./car
 import { drawBoard } from "./drawing.ts";
 import { followToday } from "./follow.ts";
 import { addRuns, type Reason } from "./intake.ts";
-import { advise, describeChanges, describeLeftOut, readDrawn, resultLinesOf } from "./news.ts";
+import { advise, describeChanges, describeLeftOut, takeStock } from "./news.ts";
 import { reportOnBoard } from "./report.ts";
 import { removeRows, rowsOf } from "./rows.ts";
 import { giveSource, isSource, listTasks, sourceOfRuns, sourceWith } from "./source.ts";
@@ -92,7 +92,7 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
   if (bar !== undefined) board.choose("bar", bar);
   for (const model of old ? carryModels(old, runs, today) : []) board.add(model);
   const formerNames = followToday(board, today);
-  const results = new Map(rowsOf(board, today).map((row) => [row.name, resultLinesOf(row)]));
+  const before = takeStock(folder, rowsOf(board, today), formerNames);
 
   const leftOut = new Map<Reason, Set<string>>();
   const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
@@ -105,7 +105,7 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
 
   const rows = rowsOf(board, today);
   const report = await reportOnBoard(rows, today, board.bar);
-  const changes = describeChanges(report.summary, rows, { drawn: readDrawn(folder), results, formerNames }, removed);
+  const changes = describeChanges(report.summary, rows, removed, before);
   const hasChanged = writeBoard(folder, new Map([...recordOf(board), ...drawBoard(report, rows)]));
   for (const note of [...describeLeftOut(leftOut), ...advise(rows, today, board.source)]) notify(note);
   const news = changes.length > 0 ? changes : [hasChanged ? "No rate or cost changed." : "Nothing changed."];

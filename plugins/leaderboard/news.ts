@@ -18,56 +18,63 @@ import {
   unique,
 } from "../../eval.ts";
 import { shellWord } from "../review/study.ts";
+import type { Model } from "./board.ts";
 import type { Reason } from "./intake.ts";
 import type { Row } from "./rows.ts";
 import { SETTINGS_FILE } from "./store.ts";
 import { optionsFor, type Today } from "./today.ts";
 
-const Figure = z.number().nullable();
-const FiguresSchema = z.object({ name: z.string(), pass_rate: Figure, cost_per_trial_usd: Figure, missing: z.int() });
+const FiguresSchema = z.object({
+  name: z.string(),
+  pass_rate: z.number().nullable(),
+  cost_per_trial_usd: z.number().nullable(),
+  missing: z.int(),
+  out_of_date: z.int().optional(),
+});
 const DrawnSchema = z.object({ bar: z.number(), models: z.array(FiguresSchema) });
 
-/** What visitors saw until now. A merge may have left it unreadable. */
-export function readDrawn(folder: string) {
+const resultsOf = ({ results }: Model) =>
+  Array.from(results, ([key, each]) => `${key} ${each.timestamp} ${each.status}`);
+
+/** The board before any run is added: its rows, and what visitors saw, unless a merge has left that unreadable. */
+export function takeStock(folder: string, rows: Row[], formerNames: Map<string, string>) {
   const file = path.join(folder, "summary.json");
-  return isFile(file) ? DrawnSchema.safeParse(parseJson(readText(file, LIMITS.allTasksBytes))).data : undefined;
+  const drawn = isFile(file) ? DrawnSchema.safeParse(parseJson(readText(file, LIMITS.allTasksBytes))).data : undefined;
+  const stockOf = ({ name, model }: Row) => ({
+    name: formerNames.get(name) ?? name,
+    results: new Set(resultsOf(model)),
+  });
+  return { drawn, models: new Map(rows.map((row) => [row.model, stockOf(row)])) };
+}
+type Stock = ReturnType<typeof takeStock>;
+
+function describeFigures({ missing, out_of_date, pass_rate, cost_per_trial_usd }: z.infer<typeof FiguresSchema>) {
+  if (missing === 0) return `${percent(pass_rate)} at ${perThousand(cost_per_trial_usd)} per 1,000 trials`;
+  return out_of_date ? `partial, ${count(out_of_date, "task")} out of date` : "partial";
 }
 
-/** The board before the command. */
-export interface Before {
-  drawn: ReturnType<typeof readDrawn>;
-  /** By the name of each row: its results, as lines. */
-  results: Map<string, Set<string>>;
-  formerNames: Map<string, string>;
-}
-
-export const resultLinesOf = ({ model }: Row) =>
-  new Set(Array.from(model.results, ([key, { timestamp, status }]) => `${key} ${timestamp} ${status}`));
-
-const describeFigures = ({ missing, pass_rate, cost_per_trial_usd }: z.infer<typeof FiguresSchema>) =>
-  missing > 0 ? "partial" : `${percent(pass_rate)} at ${perThousand(cost_per_trial_usd)} per 1,000 trials`;
-
-function describeModel(model: ModelSummary, row: Row, { drawn, results, formerNames }: Before): string[] {
-  const [known, former] = [results.get(row.name), formerNames.get(row.name)];
-  const now =
-    describeFigures(model) + (row.outdated.size > 0 ? `, ${count(row.outdated.size, "task")} out of date` : "");
-  const shown = drawn?.models.find(({ name }) => name === (former ?? row.name));
-  if (!known && !shown) return [`Added ${row.name}: ${now}.`];
-  const added = [...resultLinesOf(row)].filter((line) => !known?.has(line)).length;
+function describeModel({ name, model }: Row, { models }: Summary, before: Stock): string[] {
+  const [known, now] = [
+    before.models.get(model),
+    describeFigures(models.find((each) => each.name === name) as ModelSummary),
+  ];
+  if (!known) return [`Added ${name}: ${now}.`];
+  const shown = before.drawn?.models.find((each) => each.name === known.name);
+  const added = resultsOf(model).filter((result) => !known.results.has(result)).length;
   const changes = [
-    former && `renamed from ${former}`,
+    known.name !== name && `renamed from ${known.name}`,
     added > 0 && count(added, "new result"),
-    shown && describeFigures(shown) !== describeFigures(model) && `${describeFigures(shown)} → ${now}`,
+    shown ? describeFigures(shown) !== now && `${describeFigures(shown)} → ${now}` : now,
   ].filter(Boolean);
-  return changes.length > 0 ? [`${row.name}: ${changes.join("; ")}.`] : [];
+  return changes.length > 0 ? [`${name}: ${changes.join("; ")}.`] : [];
 }
 
-export function describeChanges({ bar, models }: Summary, rows: Row[], before: Before, removed: string[]): string[] {
-  const earlierBar = before.drawn?.bar ?? bar;
+export function describeChanges(summary: Summary, rows: Row[], removed: string[], before: Stock): string[] {
+  const earlierBar = before.drawn?.bar ?? summary.bar;
   return [
-    ...rows.flatMap((row) => describeModel(models.find(({ name }) => name === row.name) as ModelSummary, row, before)),
+    ...rows.flatMap((row) => describeModel(row, summary, before)),
     ...removed.map((name) => `Removed ${name}.`),
-    ...(earlierBar === bar ? [] : [`Bar: ${percent(earlierBar)} → ${percent(bar)}.`]),
+    ...(earlierBar === summary.bar ? [] : [`Bar: ${percent(earlierBar)} → ${percent(summary.bar)}.`]),
   ];
 }
 
@@ -115,6 +122,8 @@ export function advise(rows: Row[], today: Today, source?: string): string[] {
   const sourceless = "Its tasks are those of its results. `leaderboard tasks/` or a benchmark file would replace them.";
   return [
     ...(source ? adviseOnPartial(rows, today, source) : [sourceless]),
-    ...(gone.length > 0 ? [`Not today's, and kept until you pass --remove: ${listSome(gone, 15)}.`] : []),
+    ...(gone.length > 0
+      ? [`Not in models.json with these settings, and kept until you pass --remove: ${listSome(gone, 15)}.`]
+      : []),
   ];
 }

@@ -45,7 +45,9 @@ test("a model whose settings have changed", async (t) => {
     space.server.answer = () => "miss";
     await space.run();
     await space.run("rescore", space.runs()[0]);
-    const [old, current] = (await space.publish()).summary.models;
+    const { summary, stdout } = await space.publish();
+    const [old, current] = summary.models;
+    assert.match(stdout, /^Added alpha: 0% .*\nalpha~\w+: renamed from alpha\.$/m);
     assert.match(old.name, /^alpha~[\da-f]{6}$/);
     assert.deepEqual([old.passed, current.name, current.model, current.passed], [3, "alpha", "acme/alpha-2", 0]);
     assert.deepEqual((await space.publish("--remove", old.name)).scores, { alpha: "0/3" });
