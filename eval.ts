@@ -399,7 +399,7 @@ export interface Task {
   examples?: Examples;
 }
 
-const messagesFor = (task: Task, variant: string | null) =>
+export const messagesFor = (task: Task, variant: string | null) =>
   task.reworded?.find((each) => each.variant === variant)?.messages ?? task.messages;
 const partsOf = ({ content }: Message): ContentPart[] =>
   Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
@@ -409,7 +409,7 @@ export const textOf = (message: Message) =>
     .join("\n");
 export const attachmentsOf = (messages: Message[]) => messages.flatMap(partsOf).filter((part) => part.type !== "text");
 /** The address or stored name of each attachment. */
-const fileNamesOf = (messages: Message[]) =>
+export const fileNamesOf = (messages: Message[]) =>
   attachmentsOf(messages).flatMap((part) =>
     part.type === "image_url" ? part.image_url.url : (part.file?.file_data ?? []),
   );
@@ -2130,7 +2130,7 @@ export async function grade(answer: Answer, task: Task, context: CheckContext): 
 // ── Judging ──
 
 /** Hides a model's names in its own answer. A plain word such as "fast" is hidden only as an introduction. */
-function maskNames(text: string, { name, handle, model }: Profile, taskText: string): string {
+export function maskNames(text: string, { name, handle, model }: Profile, taskText: string): string {
   const names = unique([name, model, handle, model.replace(/.*\//, "")]);
   return names
     .filter((each) => !occurs(each, taskText, { whole_word: true }))
@@ -2864,7 +2864,7 @@ interface Span {
   length: number;
 }
 
-function* readLines(file: string): Generator<{ text: string; span: Span; isEnded: boolean }> {
+export function* readLines(file: string): Generator<{ text: string; span: Span; isEnded: boolean }> {
   if (!isFile(file)) return;
   const descriptor = fs.openSync(file, "r");
   try {

@@ -81,6 +81,18 @@ export const COMMANDS: Plugins["commands"] = {
     flags: [...FLAGS.spending, ...FLAGS.grading, PLUGIN, ...GATES],
     action: lazy(async () => (await import("./runs/rescore.ts")).rescoreCommand),
   },
+  review: {
+    operands: "[run...]",
+    help: "check a sample of the judges' verdicts, to correct their rates",
+    flags: [
+      ["--model, --models <a,b>", "whose answers (default: the pick)", toList],
+      ["--count <n>", "answers of each model (40)", toNumber],
+      ["--port <n>", "on 127.0.0.1 (8356)", toNumber],
+      ["--out <sheet.csv>", "write the sample as a spreadsheet, and serve no page"],
+      ["--in <sheet.csv>", "read that spreadsheet's verdicts"],
+    ],
+    action: lazy(async () => (await import("./review/command.ts")).reviewCommand),
+  },
   export: {
     operands: "<run...>",
     help: "write runs in another format",

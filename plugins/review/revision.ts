@@ -1,11 +1,13 @@
 /** A run as its reviews have it. What is stored never changes. */
 
-import { isRunFolder, type Notify, type Run, type TrialRecord, withoutUnset } from "../../eval.ts";
+import { type Notify, type Run, readLines, type TrialRecord, withoutUnset } from "../../eval.ts";
 import { correctRun, judgesVerdict } from "./correction.ts";
 import { findGroups, randomSampleOf, roundsBegun } from "./sampling.ts";
-import { type Review, type Reviews, readReviews, subjectOf } from "./store.ts";
+import { type Review, type Reviews, readReviews, subjectOf, versionOf } from "./store.ts";
 
 const OVERRULED = "Overruled in review. ";
+
+const tasksOf = (reviews: Reviews) => new Set(Array.from(reviews.values(), ([{ task }]) => task));
 
 function withVerdict(record: TrialRecord, { passed, note }: Pick<Review, "passed" | "note">, is_sampled: boolean) {
   const was = record.review?.was ?? record.passed === true;
@@ -41,8 +43,9 @@ function findOutgrown({ locations, records }: Run): Set<string> {
 
 export function applyReviews(run: Run, reviews: Reviews): Run {
   const [samples, outgrown] = [findSamples(run, reviews), findOutgrown(run)];
+  const reviewedTasks = tasksOf(reviews);
   const revised = (record: TrialRecord): TrialRecord => {
-    if (record.passed === null) return record;
+    if (record.passed === null || !(record.review || reviewedTasks.has(versionOf(record)))) return record;
     const { answer } = subjectOf(record);
     const verdict = reviews.get(answer)?.[0] ?? (record.review && { passed: record.passed, note: record.review.note });
     if (!verdict) return record;
@@ -56,15 +59,15 @@ export function applyReviews(run: Run, reviews: Reviews): Run {
   return correctRun({ ...run, records });
 }
 
-function bringsReviews({ locations, records }: Run): boolean {
-  for (const { review } of locations.every(isRunFolder) ? [] : records()) if (review) return true;
+/** Parses no line, since nearly every file has none. */
+function holdsReviews(location: string): boolean {
+  for (const { text } of readLines(location)) if (/"review"\s*:\s*\{/.test(text)) return true;
   return false;
 }
 
 export function withReviews(run: Run, notify: Notify): Run {
   const reviews = readReviews(notify);
-  const reviewedTasks = new Set(Array.from(reviews.values(), ([{ task }]) => task));
-  // Featherbench's records do not say which version of a task they answer.
-  const mayApply = reviews.size > 0 && run.tasks.some(({ hash }) => !hash || reviewedTasks.has(hash));
-  return mayApply || bringsReviews(run) ? applyReviews(run, reviews) : run;
+  const reviewedTasks = tasksOf(reviews);
+  const mayApply = run.tasks.some(({ id, hash }) => reviewedTasks.has(versionOf({ task: id, task_hash: hash })));
+  return mayApply || run.locations.some(holdsReviews) ? applyReviews(run, reviews) : run;
 }

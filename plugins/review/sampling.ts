@@ -21,13 +21,13 @@ export interface Group {
 }
 export type Groups = [failed: Group, passed: Group];
 
-/** By name, each model that has a judge-decided trial. Its slug seeds it, since its handle may change. */
+/** From the model's slug, which a new handle, another machine and an export all leave as it is. */
+export const seedOf = ({ model }: Profile, was: boolean) => hash([model, was]).slice(0, 12);
+
+/** By name, each model that has a judge-decided trial. */
 export function findGroups({ info, records }: Run): Map<string, Groups> {
   const profiles = new Map(info.contestants.map((profile) => [profile.name, profile]));
-  const newGroup = ({ model }: Profile, was: boolean): Group => ({
-    seed: hash([model, was]).slice(0, 12),
-    answers: new Set(),
-  });
+  const newGroup = (profile: Profile, was: boolean): Group => ({ seed: seedOf(profile, was), answers: new Set() });
   const byModel = new Map<string, Groups>();
   for (const record of records()) {
     const [was, profile] = [judgesVerdict(record), profiles.get(record.model)];
@@ -38,7 +38,7 @@ export function findGroups({ info, records }: Run): Map<string, Groups> {
   return byModel;
 }
 
-export const sampleName = ({ seed }: Group, round: number) => `${seed}-${round}`;
+export const sampleName = (seed: string, round: number) => `${seed}-${round}`;
 export const roundOf = ({ sample }: Review) => (sample ? Number(sample.split("-")[1]) : -1);
 
 const inSeededOrder = <Item>(items: Item[], nameOf: (item: Item) => string) =>
@@ -64,7 +64,7 @@ function unbrokenStart(order: string[], isReviewed: (answer: string, position: n
 
 /** One attempt to sample a group. Answers that were reviewed for any other reason are known, and no part of it. */
 function openRound(group: Group, round: number, reviews: Reviews) {
-  const sample = sampleName(group, round);
+  const sample = sampleName(group.seed, round);
   const isOpen = (answer: string) => reviews.get(answer)?.some((review) => review.sample === sample) !== false;
   const order = inSeededOrder([...group.answers].filter(isOpen), (answer) => sample + answer);
   return { sample, order, counted: unbrokenStart(order, (answer) => reviews.has(answer)) };

@@ -42,10 +42,14 @@ export type Review = z.infer<typeof ReviewSchema>;
 /** By answer, its reviews. The newest comes first, and counts. */
 export type Reviews = Map<string, Review[]>;
 
+/** Featherbench's records do not say which version of a task they answer. */
+export const versionOf = ({ task, task_hash }: Pick<TrialRecord, "task" | "task_hash">) =>
+  task_hash || hash(task).slice(0, 12);
+
 /** What a review belongs to. No id, handle or judge is part of it, so it outlives a change to any of them. */
 export function subjectOf(record: TrialRecord): Pick<Review, "task" | "answer"> {
-  const { task_hash, prompt_hash, text, tool_calls, earlier_turns = [] } = record;
-  const task = task_hash ?? hash(record.task).slice(0, 12);
+  const { prompt_hash, text, tool_calls, earlier_turns = [] } = record;
+  const task = versionOf(record);
   return { task, answer: hash([task, prompt_hash, text, tool_calls, earlier_turns]).slice(0, 20) };
 }
 
