@@ -19,7 +19,7 @@ import {
   withCost,
 } from "../../eval.ts";
 import { identify, matchTasks } from "../runs/identity.ts";
-import { claimOf, isOfVersion, replaces } from "../runs/merging.ts";
+import { isOfVersion, replaces } from "../runs/merging.ts";
 
 /** `charges` is kept only where a price, and not a bill, decides the cost. */
 const COST_KEYS = AnswerSchema.pick({ cost_usd: true, charges: true }).shape;
@@ -151,11 +151,16 @@ export function reprice(result: Result, entry: ModelEntry | undefined, catalog: 
 const versionOf = ({ task, task_hash, copy = 0, prompt_hash }: Result) =>
   asText(task_hash === null ? [task] : [task_hash, copy, prompt_hash]);
 
+/** As `claimOf` would give, without the cost of making a whole record. */
+function claimIn({ timestamp, status, passed, score = Number(passed), rubric }: Result) {
+  return { timestamp, status, score, answered: true, isJudged: rubric !== undefined };
+}
+
 /** Keeps the newest answer to each trial, under its newest verdict. */
 export function addResult(results: Results, result: Result): void {
   const key = `${versionOf(result)} ${result.trial}`;
   const known = results.get(key);
-  if (known && !replaces(claimOf(toRecord(result)), claimOf(toRecord(known)))) return;
+  if (known && !replaces(claimIn(result), claimIn(known))) return;
   // A run that reuses an answer may have other ids, more trials, older prices and no sample, none of which is news.
   const isReused = known?.timestamp === result.timestamp && !known.carried;
   const kept = isReused && only(known, "task", "trials", "cost_usd", "charges");
