@@ -3,7 +3,7 @@ import fs from "node:fs";
 import test from "node:test";
 import { assertFaults, datasetTask, refusalOf } from "../support/input.ts";
 import { standIn } from "../support/stand-in.ts";
-import { catalog, pingTasks, workspace } from "../support/workspace.ts";
+import { catalog, OWN_PROCESS, pingTasks, workspace } from "../support/workspace.ts";
 
 const MB = 1024 * 1024;
 
@@ -12,7 +12,7 @@ async function refusedInSmallHeap(t, files, { sizes = {}, args = [], heap = 256 
   const server = await standIn(t);
   const space = workspace({ "models.json": catalog("alpha"), ...files }, server);
   for (const [name, size] of Object.entries(sizes)) fs.truncateSync(space.at(name), size);
-  return refusalOf(space, server, args, { env: { NODE_OPTIONS: `--max-old-space-size=${heap}` } });
+  return refusalOf(space, server, args, { ...OWN_PROCESS, env: { NODE_OPTIONS: `--max-old-space-size=${heap}` } });
 }
 
 /** As text, since JSON.stringify cannot go as deep. */
