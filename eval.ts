@@ -2775,7 +2775,8 @@ function selectTasks(all: Task[], { options, sample }: Setup): Pick<Plan, "tasks
   const [index, total] = (options.shard ?? "1/1").split("/").map(Number);
   const tasks = chosen.filter((_, position) => position % total === index - 1);
   if (tasks.length === 0) throw new InputError("no task is left by --tasks, --categories and --shard together");
-  const scope = { tasks: chosen.length, of: matching.length, is_random: first.length === matching.length };
+  const is_random = first.length === matching.length;
+  const scope = { tasks: (is_random ? chosen : first).length, of: matching.length, is_random };
   return { tasks, selected: chosen.length, scope: chosen.length < matching.length ? scope : undefined };
 }
 

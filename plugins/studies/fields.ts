@@ -7,8 +7,8 @@ import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.t
 interface FieldRate {
   dataset: string;
   field: string;
-  /** In the order of `models`. */
-  rates: (number | null)[];
+  /** By model. */
+  rates: Record<string, number | null>;
 }
 
 declare module "../../eval.ts" {
@@ -44,7 +44,7 @@ export const studyFields = () =>
       const field_rates = byDataset.flatMap(([dataset, sightings]) =>
         countFields(sightings).map(([field, byModel]) => {
           const rates = models.map((model) => shareOf(byModel.get(model)?.right ?? 0, byModel.get(model)?.all ?? 0));
-          return { dataset, field, rates };
+          return { dataset, field, rates: Object.fromEntries(models.map((model, index) => [model, rates[index]])) };
         }),
       );
       const cell = (rate: number | null): TableCell => (rate === null ? "–" : { text: percent(rate), share: rate });
@@ -53,7 +53,7 @@ export const studyFields = () =>
         title: `Fields in ${dataset}`,
         note: "The share of trials in which the field was right.",
         head: ["Field", ...models],
-        rows: own.map(({ field, rates }) => [field, ...rates.map(cell)]),
+        rows: own.map(({ field, rates }) => [field, ...models.map((model) => cell(rates[model]))]),
       }));
       return { fields: { field_rates }, tables };
     },

@@ -3,7 +3,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { scripted } from "../support/scripted.ts";
 import { chunk, failure, standIn } from "../support/stand-in.ts";
-import { catalog, KEY, pingTasks, workspace } from "../support/workspace.ts";
+import { catalog, KEY, OWN_PROCESS, pingTasks, workspace } from "../support/workspace.ts";
 
 const OWN_KEY = "own-key-0123456789";
 const everyRequest = (server) => [...server.calls, ...server.lookUps];
@@ -33,7 +33,7 @@ test("a key goes only to its own address, whatever OPENAI_* variables say", asyn
     OPENAI_LOG: "debug",
   };
   const space = workspace({ "models.json": models, ...pingTasks(1) }, router);
-  const { code, stdout, stderr } = await space.cli("--json", { env });
+  const { code, stdout, stderr } = await space.cli("--json", { ...OWN_PROCESS, env });
   assert.equal(code, 0, stderr);
   const keysAt = (server) =>
     Object.fromEntries(server.calls.map(({ model, headers }) => [model, headers.authorization]));

@@ -82,7 +82,7 @@ test("each field has its rate, in which a refusal is wrong", async (t) => {
   );
   await space.run();
   assert.deepEqual(
-    space.summary().field_rates.map(({ field, rates }) => [field, ...rates]),
+    space.summary().field_rates.map(({ field, rates }) => [field, rates.alpha]),
     [
       ["buyer.name", 0.5],
       ["total", 0.5],
