@@ -641,7 +641,10 @@ export const OPTION_KEYS = {
   bar: Share,
   failUnder: Share,
 };
-export interface RunOptions extends Partial<z.infer<z.ZodObject<typeof OPTION_KEYS>>> {}
+export interface RunOptions extends Partial<Omit<z.infer<z.ZodObject<typeof OPTION_KEYS>>, "variants">> {
+  /** A text may be given as a file only where a plug-in reads those. */
+  variants?: (Omit<Variant, "system" | "prompt"> & Partial<Record<"system" | "prompt", string | { file: string }>>)[];
+}
 
 export const DEFAULTS = {
   trials: 1,
@@ -740,7 +743,7 @@ export function withCost<Paid extends Partial<Answer>>(paid: Paid, { provider, p
 const openai = lazyPackage<typeof import("openai")>("openai");
 
 /** Leaves the body as a Node stream: web streams would be most of a run's CPU. */
-class NodeResponse extends Response {
+export class NodeResponse extends Response {
   constructor(
     readonly incoming: http.IncomingMessage,
     readonly sentAt: number,
@@ -769,7 +772,7 @@ const proxyAgent = memoize(async (origin: string): Promise<http.Agent | undefine
 });
 
 /** Unlike Node's fetch, it obeys HTTPS_PROXY, follows no redirect and has no hidden five-minute limit. */
-async function nodeFetch(address: string | URL | Request, init?: RequestInit): Promise<Response> {
+export async function nodeFetch(address: string | URL | Request, init?: RequestInit): Promise<Response> {
   const url = new URL(String(address));
   const options = {
     method: init?.method,
@@ -787,7 +790,7 @@ async function nodeFetch(address: string | URL | Request, init?: RequestInit): P
   return new NodeResponse(incoming, sentAt);
 }
 
-const SERVICES: Record<string, { address?: string; keyName?: string } | undefined> = {
+export const SERVICES: Record<string, { address?: string; keyName?: string } | undefined> = {
   openrouter: { address: "https://openrouter.ai/api/v1", keyName: "OPENROUTER_API_KEY" },
   openai: { address: "https://api.openai.com/v1", keyName: "OPENAI_API_KEY" },
   anthropic: { address: "https://api.anthropic.com/v1", keyName: "ANTHROPIC_API_KEY" },
@@ -2270,14 +2273,22 @@ export function readBytes(file: string, limit: number): Buffer {
   throw new InputError(`${displayPath(file)}: ${cause}`);
 }
 
-function decodeText(bytes: Buffer, file: string): string {
-  const decode = () => iconv().decode(bytes, chardet().detect(bytes) ?? "");
-  try {
-    // chardet would take UTF-8 with only a few accents for Windows-1252.
-    return (isUtf8(bytes) ? new TextDecoder().decode(bytes) : decode()).replace(/\r\n?/g, "\n");
-  } catch {
-    throw new InputError(`${displayPath(file)}: is not text in a known encoding. Save it as UTF-8.`);
+export function decodeText(bytes: Buffer, file: string): string {
+  const refuse = (cause: string) => new InputError(`${displayPath(file)}: ${cause}`);
+  const isUnmarkedUtf16 = /^(?:[^\0]\0){2}|^(?:\0[^\0]){2}/.test(bytes.toString("latin1", 0, 4));
+  // chardet would take UTF-8 with only a few accents for Windows-1252.
+  if (!isUnmarkedUtf16 && isUtf8(bytes)) return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+  const encoding = isUnmarkedUtf16 ? `UTF-16${bytes[0] === 0 ? "BE" : "LE"}` : (chardet().detect(bytes) ?? "");
+  if (!iconv().encodingExists(encoding)) throw refuse("is not text in a known encoding. Save it as UTF-8.");
+  const loose = /^utf-(16|32)/i.test(encoding) ? "" : bytes.toString();
+  // Other encodings are valid UTF-8 only by chance, and Western ones hardly ever.
+  const isWestern = /^(ISO-8859-[129]|windows-125[024])$/.test(encoding);
+  const isMostlyUtf8 = loose.replace(/[\p{ASCII}\ufffd]+/gu, "").length > loose.replace(/[^\ufffd]+/g, "").length;
+  if (encoding === "UTF-8" || isMostlyUtf8 || (isWestern && /[\xa0-\xff\u2010-\u20ac]/.test(loose))) {
+    const line = loose.slice(0, loose.indexOf("\ufffd")).split("\n").length;
+    throw refuse(`mixes UTF-8 with another encoding, such as Windows-1252, first on line ${line}. Type that again.`);
   }
+  return iconv().decode(bytes, encoding).replace(/\r\n?/g, "\n");
 }
 
 export const readText = (file: string, limit = LIMITS.taskFileBytes) => decodeText(readBytes(file, limit), file);
@@ -2738,7 +2749,7 @@ export function parseOptions(options: unknown, { optionKeys }: Plugins): RunOpti
 export async function loadSetup(options: RunOptions, plugins: Plugins): Promise<Setup> {
   const faults: string[] = [];
   const catalog = loadCatalog(plugins, faults);
-  const { variants = [], params = {} } = options;
+  const [variants, params] = [(options.variants ?? []) as Variant[], options.params ?? {}];
   let setup: Setup = { plugins, options, catalog, field: catalog, variants, params, loadTasks: loadTaskFolder, faults };
   for (const step of plugins.setupSteps) setup = await step(setup);
   if (unique(setup.variants.map(({ name }) => name)).length === setup.variants.length) return setup;
