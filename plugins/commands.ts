@@ -24,6 +24,7 @@ const GATES = [...FLAGS.bar, ...FLAGS.failUnder, BASELINE, ...FLAGS.json];
 const RUN_FLAGS: Flag[] = [
   ...RUN_COMMAND.flags,
   ["--sample <n>", "a seeded random sample of n tasks", toNumber],
+  ["--system <a.md,b.md>", "run each file as the system text of a variant", toList],
   PLUGIN,
   BASELINE,
   ["--dry-run", "check everything, estimate the cost, and stop"],
@@ -63,6 +64,12 @@ export const COMMANDS: Plugins["commands"] = {
       ...FLAGS.json,
     ],
     action: lazy(async () => (await import("./models/listing.ts")).modelsCommand),
+  },
+  import: {
+    operands: "<logs.jsonl>",
+    help: "make a task of logged chat completions",
+    flags: [],
+    action: lazy(async () => (await import("./logs/import.ts")).importCommand),
   },
   list: {
     help: "list recent runs",

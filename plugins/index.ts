@@ -1,6 +1,7 @@
 /** Everything that comes in the box beyond the harness. Steps, revisions and studies run in this order. */
 
 import { displayPath, flattenCheck, type Plugin, type Plugins, type RunTask, type Study, Text } from "../eval.ts";
+import { applications } from "./applications/index.ts";
 import { choice } from "./checkers/choice.ts";
 import { anyOf, average } from "./checkers/combined.ts";
 import { exact } from "./checkers/exact.ts";
@@ -13,6 +14,7 @@ import { COMMANDS } from "./commands.ts";
 import { datasets } from "./datasets/index.ts";
 import { attachments } from "./inputs/attachments.ts";
 import { conversations } from "./inputs/conversations.ts";
+import { textFiles } from "./inputs/text-files.ts";
 import { mock } from "./mock.ts";
 import { picking } from "./pick/index.ts";
 import { reviews } from "./review/index.ts";
@@ -67,9 +69,11 @@ export const PLUGINS: Plugin[] = [
     ],
   },
   decidingJudges,
+  textFiles,
   datasets,
   attachments,
   conversations,
+  applications,
   picking,
   { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
   { revisions: [atTodaysPrices] },
@@ -77,6 +81,10 @@ export const PLUGINS: Plugin[] = [
   { studies: [compareWithBest, studyBaseline, studyChanges] },
   {
     studies: [
+      async (run) =>
+        run.info.contestants.some(({ variant }) => variant)
+          ? (await import("./inputs/variant-study.ts")).studyVariants(run)
+          : undefined,
       ofChecker("judge", async () => (await import("./studies/references.ts")).studyReferences),
       ofChecker("short_answer", async () => (await import("./studies/labels.ts")).studyLabels),
       ofChecker("exact", async () => (await import("./studies/labels.ts")).studyDecoration),

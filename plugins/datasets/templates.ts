@@ -1,31 +1,23 @@
-/** A row's values in a task's strings. */
+/** A string that is filled from a row, in nunjucks's syntax and with none of its means to run code. */
 import {
-  asText,
   type Dict,
   describe,
-  escapeRegExp,
   foldCase,
   InputError,
   isDict,
   isPresent,
-  type KeyPath,
-  mapValues,
   memoize,
   nunjucks,
   quote,
-  type Source,
   suggest,
   TypedNumber,
 } from "../../eval.ts";
-
-interface TemplateNode extends Dict {
-  typename: string;
-  fields: string[];
-}
+import { ARITHMETIC_FILTERS, type TemplateNode, withArithmetic } from "./arithmetic.ts";
 
 /** Parts of nunjucks that its published types leave out. */
 interface NunjucksInternals {
   parser: { parse(text: string): TemplateNode };
+  compiler: { Compiler: new () => { compile(root: TemplateNode): void; getCode(): string } };
   runtime: { Frame: new () => { lookup(name: string): unknown }; SafeString: new () => object };
 }
 type RenderFunction = (
@@ -35,6 +27,8 @@ type RenderFunction = (
   runtime: unknown,
   done: (error: Error | null, text: string) => void,
 ) => void;
+
+const internals = () => nunjucks() as unknown as NunjucksInternals;
 
 // nunjucks compiles a template to JavaScript, so only what is known to be inert is let through.
 const TEMPLATE_NODES = new Set(
@@ -53,7 +47,9 @@ export function lookUp(holder: unknown, name: string): unknown {
   if (!isPresent(holder)) return undefined;
   if (Object.hasOwn(holder as object, name)) return (holder as Dict)[name];
   if (!isDict(holder)) return undefined;
-  return Object.entries(holder).find(([key]) => columnKey(key) === columnKey(String(name)))?.[1];
+  const wanted = columnKey(String(name));
+  const key = Object.keys(holder).find((each) => columnKey(each) === wanted);
+  return key === undefined ? undefined : holder[key];
 }
 
 /** What a template is made of. */
@@ -62,6 +58,7 @@ interface TemplateFacts {
   /** The variables that `default` makes optional. */
   optional: Set<unknown>;
   hasConditions: boolean;
+  calculates: boolean;
 }
 
 /** Refuses anything that could run code, and notes the facts. */
@@ -80,6 +77,7 @@ function inspectTemplate(node: TemplateNode, facts: TemplateFacts): void {
   }
   if (typename === "Symbol") facts.variables.add(columnKey(String(value)));
   facts.hasConditions ||= ["If", "InlineIf", "Or", "And", "Not"].includes(typename);
+  facts.calculates ||= ["Add", "Sub", "Mul", "Div", "Mod"].includes(typename) || name?.value === "sum";
   let children = node.fields.flatMap((field) => node[field]);
   if (typename === "Filter") {
     const filter = String(name.value);
@@ -96,7 +94,7 @@ function inspectTemplate(node: TemplateNode, facts: TemplateFacts): void {
 }
 
 /** JSON in which every number is as it was typed. */
-function printJson(value: unknown): string {
+export function printJson(value: unknown): string {
   if (value instanceof TypedNumber) return String(value);
   if (Array.isArray(value)) return `[${value.map(printJson)}]`;
   if (!isDict(value)) return JSON.stringify(value);
@@ -110,71 +108,86 @@ function printingAsJson(value: unknown): unknown {
   return Object.setPrototypeOf({ ...value }, Object.defineProperty({}, "toString", { value: () => printJson(value) }));
 }
 
-/** `protect` is applied to each value that is written. Our own runtime shows the template only the row's data. */
-function compileTemplate(text: string, variables: Set<string>, protect: (text: string) => string) {
-  const { Environment, Template } = nunjucks();
-  const { parser, runtime } = nunjucks() as unknown as NunjucksInternals;
-  const facts = { variables, optional: new Set<unknown>(), hasConditions: false };
-  inspectTemplate(parser.parse(text), facts);
-  const env = new Environment([], { autoescape: false }).addFilter("dump", printJson);
-  const template = new Template(text, env, undefined, true);
-  const { rootRenderFunc: render } = template as unknown as { rootRenderFunc: RenderFunction };
+/** A list or an object, as opposed to a text or a number in any of their forms. */
+export const isStructure = (value: unknown): value is unknown[] | Dict =>
+  Array.isArray(value) || (isDict(value) && !(value instanceof TypedNumber) && !isMarkedText(value));
+
+/** What `safe` gives: a text that stays one. */
+export const isMarkedText = (value: unknown) => value instanceof internals().runtime.SafeString;
+
+export function printValue(value: unknown): string {
+  if (value === null) return "";
+  return typeof value === "string" || isMarkedText(value) ? String(value) : printJson(value);
+}
+
+const environmentOf = memoize((library: ReturnType<typeof nunjucks>) => {
+  const environment = new library.Environment([], { autoescape: false }).addFilter("dump", printJson);
+  for (const [name, filter] of Object.entries(ARITHMETIC_FILTERS)) environment.addFilter(name, filter);
+  return environment;
+});
+
+/** Our own runtime shows a template only the row's data. */
+function confineRuntime({ hasConditions, optional }: TemplateFacts) {
   const member = (holder: unknown, name: string) => {
     const value = holder instanceof TypedNumber ? undefined : lookUp(holder, name);
-    if (value instanceof TypedNumber && facts.hasConditions && Number(value) === 0) return 0; // Or 0.0 would be true.
-    if (value !== undefined || facts.optional.has(name)) return printingAsJson(value);
+    if (value instanceof TypedNumber && hasConditions && Number(value) === 0) return 0; // Or 0.0 would be true.
+    if (value !== undefined || optional.has(name)) return printingAsJson(value);
     throw new Error(`no variable ${quote(name)}. ${suggest(String(name), Object.keys(holder ?? {}))}`);
   };
-  const confined = {
-    ...runtime,
+  return {
+    ...internals().runtime,
     memberLookup: member,
     contextOrFrameLookup: ({ row }: Dict, frame: { lookup(name: string): unknown }, name: string) =>
       (name === "loop" && frame.lookup(name)) || member(row, name),
-    suppressValue(value: unknown) {
-      if (value === undefined || Number.isNaN(value)) throw new Error("an expression has no value");
-      const isText = typeof value === "string" || value instanceof runtime.SafeString;
-      return value === null ? "" : protect(isText ? String(value) : printJson(value));
-    },
   };
-  return (row: Dict): string => {
+}
+
+/** Gives a template's fault its place. */
+function explained<T>(place: string, step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    throw new InputError(`${place}: ${describe(error).replace(/^.*\n\s*|^\w*Error: /gs, "")}`);
+  }
+}
+
+/** So that 1.1 + 2.2 is 3.3. A number that is only passed on keeps its digits. */
+const withoutDust = (value: unknown) =>
+  typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(15)) : value;
+
+/** Whether a template is one `{{ … }}`, with nothing but spaces around it. */
+export const isLone = (text: string) => /^\s*\{\{[^{}]*\}\}\s*$/.test(text);
+
+/** Gives its text for a row, and the last value that it wrote. */
+type Template = (row: Dict) => { text: string; value: unknown };
+
+/** Adds the names that the template uses to `variables`. */
+export function compileTemplate(text: string, place: string, variables: Set<string>, print = printValue): Template {
+  const { parser, compiler, runtime } = internals();
+  const facts = { variables, optional: new Set<unknown>(), hasConditions: false, calculates: false };
+  const root = explained(place, () => parser.parse(text));
+  const render: RenderFunction = explained(place, () => {
+    inspectTemplate(root, facts);
+    const generator = new compiler.Compiler();
+    generator.compile(withArithmetic(root));
+    return new Function(generator.getCode())().root;
+  });
+  let value: unknown;
+  const suppressValue = (written: unknown) => {
+    if (written === undefined || Number.isNaN(written) || written === Infinity || written === -Infinity) {
+      throw new Error("an expression has no value");
+    }
+    value = facts.calculates ? withoutDust(written) : written;
+    return print(value);
+  };
+  const [env, confined] = [environmentOf(nunjucks()), { ...confineRuntime(facts), suppressValue }];
+  const fill = (row: Dict) => {
     let rendered = "";
     render(env, { env, row }, new runtime.Frame(), confined, (error, result) => {
       if (error) throw error;
       rendered = result;
     });
-    return rendered;
+    return { text: rendered, value };
   };
-}
-
-/** Literal in both dialects, and inside a set too. */
-const escapePattern = (text: string) => escapeRegExp(text).replaceAll("-", "\\x2d");
-
-/** Compiles every string of a task once. The result fills them from a row, and shares what is constant. */
-export function compileStrings(
-  value: unknown,
-  source: Source,
-  variables: Set<string>,
-  keys: KeyPath = [],
-): (row: Dict) => unknown {
-  if (!/\{[{%]/.test(asText(value))) return () => value;
-  const compilePart = (part: unknown, key: PropertyKey) => compileStrings(part, source, variables, [...keys, key]);
-  if (Array.isArray(value)) {
-    const items = value.map(compilePart);
-    return (row) => items.map((fill) => fill(row));
-  }
-  if (isDict(value)) {
-    const parts = mapValues(value, compilePart);
-    return (row) => mapValues(parts, (fill) => fill(row));
-  }
-  const place = source.place(keys);
-  const explained = <T>(step: () => T): T => {
-    try {
-      return step();
-    } catch (error) {
-      throw new InputError(`${place}: ${describe(error).replace(/^.*\n\s*|^\w*Error: /gs, "")}`);
-    }
-  };
-  const isPattern = keys[0] === "checker" && keys.at(-1) === "pattern" && !keys.includes("args");
-  const render = explained(() => compileTemplate(String(value), variables, isPattern ? escapePattern : String));
-  return (row) => explained(() => render(row));
+  return (row) => explained(place, () => fill(row));
 }

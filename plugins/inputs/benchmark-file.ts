@@ -26,13 +26,13 @@ import {
   TASK_KEYS,
   Text,
   throwIfAny,
-  VariantSchema,
   validate,
   within,
   withoutBlanks,
   withoutUnset,
 } from "../../eval.ts";
 import { DatasetSchema } from "../datasets/index.ts";
+import { readVariants, TextOrFile, WrittenVariantSchema } from "./text-files.ts";
 
 export const yaml = lazyPackage<typeof import("yaml")>("yaml");
 
@@ -68,6 +68,8 @@ function readYaml(file: string): Source {
   }
 }
 
+const Attached = z.union([Text, z.array(Text)], "must be a list of files, or one variable");
+
 export const BenchmarkSchema = strict({
   $schema: z.string().optional(),
   name: Text.optional(),
@@ -75,10 +77,12 @@ export const BenchmarkSchema = strict({
   models: z.array(z.unknown()).min(1),
   defaults: ParamsSchema.optional(),
   prompt: z.preprocess(
-    (prompt) => (typeof prompt === "string" ? { user: prompt } : prompt),
-    strict({ system: Text.optional(), user: Text }),
+    (prompt) => (typeof prompt === "string" || (isDict(prompt) && "file" in prompt) ? { user: prompt } : prompt),
+    strict({ system: TextOrFile.optional(), user: TextOrFile }),
   ),
   dataset: DatasetSchema,
+  images: Attached.optional(),
+  files: Attached.optional(),
   graders: z.array(TASK_KEYS.checker).default([]),
   threshold: Share.optional(),
   rubric: TASK_KEYS.rubric.optional(),
@@ -90,7 +94,7 @@ export const BenchmarkSchema = strict({
   })
     .partial()
     .optional(),
-  variants: z.array(VariantSchema).optional(),
+  variants: z.array(WrittenVariantSchema).optional(),
 });
 
 type Benchmark = z.infer<typeof BenchmarkSchema>;
@@ -116,7 +120,7 @@ function readModels({ models }: Benchmark, source: Source, { catalog, plugins }:
 /** The benchmark as a task with a dataset, whose faults are placed in the YAML. */
 function asTask(
   name: string,
-  { description, prompt, dataset, graders, threshold, rubric }: Benchmark,
+  { description, prompt, dataset, images, files, graders, threshold, rubric }: Benchmark,
   source: Source,
 ): Source {
   const checker = graders.length > 0 ? withoutUnset({ type: "mean", checks: graders, threshold }) : undefined;
@@ -128,6 +132,8 @@ function asTask(
       prompt: prompt.user,
       description,
       dataset,
+      images,
+      files,
       checker,
       rubric,
     },
@@ -145,6 +151,8 @@ export function useBenchmarkFile(setup: Setup, file: string): Setup {
   const { name = path.parse(file).name, run: { timeout_s: timeout, ...pace } = {} } = benchmark;
   const faults = [...setup.faults];
   const field = readModels(benchmark, source, setup, faults);
+  const placeOfVariant = (keys: KeyPath) => source.place(["variants", ...keys]);
+  const isReplaced = setup.options.variants ?? setup.options.system;
   return {
     ...setup,
     name,
@@ -152,7 +160,7 @@ export function useBenchmarkFile(setup: Setup, file: string): Setup {
     field,
     catalog: new Map([...setup.catalog, ...field]),
     options: { ...withoutUnset({ ...pace, timeout }), ...setup.options, benchmark: file },
-    variants: setup.options.variants ?? benchmark.variants ?? [],
+    variants: isReplaced ? setup.variants : readVariants(benchmark.variants ?? [], file, placeOfVariant, faults),
     params: { ...benchmark.defaults, ...setup.params },
     loadTasks: (loader) => loadTask(asTask(name, benchmark, source), file, loader),
   };

@@ -3,7 +3,9 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { PNG } from "../support/cases.ts";
+import { loggedCall } from "../support/logs.ts";
 import { outside } from "../support/outside.ts";
+import { jsonLines } from "../support/results.ts";
 import { chunk, chunksOf, failure, standIn } from "../support/stand-in.ts";
 import { catalog, workspace } from "../support/workspace.ts";
 
@@ -63,17 +65,29 @@ test("the harness's requests fit OpenRouter's ChatRequest", async (t) => {
     "tasks/loop.json": { prompt: "loop", tools: [{ ...tool, result: { weather: "sunny" } }] },
     "tasks/images.json": { prompt: "images", images: ["dot.png"], rubric: { criteria: ["Sees the dot."] } },
     "tasks/dot.png": PNG,
+    "tasks/files.json": { prompt: "files", files: ["a.pdf", "a.txt"], rubric: { criteria: ["Reads both."] } },
+    "tasks/a.pdf": "%PDF-1.4",
+    "tasks/a.txt": "Notes",
   };
   const { code, stderr } = await workspace(files, server).cli("--models", "alpha", "--judge", "judge");
   assert.equal(code, 0, stderr);
   const kinds = server.calls.map(({ model, prompt }) => (model === "acme/judge-1" ? "judge" : prompt));
-  assert.deepEqual(kinds.sort(), ["images", "judge", "judge", "loop", "loop", "params", "plain", "talk", "tools"]);
+  assert.deepEqual(kinds.sort(), "files images judge judge judge loop loop params plain talk tools".split(" "));
   for (const { body } of server.calls) {
     assertFits("ChatRequest", body);
     // The schema lets unknown keys through, and OpenRouter would ignore them.
     const unknown = Object.keys(body).filter((key) => !(key in components.schemas.ChatRequest.properties));
     assert.deepEqual(unknown, []);
   }
+});
+
+test("the requests of imported logs fit ChatRequest", async (t) => {
+  const server = await standIn(t, ({ model }) => (model === "acme/judge" ? '{"better": "tie"}' : "pong"));
+  const space = workspace({ "logs.jsonl": jsonLines([0, 1, 2, 3, 4].map(loggedCall)) }, server);
+  await space.cli("import", "logs.jsonl");
+  const { code, stderr } = await space.cli("--models", "acme/alpha", "--judge", "acme/judge");
+  assert.deepEqual([code, server.calls.length], [0, 5 + 4 * 2], stderr);
+  for (const { body } of server.calls) assertFits("ChatRequest", body);
 });
 
 test("the stand-in's chunks fit ChatStreamChunk", async (t) => {

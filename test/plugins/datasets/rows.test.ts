@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import test from "node:test";
+import { gzipSync } from "node:zlib";
 import iconv from "iconv-lite";
 import { assertFaults, datasetTask, echoed, filesFor, refused } from "../../support/input.ts";
 import { jsonLines } from "../../support/results.ts";
 
 const EXACT = { checker: { type: "exact" } };
 const NUMERIC = { checker: { type: "numeric" } };
+const mixed = (utf8, windows) => Buffer.concat([Buffer.from(utf8), iconv.encode(windows, "windows-1252")]);
 const rowsOf = (tasks, name) => tasks.filter(({ id }) => id.startsWith(`${name}/`));
 
 test("a dataset gives the same tasks however it was saved", async (t) => {
@@ -28,6 +30,11 @@ test("a dataset gives the same tasks however it was saved", async (t) => {
     unended: ["CSV", csv.trimEnd()],
     windows: ["csv", iconv.encode(csv, "windows-1252")],
     unicode: ["tsv", iconv.encode(table("\t", undefined, "\r\n"), "utf16le", { addBOM: true })],
+    unmarked: ["csv", iconv.encode(csv, "utf16le")],
+    backwards: ["csv", iconv.encode(csv, "utf16be")],
+    packed: ["tsv.gz", gzipSync(table("\t"))],
+    lines: ["json", jsonLines(...flat)],
+    wrapped: ["json", { name: "cases", tags: ["a"], rows: flat }],
     semicolons: ["csv", table(";")],
     tabs: ["csv", table("\t")],
     hint: ["csv", `sep=;\n${table(";")}`],
@@ -128,7 +135,16 @@ test("a broken or ambiguous dataset is refused by file, row and cause", async (t
     null: ["jsonl", `${good}{"q": "b", "expected": null}\n`, /null\.jsonl:2: .*"expected"/],
     params: ["jsonl", jsonLines({ q: "a", expected: 1, params: { sed: 1 } }), /params\.jsonl:1: .*"seed"/],
     object: ["json", '{"rows": []}', /object\.json:1:1: .*list/],
-    book: ["xlsx", "PK", /book\.xlsx: .*\.csv/],
+    lists: ["json", '{"train": [{"q": 1}], "test": [{"q": 2}]}', /lists\.json:1:1: .*"train" and "test"/],
+    book: ["xlsx", "PK", /book\.xlsx: cannot be read as a workbook/],
+    old: ["xls", "", /old\.xls: a dataset must be .*\.xlsx/],
+    torn: ["jsonl.gz", gzipSync(good.repeat(99)).subarray(0, 30), /torn\.jsonl\.gz: cannot be unpacked/],
+    mixed: ["csv", mixed("q,expected\ncafé,1\n", "thé,2\n"), /mixed\.csv: mixes UTF-8 .*Windows-1252.* line 3/],
+    mostly: [
+      "csv",
+      mixed("q,expected\ncafé,1\n", "déjà vu à l'été,2\n".repeat(9)),
+      /mostly\.csv: mixes UTF-8 .* line 3/,
+    ],
   };
   const files = filesFor(cases, (name, [extension, content]) => datasetTask(name, extension, content, NUMERIC));
   const stderr = await refused(t, { ...files, "tasks/lost.json": { dataset: "lost.csv", prompt: "{{ q }}" } });

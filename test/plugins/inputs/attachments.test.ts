@@ -4,7 +4,11 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import { pathToFileURL } from "node:url";
-import { assertFaults, datasetTask, echoed, filesFor, refusalOf } from "../../support/input.ts";
+import iconv from "iconv-lite";
+import { assertFaults, datasetTask, echoed, filesFor, refusalOf, refused } from "../../support/input.ts";
+import { byTask } from "../../support/results.ts";
+import { RUBRIC, scripted } from "../../support/scripted.ts";
+import { xlsx } from "../../support/sheets.ts";
 import { standIn } from "../../support/stand-in.ts";
 import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
 
@@ -106,4 +110,134 @@ test("a file that is outside the workspace, missing or no image is not sent", as
   fs.symlinkSync(outside, space.at("tasks/linked.png"));
   fs.symlinkSync(other.folder, space.at("tasks/linked"));
   assertFaults(await refusalOf(space, server), { ...cases, row: [/row\.csv: row 2: .*outside the workspace/] });
+});
+
+const PDF = Buffer.from("%PDF-1.4\n%\xe2\xe3\xcf\xd3\nan invoice\n%%EOF\n", "latin1");
+const PDF_PART = {
+  type: "file",
+  file: { filename: "b.pdf", file_data: `data:application/pdf;base64,${PDF.toString("base64")}` },
+};
+const reading = (...input_modalities) => ({ input_modalities });
+const engineOf = ({ body }) =>
+  body.plugins
+    .filter(({ id }) => id === "file-parser")
+    .map(({ pdf }) => pdf.engine)
+    .join();
+
+test("a folder of invoices, as text and as PDF, is named by a sheet's rows and graded field by field", async (t) => {
+  const [date, postcode] = [
+    { value: 45356, format: "yyyy-mm-dd" },
+    { value: 2116, format: "00000" },
+  ];
+  const total = { formula: "100*1.19", value: 119, format: "0.00" };
+  const rows = [
+    ["Invoices, March"],
+    [],
+    ["id", "file", "expected.date", "expected.postcode", "expected.total"],
+    ...[
+      ["text", "a.txt"],
+      ["pdf", "b.pdf"],
+      ["again", "copy.pdf"],
+    ].map((row) => [...row, date, postcode, total]),
+  ];
+  const files = {
+    "invoices/list.xlsx": xlsx({ March: rows }),
+    "invoices/a.txt": iconv.encode("Müller & Söhne, Köln\r\nGebühr für März: 119 €\r\n", "windows-1252"),
+    ...{ "invoices/b.pdf": PDF, "invoices/copy.pdf": PDF },
+    "tasks/bills.json": {
+      dataset: "invoices/list.xlsx",
+      prompt: "Read it.",
+      files: ["{{ file }}"],
+      checker: { type: "json_fields" },
+    },
+  };
+  const answer = ({ body }) => {
+    const postcode = body.messages[0].content[1].file?.filename === "copy.pdf" ? "2116" : "02116";
+    return JSON.stringify({ date: "2024-03-05", postcode, total: 119 });
+  };
+  const space = await scripted(t, files, answer, { models: { "acme/alpha-1": reading("text", "file") } });
+  const { calls } = await space.run("--trials", "2", "--concurrency", "1");
+  assert.deepEqual(
+    byTask(space.records(), ({ score }) => Math.round(score * 3)),
+    { "bills/text": 3, "bills/pdf": 3, "bills/again": 2 },
+  );
+  assert.deepEqual(
+    calls.slice(0, 2).map((call) => [call.body.messages[0].content[1], engineOf(call)]),
+    [
+      [{ type: "text", text: '<file name="a.txt">\nMüller & Söhne, Köln\nGebühr für März: 119 €\n</file>' }, ""],
+      [PDF_PART, "native"],
+    ],
+  );
+  assert.equal(filesUnder(space.at("runs", space.runs()[0], "files")).length, 2);
+  const holding = filesUnder(space.at("runs")).filter((file) =>
+    /an invoice|JVBERi0|S.{1,2}hne/.test(fs.readFileSync(file, "latin1")),
+  );
+  assert.equal(holding.length, 2);
+});
+
+test("a model or a judge with no PDF reader is a fault before any spend, unless it names an engine", async (t) => {
+  const task = { prompt: "Read it.", files: ["b.pdf", "a.txt"], ...RUBRIC };
+  const models = { "acme/alpha-1": reading("text"), "acme/judge-1": reading("text") };
+  const space = await scripted(t, { "tasks/bill.json": task, "b.pdf": PDF, "a.txt": "Notes" }, undefined, { models });
+  const stderr = await refusalOf(space, space.server, ["--judge", "judge"]);
+  assert.deepEqual(stderr.match(/^model \w+(?=: cannot read PDFs, which bill sends.*"pdf_engine")/gm), [
+    "model alpha",
+    "model judge",
+  ]);
+
+  const { alpha, judge } = catalog("alpha", "judge");
+  const own = { extra_body: { plugins: [{ id: "web" }] } };
+  space.write({
+    "models.json": {
+      alpha: { ...alpha, pdf_engine: "cloudflare-ai", params: own },
+      judge: { ...judge, pdf_engine: "mistral-ocr" },
+    },
+  });
+  const { calls } = await space.run("--models", "alpha", "--judge", "judge");
+  assert.deepEqual(calls.map(engineOf), ["cloudflare-ai", "mistral-ocr"]);
+  assert.deepEqual(calls[0].body.plugins[0], { id: "web" });
+  for (const { body } of calls) {
+    assert.deepEqual(body.messages[0].content.slice(1), [
+      PDF_PART,
+      { type: "text", text: '<file name="a.txt">\nNotes\n</file>' },
+    ]);
+  }
+});
+
+test("a row lists its files, or has none, and an edited file is asked about again", async (t) => {
+  const csv = 'q,docs\ntwo,"[""a.txt"", ""b.png""]"\none,a.txt\nnone,\n';
+  const files = {
+    ...datasetTask("rows", "csv", csv, { files: "{{ docs }}" }),
+    "data/a.txt": "A",
+    "data/b.png": image(PNG),
+  };
+  const space = await scripted(t, files);
+  const kinds = ({ calls }) =>
+    calls
+      .map(({ body }) =>
+        [body.messages[0].content]
+          .flat()
+          .map((part) => part.type ?? part)
+          .join(),
+      )
+      .sort();
+  assert.deepEqual(kinds(await space.run()), ["none", "text,text", "text,text,image_url"]);
+  space.write({ "data/a.txt": "B" });
+  assert.deepEqual(kinds(await space.run()), ["text,text", "text,text,image_url"]);
+});
+
+test("a file that is private, or neither text nor PDF, is not sent", async (t) => {
+  const cases = {
+    outside: [workspace({ "a.txt": "private" }).at("a.txt"), /is outside the workspace/],
+    keys: [".env", /holds keys/],
+    word: ["a.docx", /is not a text file, a PDF or an image/],
+    binary: ["a.bin", /is not a text file/],
+    pointer: ["a.pdf", /is not a PDF/],
+    address: ["https://files.invalid/a.pdf", /is an address/],
+  };
+  const stderr = await refused(t, {
+    ...filesFor(cases, (name, [file]) => ({ [`tasks/${name}.json`]: { prompt: "p", files: [file] } })),
+    ...{ ".env": "A=b", "a.docx": "PK\x03\x04", "a.bin": "\x7fELF\0\0", "a.pdf": "version 1" },
+  });
+  assertFaults(stderr, cases);
 });

@@ -1,0 +1,199 @@
+/** Makes one task of each row of a dataset. */
+
+import path from "node:path";
+import { z } from "zod";
+import {
+  asText,
+  count,
+  type Dict,
+  type Draft,
+  displayPath,
+  fillExpected,
+  getOrAdd,
+  InputError,
+  isDict,
+  isEmpty,
+  type KeyPath,
+  LIMITS,
+  type Loader,
+  type Message,
+  only,
+  type Params,
+  ParamsSchema,
+  type Plugins,
+  parseJson,
+  quote,
+  type Source,
+  type Task,
+  untype,
+  type Variant,
+  validate,
+  within,
+  withoutUnset,
+} from "../../eval.ts";
+import { findFile, isFileName } from "../inputs/workspace-files.ts";
+import { fitExpected, fromJsonCell, gatherExpected } from "./answers.ts";
+import { DatasetSchema, hasTemplate } from "./index.ts";
+import { settleExpectedNumbers } from "./numbers.ts";
+import { readDataset } from "./rows.ts";
+import { compileTask, type Filling } from "./shapes.ts";
+import { lookUp } from "./templates.ts";
+
+const TEMPLATED_KEYS =
+  "category system prompt messages images files tools follow_ups checker expected rubric examples".split(" ");
+
+const RowParamsSchema = z.object({ params: ParamsSchema });
+
+function readParams(row: Source): Params | undefined {
+  const given = lookUp(row.value, "params");
+  if (isEmpty(given)) return undefined;
+  const params = typeof given === "string" ? (parseJson(given) ?? given) : untype(given, "number");
+  return validate(RowParamsSchema, { value: { params }, place: () => row.place() }).params;
+}
+
+/** A column of that name may also hold something else, such as the name of the person who checked the row. */
+function readChecks(row: Source, { variables }: Filling): Dict[] {
+  const given = variables.has("checker") ? undefined : fromJsonCell(lookUp(row.value, "checker"));
+  if (typeof given === "string" && /^[\s[]*\{/.test(given)) throw new InputError('"checker" is not valid JSON');
+  const keepingValues = (check: Dict): Dict => ({
+    ...(untype(check, "number") as Dict),
+    ...withoutUnset(only(check, "value", "values")),
+    ...(Array.isArray(check.checks) && {
+      checks: check.checks.map((each) => (isDict(each) ? keepingValues(each) : each)),
+    }),
+  });
+  return given === undefined ? [] : [given].flat().filter(isDict).map(keepingValues);
+}
+
+function readId(row: Source, number: number): string {
+  if (!isDict(row.value)) throw new InputError(`${row.place()}: a row must be an object`);
+  const id = lookUp(row.value, "id");
+  return isEmpty(id) ? String(number) : asText(untype(id, "text")).trim();
+}
+
+/** A row's own expected value, and the variables that templates see. */
+function readValues(row: Dict) {
+  const [input, given] = [lookUp(row, "input"), lookUp(row, "expected")];
+  const trimmed = typeof given === "string" ? given.trim() : given;
+  const expected = isEmpty(trimmed) ? (gatherExpected(row) ?? trimmed) : trimmed;
+  return { expected, variables: { ...row, ...(isDict(input) && input), ...withoutUnset<Dict>({ expected }) } };
+}
+
+/** A prompt that is a row's chat becomes the messages. Such a chat must leave the last word to the model. */
+function withChat(filled: Dict, written: Dict): Dict {
+  const { prompt, messages } = filled;
+  const chat = Array.isArray(prompt) ? prompt : typeof [written.messages].flat().at(-1) === "string" && messages;
+  if (Array.isArray(chat) && (chat.at(-1) as Message | undefined)?.role === "assistant") {
+    throw new InputError(
+      "the chat ends with the assistant's reply, which the model would see. `import` makes a benchmark of such " +
+        'chats. To send one as a text, write "prompt": "{{ name | dump }}".',
+    );
+  }
+  return Array.isArray(prompt) && !messages ? { ...filled, prompt: undefined, messages: prompt } : filled;
+}
+
+/** The task's checker with the row's own checks, and the places of their parts. */
+function withChecks({ value, place }: Draft["source"], checks: Dict[]): Draft["source"] {
+  if (checks.length === 0) return { value, place };
+  const all = value.checker ? [value.checker, ...checks] : checks;
+  const placeAsWritten = (keys: KeyPath = []) => {
+    if (keys[0] !== "checker") return place(keys);
+    return value.checker && keys[2] === 0 ? place(["checker", ...keys.slice(3)]) : "its checker";
+  };
+  return {
+    value: { ...value, checker: all.length > 1 ? { type: "all", checks: all } : all[0] },
+    place: placeAsWritten,
+  };
+}
+
+/** Compiles a task's templates, and gives the function that makes a row's draft of them. */
+function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Source, id: string) => Draft {
+  const { dataset: _, ...written } = draft.source.value;
+  const { checkers, dataFolder } = filling;
+  const constant = Object.entries(written).filter(
+    ([key, part]) => !TEMPLATED_KEYS.includes(key) || !hasTemplate(asText(part)),
+  );
+  const own = validate(loader.schema, { ...draft.source, value: Object.fromEntries(constant) }) as Partial<Task>;
+  const name = own.id ?? path.parse(draft.file).name;
+  const fill = compileTask(withoutUnset({ ...only(written, ...TEMPLATED_KEYS), variants: draft.variants }), filling);
+  const isTemplated = typeof written.expected === "string";
+
+  return (row, id) => {
+    const { expected, variables } = readValues(row.value as Dict);
+    const { variants, ...filled } = fill({ expected: written.expected, ...variables }) as Dict;
+    const merged = { ...written, ...withChat(filled, written), id: `${name}/${id}` };
+    const source = withChecks({ value: merged, place: draft.source.place }, readChecks(row, filling));
+    const [{ value }, params] = [source, readParams(row)];
+    if (params) value.params = { ...own.params, ...params };
+    const isOwn = !isEmpty(expected);
+    value.expected = fitExpected(isOwn ? expected : value.expected, value, filling, isTemplated && !isOwn);
+    value.checker = fillExpected(within(source, ["checker"], value.checker), value.expected, checkers);
+    return { ...draft, source, variants: variants as Variant[], dataFolder };
+  };
+}
+
+/** A fault that many rows share is reported once, with the rows that have it. */
+function describeRowFault([fault, [first, ...others]]: [string, Source[]]): string {
+  const where = fault.startsWith(first.place()) ? "" : `${first.place()}: `;
+  const some = others.slice(0, 3).map((row) => row.place());
+  const also = others.length > 0 ? ` (and in ${count(others.length, "more row")}: ${some.join(", ")})` : "";
+  return where + fault + also;
+}
+
+/** One row may well ask about a file's name. If all do, their texts were meant. */
+function findPromptsThatAreNames(drafts: Draft[], { source }: Draft): string[] {
+  const isName = ({ source, file, dataFolder }: Draft) => isFileName(source.value.prompt, file, dataFolder);
+  if (drafts.length === 0 || !drafts.every(isName)) return [];
+  const form = JSON.stringify({ file: source.value.prompt });
+  return [`${source.place(["prompt"])}: each row's prompt is only a file's name. To send its text, write ${form}.`];
+}
+
+/** Compiles the task, which tells the columns that it uses, and then reads the rows. */
+async function openDataset(draft: Draft, loader: Loader) {
+  const { source, file } = draft;
+  const { path: name, ...layout } = validate(DatasetSchema, within(source, ["dataset"], source.value.dataset));
+  const location = findFile(name, file, source.place(["dataset"]));
+  if (displayPath(location) !== file) loader.dataFiles.add(displayPath(location));
+  const notes = new Set<string>();
+  const filling: Filling = {
+    source,
+    checkers: loader.plugins.checkers,
+    dataFolder: path.dirname(location),
+    isTable: /\.([ct]sv|xlsx)(\.gz)?$/i.test(location),
+    variables: new Set(),
+    note: (text) => notes.size < notes.add(text).size && loader.notify(`${file}: ${text}`),
+  };
+  const draftOf = compileDraft(draft, loader, filling);
+  const wanted = new Set(["id", "expected", "checker", ...filling.variables]);
+  return { draftOf, ...(await readDataset(location, { ...layout, wanted, notify: loader.notify })) };
+}
+
+export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader, next) => {
+  const { draftOf, rows, delimiter, suspicion } = await openDataset(draft, loader);
+  const rowsByFault = new Map<string, Source[]>();
+  const forRow = async <T>(row: Source, step: () => T | Promise<T>): Promise<T | undefined> => {
+    if (rowsByFault.size > 100 || loader.bytes > LIMITS.allTasksBytes) return undefined;
+    try {
+      return await step();
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      for (const fault of error.faults) getOrAdd(rowsByFault, fault, () => []).push(row);
+    }
+  };
+  const drafts = new Map<Source, Draft>();
+  const rowsById = new Map<string, Source>();
+  for (const [index, row] of rows.entries()) {
+    await forRow(row, () => {
+      const id = readId(row, index + 1);
+      const first = getOrAdd(rowsById, id, () => row);
+      if (first !== row) throw new InputError(`the id ${quote(id)} is repeated; it is first at ${first.place()}`);
+      drafts.set(row, draftOf(row, id));
+    });
+  }
+  const others = [...settleExpectedNumbers(drafts, delimiter), ...findPromptsThatAreNames([...drafts.values()], draft)];
+  const tasks: Task[] = [];
+  for (const [row, each] of drafts) tasks.push(...((await forRow(row, () => next(each))) ?? []));
+  const faults = [...Array.from(rowsByFault, describeRowFault), ...others];
+  if (faults.length > 0) throw new InputError([suspicion ?? [], faults].flat());
+  return tasks;
+};

@@ -1,0 +1,155 @@
+/** `{"file": "prompts/support.md"}` in the place of a text: in tasks, in variants and as `--system`. */
+
+import path from "node:path";
+import { z } from "zod";
+import {
+  collect,
+  type Dict,
+  displayPath,
+  InputError,
+  isDict,
+  type KeyPath,
+  LIMITS,
+  mapValues,
+  type Plugin,
+  type Plugins,
+  quote,
+  type Setup,
+  strict,
+  Text,
+  throwIfAny,
+  type Variant,
+  VariantSchema,
+  validate,
+  withoutUnset,
+} from "../../eval.ts";
+import { Derived, hasTemplate } from "../datasets/index.ts";
+import { findFile, isFileName, readToSend, toPlainText } from "./workspace-files.ts";
+
+declare module "../../eval.ts" {
+  interface RunOptions {
+    /** Files, each of which is the system text of one variant. */
+    system?: string[];
+  }
+}
+
+const FileSchema = strict({ file: Text });
+const orFile = (text: z.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
+export const TextOrFile = orFile(Text);
+export const WrittenVariantSchema = VariantSchema.extend({
+  system: TextOrFile.optional(),
+  prompt: TextOrFile.optional(),
+});
+
+/** A variant whose texts have been read, with the files that they came from. */
+type ReadVariant = Variant & { files?: Dict };
+
+/** The line ends that an editor adds to a file are not part of its text. */
+function readTextFile(name: string, namer: string, place: string, dataFolder?: string): string {
+  const refuse = (cause: string) => new InputError(`${place}: the file ${quote(name)} ${cause}`);
+  const file = findFile(name, namer, place, dataFolder);
+  const text = toPlainText(
+    readToSend(file, LIMITS.taskFileBytes, refuse),
+    file,
+    refuse,
+    'is not plain text. "files" can send a PDF.',
+  );
+  return text.slice(0, text.indexOf("\n", text.trimEnd().length) >>> 0);
+}
+
+function refuseFileName(text: unknown, namer: string, place: () => string): void {
+  if (!isFileName(text, namer)) return;
+  const form = `{"file": ${JSON.stringify(String(text).trim())}}`;
+  throw new InputError(`${place()}: this would send the name of a file. To send its text, write ${form}.`);
+}
+
+/** `namer` is the file that the variants are written in. Faults go to `faults`, and leave a variant without that text. */
+export function readVariants(
+  variants: z.infer<typeof WrittenVariantSchema>[],
+  namer: string,
+  placeOf: (keys: KeyPath) => string,
+  faults: string[],
+): ReadVariant[] {
+  return variants.map(({ system, prompt, ...rest }, index) => {
+    const files: Dict = {};
+    const read = (text: typeof system, key: string) => {
+      const place = placeOf([index, key]);
+      refuseFileName(text, namer, () => place);
+      if (!isDict(text)) return text;
+      files[key] = text.file;
+      return readTextFile(text.file, namer, place);
+    };
+    const texts = mapValues({ system, prompt }, (text, key) => collect(faults, () => read(text, key)));
+    return { ...rest, ...withoutUnset(texts), files };
+  });
+}
+
+/** Each is named after its file, or after its whole path where that is needed to tell them apart. */
+function variantsOfFiles(files: string[]) {
+  const stem = (file: string) => path.parse(file).name;
+  const isShared = (file: string) => files.some((other) => other !== file && stem(other) === stem(file));
+  return files.map((file) => ({ name: isShared(file) ? file : stem(file), system: { file } }));
+}
+
+/** The options keep the files' names, so that whatever takes them up later reads today's text. */
+function useVariantFiles(setup: Setup): Setup {
+  const { variants, system } = setup.options;
+  if (!variants && !system) return setup;
+  const faults = [...setup.faults];
+  const read = [
+    ...readVariants(variants ?? [], "options", ([index, key]) => `variants[${String(index)}].${String(key)}`, faults),
+    ...readVariants(variantsOfFiles(system ?? []), "options", () => "--system", faults),
+  ];
+  return { ...setup, faults, variants: read };
+}
+
+const TEXT_PLACES =
+  /^(prompt|system|messages\.\d+\.content|follow_ups\.\d+(\.prompt)?|(follow_ups\.\d+\.)?checker(\.checks\.\d+)*\.test_code)$/;
+/** A file may stand here too, and a file's name may be sent as it is. */
+const PART_PLACE = /^messages\.\d+\.content\.\d+\.text$/;
+
+/** Runs before a dataset's rows are filled in, so that a file's text is a template and no row can name a file. */
+const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
+  const { source, file: namer, variants } = draft;
+  const faults: string[] = [];
+  const fileAt = new Map<string, string>();
+  const readAt = (reference: Dict, keys: KeyPath) => {
+    const place = source.place(keys);
+    const { file } = validate(FileSchema, { value: reference, place: () => place });
+    if (source.value.dataset && hasTemplate(file)) {
+      return new Derived(file, (name, dataFolder) => readTextFile(name, namer, place, dataFolder));
+    }
+    fileAt.set(keys.join("."), file);
+    loader.dataFiles.add(displayPath(findFile(file, namer, place)));
+    return readTextFile(file, namer, place);
+  };
+  const visit = (value: unknown, keys: KeyPath): unknown => {
+    const place = keys.join(".");
+    if (isDict(value) && "file" in value && (TEXT_PLACES.test(place) || PART_PLACE.test(place))) {
+      return collect(faults, () => readAt(value, keys));
+    }
+    if (TEXT_PLACES.test(place)) collect(faults, () => refuseFileName(value, namer, () => source.place(keys)));
+    if (!/^($|messages|follow_ups|checker)/.test(place) || /\.(value|values|schema|args)$/.test(place)) return value;
+    if (Array.isArray(value)) return value.map((item, index) => visit(item, [...keys, index]));
+    return isDict(value) ? mapValues(value, (part, key) => visit(part, [...keys, key])) : value;
+  };
+  const value = visit(source.value, []) as Dict;
+  throwIfAny(faults);
+  const place = (keys: KeyPath = []) => {
+    const [first, index, key] = keys;
+    const variant: ReadVariant | undefined = first === "variants" ? variants[Number(index)] : undefined;
+    const file = variant?.files?.[String(key)] ?? fileAt.get(keys.join("."));
+    return file ? `${file} (in ${namer})` : source.place(keys);
+  };
+  return next({ ...draft, source: { value, place } });
+};
+
+export const textFiles: Plugin = {
+  optionKeys: {
+    variants: z.array(WrittenVariantSchema),
+    system: z.array(Text.transform(displayPath)).min(1, "needs at least one file"),
+  },
+  taskKeys: { system: orFile(z.string()), prompt: orFile(z.string()) },
+  setupSteps: [useVariantFiles],
+  taskSteps: [readTaskFiles],
+};
