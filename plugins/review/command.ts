@@ -94,7 +94,7 @@ function findDefault({ summary }: Report, reviewable: Reviewable, size: number, 
 }
 
 async function importSheet(file: string, stored: Run, { plugins, notify, print }: Terminal): Promise<void> {
-  const { verdicts, blanks } = readSheet(file, stored, readReviews(notify), notify);
+  const { verdicts, blanks } = await readSheet(file, stored, readReviews(notify), notify);
   const added = saveReviews(verdicts);
   for (const { place, note } of blanks) if (note) notify(`${place}: has a note but no verdict, so it is not stored`);
   const parts = [
@@ -131,7 +131,7 @@ async function offerSample(stored: Run, flags: Flags, terminal: Terminal): Promi
   const items = itemsFor(drawSample(chosen, flags.count, reviews), report.run, plugins);
   const whose = printable(listSome([...chosen.keys()], 15));
   if (items.length === 0) return print(`Every answer of ${whose} that a judge decided has a review already.\n`);
-  if (flags.out) writeSheet(flags.out, items, stored, reviews);
+  if (flags.out) await writeSheet(flags.out, items, stored, reviews);
   const done = items.filter(({ subject }) => reviews.has(subject.answer)).length;
   await print(`${count(items.length, "answer")} of ${whose}${done > 0 ? `, ${done} of them reviewed` : ""}.\n`);
   if (!flags.out) return servePage(items, stored, flags.port, terminal);

@@ -10,6 +10,7 @@ import {
   InputError,
   ignore,
   type Notify,
+  noteFaults,
   quote,
   type Run,
   type Source,
@@ -99,8 +100,8 @@ function readRow(row: Source) {
 }
 
 /** A sheet's verdicts and the rows that have none, or every fault in it. */
-export function readSheet(file: string, run: Run, reviews: Reviews, notify: Notify) {
-  const { rows } = readDataset(file, new Set(COLUMNS), notify);
+export async function readSheet(file: string, run: Run, reviews: Reviews, notify: Notify) {
+  const { rows } = await readDataset(file, { wanted: new Set(COLUMNS), notify });
   const lacking = ["id", "pass"].filter((name) => !cellsOf(rows[0]).has(name));
   throwIfAny(lacking.map((name) => `${file}: has no column "${name}". Keep the header that --out wrote.`));
   const subjects = subjectsById(run, reviews);
@@ -125,9 +126,9 @@ export function readSheet(file: string, run: Run, reviews: Reviews, notify: Noti
 }
 
 /** Only a sheet of this run whose every verdict and note is stored can be written over. */
-function checkNothingIsLost(file: string, run: Run, reviews: Reviews): void {
+async function checkNothingIsLost(file: string, run: Run, reviews: Reviews): Promise<void> {
   if (!fs.existsSync(file) || fs.statSync(file).size === 0) return;
-  const sheet = collect([], () => readSheet(file, run, reviews, ignore));
+  const sheet = await readSheet(file, run, reviews, ignore).catch(noteFaults([]));
   if (!sheet) throw new InputError(`--out: ${file} is not a readable sheet of this run. Name a new file.`);
   const isStored = (verdict: Omit<Review, "date">) =>
     reviews.get(verdict.answer)?.some((review) => repeats(verdict, review));
@@ -137,10 +138,10 @@ function checkNothingIsLost(file: string, run: Run, reviews: Reviews): void {
   );
 }
 
-export function writeSheet(file: string, items: Item[], run: Run, reviews: Reviews): void {
+export async function writeSheet(file: string, items: Item[], run: Run, reviews: Reviews): Promise<void> {
   checkOutFile(file, [run]);
   if (!/\.csv$/i.test(file)) throw new InputError(`--out: a sheet is written as CSV, so ${file} must end in .csv`);
-  checkNothingIsLost(file, run, reviews);
+  await checkNothingIsLost(file, run, reviews);
   // Without the byte-order mark, Excel would not read it as UTF-8.
   writeFile(file, ["\ufeff", csvLine(COLUMNS), ...items.map((item) => rowOf(item, reviews))]);
 }
