@@ -543,6 +543,17 @@ export interface Verdict {
   parts?: Verdict[];
 }
 
+/** What a record keeps of one check among several. */
+const PartSchema = z.object({
+  passed: z.boolean(),
+  detail: z.string(),
+  score: Share.optional(),
+  get checks() {
+    return z.array(PartSchema).optional();
+  },
+});
+export type Part = z.infer<typeof PartSchema>;
+
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({
   model: z.string(),
@@ -582,7 +593,7 @@ export const RECORD_KEYS = {
   score: orNull(Share),
   check_detail: orNull(z.string()),
   /** Of combined checks: each one's own verdict. */
-  checks: z.array(z.object({ passed: z.boolean(), detail: z.string(), score: Share.optional() })).optional(),
+  checks: z.array(PartSchema).optional(),
   error: orNull(z.string()),
   ...AnswerSchema.shape,
   rubric: orNull(z.record(z.string(), JudgementSchema)),
@@ -2094,17 +2105,18 @@ type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" 
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
 const errorOutcome = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
 
+function storedPart({ passed, score, detail, parts }: Verdict): Part {
+  const checks = parts?.map(storedPart);
+  return { passed, detail: clip(detail, 4000), score: score === Number(passed) ? undefined : score, checks };
+}
+
 function scoredOutcome({ passed, score, detail, read, marks = [], facts = {}, parts }: Verdict): Outcome {
   return {
     status: passed ? "pass" : "fail",
     passed,
     score,
     check_detail: clip(detail, 4000),
-    checks: parts?.map((part) => ({
-      passed: part.passed,
-      detail: clip(part.detail, 4000),
-      score: part.score === Number(part.passed) ? undefined : part.score,
-    })),
+    checks: parts?.map(storedPart),
     error: null,
     read: read && clip(read, 1000),
     marks: !passed && marks.length > 0 ? marks : undefined,
@@ -3568,7 +3580,7 @@ export function panelFor(session: Session, trial: Trial, answer: Answer, lane: s
     },
     async consult(question) {
       const replies = await askEach(decidersFor(trial.profile, judges), question);
-      return replies.map((reply) => ({ ...reply, question_hash: hash(question.messages) }));
+      return replies.map((reply) => ({ ...reply, question_hash: hash(question.messages), side: question.side }));
     },
     spentUsd: () => sum(accounts.map(({ usd }) => usd ?? 0)),
   };
@@ -4503,8 +4515,9 @@ export interface Summary {
 }
 
 /** Plain text, which each output escapes in its own way. The page also draws a `share`, and links to `tasks`. */
-export type TableCell =
-  string | { text: string; share?: number; tone?: "good" | "bad"; tasks?: string[]; model?: string };
+export type TableCell = string | ({ text: string; share?: number; tone?: "good" | "bad" } & TaskLinks);
+/** A link opens that `model`'s answer, or its own one of `answers`. */
+type TaskLinks = { tasks?: string[]; model?: string; answers?: { model: string; trial?: number }[] };
 
 export interface Table {
   title: string;
@@ -4763,9 +4776,11 @@ export function usageTable(summary: Summary): Table {
   return { ...table, note: "First token is the median. Costs include reused answers." };
 }
 
-export function categoryTable({ categories, models }: Summary): Table {
+export function categoryTable({ categories, models, bar }: Summary): Table {
+  const cell = (rate: number | null): TableCell =>
+    rate === null ? "–" : { text: percent(rate), share: rate < bar ? 1 - rate : 0, tone: rate < bar ? "bad" : "good" };
   const shown = categories.slice(0, LIMITS.tableColumns);
-  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => percent(pass_rates[index]))]);
+  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => cell(pass_rates[index]))]);
   return {
     title: "By category",
     note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,

@@ -5,6 +5,7 @@ import {
   count,
   entriesOf,
   listSome,
+  only,
   type Run,
   rubricMean,
   type Study,
@@ -38,8 +39,8 @@ const REASONS = {
 };
 
 /** A cell that names tasks. The page links to each, and to that model's answer. */
-export const taskList = (tasks: string[], model?: string, most = 5): TableCell => ({
-  text: listSome(tasks, most) || "none",
+export const taskList = (tasks: string[], model?: string): TableCell => ({
+  text: listSome(tasks) || "none",
   tasks,
   model,
 });
@@ -47,7 +48,7 @@ export const taskList = (tasks: string[], model?: string, most = 5): TableCell =
 function changesTable(changes: Change[]): Table {
   const word = (passed: boolean | null, status: string) => (passed === null ? status : passed ? "pass" : "fail");
   const rows = changes.map(({ task, model, trial, was, now, was_status, now_status, detail }) => [
-    taskList([task], model),
+    { text: task, tasks: [task], answers: [{ model, trial }] },
     model,
     String(trial),
     word(was, was_status),
@@ -61,11 +62,13 @@ export const studyChanges = ({ info: { changes } }: Run): Study | undefined =>
   changes && { conclude: () => ({ fields: { changes }, tables: [changesTable(changes)] }) };
 
 export function studyNotableTasks({ tasks }: Run): Study {
-  const judgedWell = new Set<string>();
+  const judgedWell = new Map<string, { model: string; trial: number }>();
   const failures = ({ scored, passed, errors }: Cell) => scored - passed - errors; // An outage says nothing of a task.
+  const isFlaky = (cell?: Cell) => cell && cell.passed > 0 && failures(cell) > 0;
   return {
     add(record) {
-      if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8) judgedWell.add(record.task);
+      if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
+        judgedWell.set(record.task, only(record, "model", "trial"));
     },
     conclude(contenders) {
       const tallies = contenders.filter(({ model }) => !model.stopped_early).map(({ tally }) => tally);
@@ -76,12 +79,21 @@ export function studyNotableTasks({ tasks }: Run): Study {
       const notable = {
         failed_by_all: where((cells) => cells.every((cell) => cell?.passed === 0 && failures(cell) > 0)),
         failed_yet_judged_well: tasks.map(({ id }) => id).filter((id) => judgedWell.has(id)),
-        flaky: where((cells) => cells.some((cell) => cell && cell.passed > 0 && failures(cell) > 0)),
+        flaky: where((cells) => cells.some(isFlaky)),
         passed_by_all: where((cells) => cells.every((cell) => cell?.scored && cell.passed === cell.scored)).length,
+      };
+      const flakyOn = (id: string) => tallies.filter(({ cells }) => isFlaky(cells.get(id)))[0].profile.name;
+      const answers = {
+        failed_by_all: undefined,
+        failed_yet_judged_well: notable.failed_yet_judged_well.flatMap((id) => judgedWell.get(id) ?? []),
+        flaky: notable.flaky.map((id) => ({ model: flakyOn(id) })),
       };
       const lists = entriesOf(REASONS).filter(([key]) => notable[key].length > 0);
       const rows = [
-        ...lists.map(([key, reason]) => [reason, taskList(notable[key], undefined, 20)]),
+        ...lists.map(([key, reason]) => [
+          reason,
+          { text: listSome(notable[key], 20), tasks: notable[key], answers: answers[key] },
+        ]),
         ["Passed by every model", count(notable.passed_by_all, "task")],
       ];
       return {
