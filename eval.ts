@@ -2980,7 +2980,7 @@ class Journal {
 // ── Runs ──
 
 export const RUNS = "runs";
-const CACHE = path.join(RUNS, ".cache");
+export const CACHE = path.join(RUNS, ".cache");
 export const RUN_FORMAT = 1;
 
 export const RUN_INFO_KEYS = {
@@ -4741,7 +4741,7 @@ function modelTable(title: string, summary: Summary, columns: Columns): Table {
 const hasScores = ({ models }: Summary) => models.some(({ score, pass_rate }) => score !== pass_rate);
 
 /** A model that never answered has a rate of 0 for gates, and none to show. */
-const rateToShow = (model: ModelSummary) => (model.errors === model.trials ? null : model.pass_rate);
+export const rateToShow = (model: ModelSummary) => (model.errors === model.trials ? null : model.pass_rate);
 
 export function rankingTable({ summary, columns }: Report): Table {
   return modelTable("Ranking", summary, {
@@ -4778,7 +4778,7 @@ export function usageTable(summary: Summary): Table {
 
 export function categoryTable({ categories, models, bar }: Summary): Table {
   const cell = (rate: number | null): TableCell =>
-    rate === null ? "–" : { text: percent(rate), share: rate < bar ? 1 - rate : 0, tone: rate < bar ? "bad" : "good" };
+    rate === null ? "–" : { text: percent(rate), tone: rate < bar ? "bad" : undefined };
   const shown = categories.slice(0, LIMITS.tableColumns);
   const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => cell(pass_rates[index]))]);
   return {
@@ -4925,7 +4925,7 @@ function importMap(entry: string): string {
   const imports = new Map([[entry, ""]]);
   for (const name of imports.keys()) {
     const source = name.endsWith(".js") ? resource(name) : fs.readFileSync(new URL(import.meta.resolve(name)), "utf8");
-    const linked = source.replace(/^((?:import .*|\} from )")(.+)";$/gm, (_, opening, given) => {
+    const linked = source.replace(/^((?:import .*?|\} from )")(.+)";$/gm, (_, opening, given) => {
       const whole = given.startsWith(".") ? path.posix.join(name, "..", given) : given;
       getOrAdd(imports, whole, () => "");
       return `${opening}${whole}";`;
@@ -4935,177 +4935,98 @@ function importMap(entry: string): string {
   return JSON.stringify({ imports: Object.fromEntries(imports) }, null, 1);
 }
 
+function clipForPage(_: string, value: unknown): unknown {
+  if (typeof value !== "string" || value.length <= LIMITS.pageTextCharacters) return value;
+  const excess = value.length - LIMITS.pageTextCharacters;
+  return `${value.slice(0, -excess)}\n[… ${count(excess, "more character")} in the run's files]`;
+}
+
+/** With "<" escaped, no text can close the script element that holds it. */
+const pageJson = (value: unknown) => JSON.stringify(value, clipForPage).replaceAll("<", "\\u003c");
+
 const pageEnvironment = memoize((root: string) => {
   const { Environment, FileSystemLoader } = nunjucks();
-  const environment = new Environment(new FileSystemLoader(root), {
-    autoescape: true,
-    trimBlocks: true,
-    lstripBlocks: true,
-  });
-  const filters = { percent, percentRange, money, perThousand, seconds, fixed, count, asText, cellText };
+  const options = { autoescape: true, trimBlocks: true, lstripBlocks: true };
+  const environment = new Environment(new FileSystemLoader(root), options);
+  const filters = { percent, count, asText, cellText, rateToShow, flagsOf, json: pageJson };
   for (const [name, filter] of Object.entries(filters)) environment.addFilter(name, filter);
-  // With "<" escaped, no text can close the script element that holds the data.
-  environment.addFilter("json", (value) => JSON.stringify(value).replaceAll("<", "\\u003c"));
   return environment.addGlobal("resource", resource).addGlobal("importMap", importMap);
 });
 export const renderPage = (template: string, view: Dict) => pageEnvironment(asset(".")).render(template, view);
 
-function clipForPage(text: string): string {
-  const excess = text.length - LIMITS.pageTextCharacters;
-  return excess > 0 ? `${text.slice(0, -excess)}\n[… ${count(excess, "more character")} in the run's files]` : text;
-}
-
-function trialForPage(record: TrialRecord) {
-  const { task, model, trial, status, passed, wall_clock_s, cost_usd, output_tokens } = record;
-  return {
-    task,
-    model,
-    trial,
-    status,
-    passed,
-    text: clipForPage(record.text),
-    why: record.checks ? undefined : (record.error ?? record.check_detail ?? undefined),
-    checks: record.checks,
-    reasoning: record.reasoning ? clipForPage(record.reasoning) : undefined,
-    earlier: record.earlier_turns?.filter(Boolean).map(clipForPage),
-    calls:
-      record.tool_calls.length > 0
-        ? record.tool_calls.map((call) => clipForPage(`${call.name}(${asText(call.arguments)})`))
-        : undefined,
-    rubric: record.rubric ?? undefined,
-    truncated: record.truncated || undefined,
-    facts: [
-      cost_usd === null ? "cost unknown" : money(cost_usd),
-      wall_clock_s !== null && seconds(wall_clock_s),
-      output_tokens !== null && count(output_tokens, "token"),
-      record.served_by,
-      record.cached && "reused",
-      record.stop_reason === "max_turns" && "stopped at max_turns",
-    ]
-      .filter(Boolean)
-      .join(" · "),
-  };
-}
-
-function promptForPage(task: Task) {
-  const show = (messages: Message[]) => messages.map((message) => [message.role, clipForPage(textOf(message))]);
-  return {
-    description: task.description,
-    messages: show(task.messages),
-    reworded: task.reworded?.map(({ variant, messages }) => [variant, show(messages)]),
-    images: task.messages.some(({ content }) => Array.isArray(content)) ? fileNamesOf(task.messages) : undefined,
-    tools: task.tools?.map(({ name }) => name),
-    criteria: task.rubric?.criteria,
-  };
-}
-
 export const dataUrl = (file: string) =>
   `data:image/${path.extname(file).slice(1)};base64,${fs.readFileSync(file, "base64")}`;
 
-/** As many trials as a page can hold, failures first, with their tasks' prompts and images. */
-function chooseDetails(run: Run) {
-  const { records, locations } = run;
+/** The fields of a record that a page shows. */
+const SHOWN =
+  `task model trial status passed score check_detail checks error read marks rubric rubric_mean rulings review
+  text reasoning tool_calls transcript earlier_turns truncated stale cached stop_reason refusal_category
+  cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
+
+/** The records that might fit in a page, failures first. They are kept as JSON, which takes the least memory. */
+function shortlist(run: Run) {
   const isFailure = failureTest(run);
-  type Shortlist = { trials: { trial: ReturnType<typeof trialForPage>; size: number }[]; size: number };
-  const [failures, others]: Shortlist[] = [
-    { trials: [], size: 0 },
-    { trials: [], size: 0 },
-  ];
-  for (const record of records()) {
+  const [failures, others] = [0, 0].map((size) => ({ size, trials: [] as { task: string; json: string }[] }));
+  for (const record of run.records()) {
     const list = isFailure(record) ? failures : others;
     if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters) continue;
-    const trial = trialForPage(record);
-    const size = JSON.stringify(trial).length;
-    list.trials.push({ trial, size });
-    list.size += size;
+    const shown: Dict = { isFailure: list === failures };
+    for (const key of SHOWN) if (isPresent(record[key])) shown[key] = record[key];
+    const json = pageJson(shown);
+    list.trials.push({ task: record.task, json });
+    list.size += json.length;
   }
-
-  const tasks = new Map(run.tasks.map((task) => [task.id, task]));
-  const [prompts, images] = [new Map<string, unknown>(), new Map<string, string>()];
-  const trials: ReturnType<typeof trialForPage>[] = [];
-  let room = LIMITS.pageCharacters;
-  const spend = <T>(value: T) => {
-    room -= asText(value).length;
-    return value;
-  };
-  for (const { trial, size } of [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials)) {
-    const task = tasks.get(trial.task);
-    if (!task || room <= 0) continue;
-    room -= size;
-    trials.push(trial);
-    getOrAdd(prompts, task.id, () => spend(task.definition ? promptForPage(task.definition) : { messages: [] }));
-  }
-  for (const name of unique(
-    [...prompts.keys()].flatMap((id) => fileNamesOf(tasks.get(id)?.definition?.messages ?? [])),
-  )) {
-    const file =
-      /^images\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
-    if (file && fs.statSync(file).size * 1.4 < room) images.set(name, spend(dataUrl(file)));
-  }
-  return { trials, prompts, images };
+  return [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials);
 }
 
-/** What a run's page and the leaderboard's share. Without details, a page holds no prompt and no answer. */
-function summaryView({ summary, tables, columns }: Report, details?: ReturnType<typeof chooseDetails>) {
-  const { models, bar, pick } = summary;
-  const listed = details
-    ? summary.tasks.filter(({ id }) => details.prompts.has(id))
-    : summary.tasks.slice(0, LIMITS.pageTrials);
-  const tasks = listed.map(({ id, category, cells }) => ({
-    id,
-    category,
-    cells: cells.map((cell) => cell && [cell.passed, cell.scored, cell.errors]),
-    prompt: details?.prompts.get(id),
-  }));
-  const points = models.map((model) => ({
-    name: model.name,
-    rate: model.pass_rate,
-    ci: model.ci,
-    incomplete: model.incomplete,
-    cost: model.cost_per_trial_usd,
-    latency: model.latency_p50_s,
-    label: `${percent(model.pass_rate)}, ${perThousand(model.cost_per_trial_usd)} per 1,000 trials, ${seconds(model.latency_p50_s)}`,
-  }));
-
-  return {
-    summary,
-    ranking: models.map((model) => ({
-      ...model,
-      flags: flagsOf(model, summary),
-      standing: describeStanding(model),
-      against: columns["Against the best"]?.(model),
-    })),
-    tables: withRows([categoryTable(summary), ...tables]).map(capped),
-    usage: usageTable(summary),
-    hasScores: hasScores(summary),
-    method: METHOD,
-    totalTrials: sum(models.map(({ trials }) => trials)),
-    data: {
-      bar,
-      pick,
-      pareto: summary.pareto,
-      models: points,
-      tasks,
-      trials: details?.trials,
-      images: [...(details?.images ?? [])],
-    },
+/** As many trials as a page can hold, with their tasks' definitions and images, each as JSON. */
+function chooseDetails(run: Run) {
+  const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
+  const [trials, definitions, images] = [[] as string[], new Map<string, string>(), [] as string[]];
+  let room = LIMITS.pageCharacters;
+  const spend = (json: string) => {
+    room -= json.length;
+    return json;
   };
+  for (const { task: id, json } of shortlist(run)) {
+    if (room <= 0 || !tasks.has(id)) continue;
+    trials.push(spend(json));
+    getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), id, hash: undefined, examples: undefined })));
+  }
+  const names = unique([...definitions.keys()].flatMap((id) => fileNamesOf(tasks.get(id)?.messages ?? [])));
+  for (const name of names.filter((each) => /^images\/[\da-f]+\.[a-z]+$/.test(each))) {
+    const file = run.locations.map((folder) => path.join(folder, name)).find(isFile);
+    if (file && fs.statSync(file).size * 1.4 < room) images.push(spend(JSON.stringify([name, dataUrl(file)])));
+  }
+  return { trials, definitions, images };
+}
+
+function reportPage(report: Report, tasks: Summary["tasks"], view: Dict): string {
+  const { summary } = report;
+  const tables = withRows([categoryTable(summary), ...report.tables]).map(capped);
+  const counts = (cell: CellSummary | null) => cell && only(cell, "passed", "scored", "errors", "refusals");
+  return renderPage("report.html.njk", {
+    summary,
+    ranking: rankingTable(report),
+    sections: [...groupBy(tables, ({ group, title }) => group ?? title)],
+    usage: usageTable(summary),
+    method: METHOD,
+    tasks: tasks.map(({ id, category, cells }) => pageJson({ id, category, cells: cells.map(counts) })),
+    ...view,
+  });
 }
 
 /** A page of figures alone, with no prompt and no answer. */
 export const publicPage = (report: Report, title: string) =>
-  renderPage("report.html.njk", { ...summaryView(report), title });
+  reportPage(report, report.summary.tasks.slice(0, LIMITS.pageTrials), { title });
 
 export function pageOfRun(report: Report, more: Dict = {}): string {
   const { run, summary } = report;
-  const view = summaryView(report, chooseDetails(run));
-  return renderPage("report.html.njk", {
-    ...view,
-    title: titleOf(run.info),
-    spend: describeSpend(summary),
-    info: run.info,
-    ...more,
-  });
+  const { trials, definitions, images } = chooseDetails(run);
+  const details = { trials, images, definitions: [...definitions.values()], textLimit: LIMITS.pageTextCharacters };
+  const view = { title: titleOf(run.info), spend: describeSpend(summary), info: run.info, details, ...more };
+  const tasks = summary.tasks.filter(({ id }) => definitions.has(id));
+  return reportPage(report, tasks, view);
 }
 
 function writeReports(folder: string, report: Report): void {

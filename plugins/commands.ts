@@ -74,7 +74,7 @@ export const COMMANDS: Plugins["commands"] = {
   list: {
     help: "list recent runs",
     flags: [["--limit <n>", "how many (20)", toNumber], ...FLAGS.json],
-    action: lazy(async () => (await import("./dashboard.ts")).listCommand),
+    action: lazy(async () => (await import("./dashboard/list.ts")).listCommand),
   },
   show: {
     operands: "[run...]",
@@ -109,7 +109,7 @@ export const COMMANDS: Plugins["commands"] = {
   serve: {
     help: "serve a dashboard of all runs",
     flags: [["--port <n>", "on 127.0.0.1 (8355)", toNumber]],
-    action: lazy(async () => (await import("./dashboard.ts")).serveCommand),
+    action: lazy(async () => (await import("./dashboard/serve.ts")).serveCommand),
   },
   leaderboard: {
     operands: "[run...]",

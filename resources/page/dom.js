@@ -78,8 +78,32 @@ export const svg = (tag, attributes, ...children) =>
   );
 
 /**
+ * Listens on the whole page, so that it also serves the elements that are drawn later.
+ * @param {string} selector
+ * @param {(element: HTMLElement, event: MouseEvent) => void} act
+ */
+export function onClick(selector, act) {
+  document.addEventListener("click", (event) => {
+    const element = targetOf(event, selector);
+    if (element) act(element, event);
+  });
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export const count = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+
+/**
  * Whether a key press is meant as one of the page's own shortcuts, and not for a field or the browser.
  * @param {KeyboardEvent} event
  */
 export const isShortcut = (event) =>
   !(event.ctrlKey || event.metaKey || event.altKey || targetOf(event, "input, textarea, select"));
+
+/**
+ * Shows the key that presses a button. A screen reader learns it from `aria-keyshortcuts`.
+ * @param {string} key
+ */
+export const keyHint = (key) => html("kbd", { "aria-hidden": "true" }, key);

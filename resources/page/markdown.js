@@ -100,8 +100,12 @@ function build(root, tokens, reader) {
   }
 }
 
+/** @param {string} text */
+const countLetters = (text) => text.replace(/\P{L}+/gu, "").length;
+
 /**
- * The text stays raw if it is bare code, or if a mark lies in what rendering would hide.
+ * The text stays raw if it is bare code, or if rendering would hide a mark or lose words, as in a row with more cells
+ * than its table has columns.
  * @param {string} source
  * @param {Mark[]} marks
  */
@@ -113,5 +117,7 @@ export function renderMarkdown(source, marks = []) {
   }
   const [root, reader] = [html("div", { class: "markdown" }), new Reader(source, marks)];
   build(root, tokens, reader);
-  return reader.unseen.size > 0 ? renderRaw(source, marks) : root;
+  const languages = tokens.map(({ info }) => info.trim().split(" ")[0]).join("");
+  const isWhole = countLetters(root.textContent + languages) === countLetters(source);
+  return reader.unseen.size > 0 || !isWhole ? renderRaw(source, marks) : root;
 }

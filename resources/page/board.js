@@ -1,0 +1,5 @@
+/** The leaderboard's page. */
+import "./report.js";
+import { start } from "./sections.js";
+
+start();

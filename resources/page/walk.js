@@ -1,0 +1,51 @@
+/** Which answers the task view shows, and which come before and after them. */
+import { data } from "./data.js";
+import { FAILURES, filtersIn, findMatches } from "./filters.js";
+
+/** @import { Row, Trial } from "./data.js" */
+/** @import { State } from "./state.js" */
+
+/**
+ * The failures that pass the filters, in the grid's order. With another outcome chosen, the trials of that outcome.
+ * @param {State} state
+ */
+export function walkFor(state) {
+  const filters = filtersIn(state);
+  const outcome = filters.outcome ?? FAILURES;
+  return { noun: outcome.noun, trials: findMatches({ ...filters, outcome }).flatMap(({ trials }) => trials) };
+}
+
+/**
+ * The one that was named or, failing that, the one in question: among those that pass the filters, a wrong answer
+ * before any other failure.
+ * @param {Row} task
+ * @param {State} state
+ * @returns {Trial | undefined}
+ */
+export function firstAnswer(task, state) {
+  const own = task.trials.filter(({ model }) => model === state.focus);
+  const named = own.find(({ trial }) => String(trial) === state.trial);
+  const hasCell = task.cells[data.models.findIndex(({ name }) => name === state.focus)];
+  if (named || (hasCell && own.length === 0)) return named;
+  const matching = findMatches(filtersIn(state), [task])[0]?.trials ?? [];
+  const weight = (/** @type {Trial} */ trial) =>
+    4 * Number(matching.includes(trial)) + 2 * Number(trial.isFailure) + Number(trial.status === "fail");
+  return (own.length > 0 ? own : task.trials).toSorted((a, b) => weight(b) - weight(a))[0];
+}
+
+/**
+ * The answer to set beside the first: the one that was named, else one that went the other way.
+ * @param {Row} task
+ * @param {Trial} first
+ * @param {State} state
+ * @returns {Trial | undefined}
+ */
+export function secondAnswer(task, first, { vs, vstrial }) {
+  const weight = (/** @type {Trial} */ trial) =>
+    (trial.model === vs ? 4 + 2 * Number(String(trial.trial) === vstrial) : 0) +
+    Number(first.passed ? trial.status === "fail" : trial.passed === true);
+  return task.trials.filter((trial) => trial !== first).sort((a, b) => weight(b) - weight(a))[0];
+}
+
+/** @param {Trial} trial */
+export const stateOf = ({ task, model, trial }) => ({ task, focus: model, trial });
