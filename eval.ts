@@ -5004,6 +5004,8 @@ function chooseDetails(run: Run) {
 function reportPage(report: Report, tasks: Summary["tasks"], view: Dict): string {
   const { summary } = report;
   const tables = withRows([categoryTable(summary), ...report.tables]).map(capped);
+  // By name and not by rank, so that a change of ranks does not rewrite every task's line.
+  const byName = [...summary.models.keys()].sort((a, b) => compareText(summary.models[a].name, summary.models[b].name));
   const counts = (cell: CellSummary | null) => cell && only(cell, "passed", "scored", "errors", "refusals");
   return renderPage("report.html.njk", {
     summary,
@@ -5011,7 +5013,9 @@ function reportPage(report: Report, tasks: Summary["tasks"], view: Dict): string
     sections: [...groupBy(tables, ({ group, title }) => group ?? title)],
     usage: usageTable(summary),
     method: METHOD,
-    tasks: tasks.map(({ id, category, cells }) => pageJson({ id, category, cells: cells.map(counts) })),
+    tasks: tasks.map(({ id, category, cells }) =>
+      pageJson({ id, category, cells: byName.map((at) => counts(cells[at])) }),
+    ),
     ...view,
   });
 }

@@ -41,6 +41,10 @@ function readData() {
   /** @type {Row[]} */
   const tasks = readJson("tasks");
   const tasksById = new Map(tasks.map((task) => [task.id, Object.assign(task, { definition: {}, trials: [] })]));
+  // Cells come in the order of the models' names.
+  const names = models.map(({ name }) => name).sort();
+  const columns = models.map(({ name }) => names.indexOf(name));
+  for (const task of tasks) task.cells = columns.map((column) => task.cells[column]);
   const ranks = new Map(models.map(({ name }, rank) => [name, rank]));
   for (const definition of readJson("definitions")) Object.assign(tasksById.get(definition.id) ?? {}, { definition });
   for (const trial of /** @type {Trial[]} */ (readJson("trials"))) {
