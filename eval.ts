@@ -4961,7 +4961,7 @@ export const dataUrl = (file: string) =>
 const SHOWN =
   `task model trial status passed score check_detail checks error read marks rubric rubric_mean rulings review
   text reasoning tool_calls transcript earlier_turns truncated stale cached stop_reason refusal_category
-  cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
+  timestamp cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
 
 /** The records that might fit in a page, failures first. They are kept as JSON, which takes the least memory. */
 function shortlist(run: Run) {

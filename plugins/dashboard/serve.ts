@@ -64,15 +64,24 @@ const OverruleSchema = z.object({
   model: z.string(),
   task: z.string(),
   trial: z.int(),
+  /** Tells apart the records of a results file that share a trial's number. */
+  timestamp: z.string().optional(),
   passed: z.boolean(),
   note: Text,
 });
 
 function overruleVerdict(body: Dict): void {
-  const { run, passed, note, ...trial } = validate(OverruleSchema, { value: body, place: () => "the overruling" });
+  const { run, timestamp, passed, note, ...trial } = validate(OverruleSchema, {
+    value: body,
+    place: () => "the overruling",
+  });
   const folder = listRunFolders().find((each) => path.basename(each) === run);
   if (!folder) throw new InputError(`no run ${quote(run)}`);
-  overrule(openRun(folder, ignore), trial, passed, note);
+  const stored = openRun(folder, ignore);
+  function* records() {
+    for (const record of stored.records()) if (record.timestamp === (timestamp ?? record.timestamp)) yield record;
+  }
+  overrule({ ...stored, records }, trial, passed, note);
 }
 
 export const serveCommand: Command["action"] = async (_, { port = 8355 }, { plugins, print }) => {

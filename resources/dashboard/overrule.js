@@ -9,9 +9,9 @@ import { refresh } from "./live.js";
  * @param {Trial} trial
  * @param {string} note
  */
-async function save({ model, task, trial, passed }, note) {
+async function save({ model, task, trial, timestamp, passed }, note) {
   const run = decodeURIComponent(location.pathname.replace("/runs/", ""));
-  const body = JSON.stringify({ run, model, task, trial, passed: !passed, note });
+  const body = JSON.stringify({ run, model, task, trial, timestamp, passed: !passed, note });
   const response = await fetch("/overrule", { method: "POST", headers: { "content-type": "application/json" }, body });
   if (!response.ok) throw new Error(await response.text());
 }

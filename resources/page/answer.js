@@ -23,13 +23,14 @@ export const verdictExtras = [];
 const expectedOf = ({ expected }) => asIndented(expected ?? "");
 
 /** @param {Trial} trial */
-function describeCall({ cost_usd, wall_clock_s, output_tokens, served_by, cached, stop_reason }) {
+function describeCall({ cost_usd, wall_clock_s, output_tokens, served_by, cached, stop_reason, timestamp }) {
   const money = { style: "currency", currency: "USD", maximumSignificantDigits: 3 };
   const facts = [
     cost_usd?.toLocaleString("en-US", /** @type {Intl.NumberFormatOptions} */ (money)) ?? "cost unknown",
     wall_clock_s !== undefined && `${wall_clock_s.toFixed(2)} s`,
     output_tokens !== undefined && count(output_tokens, "token"),
     served_by,
+    Date.parse(timestamp) && new Date(timestamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
     cached && "reused",
     stop_reason === "max_turns" && "stopped at max_turns",
   ];

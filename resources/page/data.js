@@ -26,14 +26,31 @@
 /** @typedef {{ passed: number, scored: number, errors: number, refusals?: number }} Cell */
 /** @typedef {{ [Key in keyof TrialRecord]?: NonNullable<TrialRecord[Key]> }} Stored A record, less its nulls. */
 /**
- * `place` is its position in the grid's order.
- * @typedef {Stored & Pick<TrialRecord, "task" | "model" | "trial" | "status" | "text" | "tool_calls">
- *   & { isFailure: boolean, place: number }} Trial
+ * `place` is its position in the grid's order. `number` is that of its trial, and "1.2" for a second trial 1, as a
+ * results file may hold.
+ * @typedef {Stored & Pick<TrialRecord, "task" | "model" | "trial" | "status" | "text" | "tool_calls" | "timestamp">
+ *   & { isFailure: boolean, place: number, number: string }} Trial
  */
 /** @typedef {{ id: string, category: string, cells: (Cell | null)[], definition: Partial<Task>, trials: Trial[] }} Row */
 
 /** @param {string} name */
 export const readJson = (name) => JSON.parse(document.getElementById(`data-${name}`)?.textContent ?? "[]");
+
+/**
+ * Sorts and numbers one task's trials.
+ * @param {Trial[]} trials
+ * @param {Map<string, number>} ranks
+ */
+function putInOrder(trials, ranks) {
+  const rankOf = (/** @type {Trial} */ { model }) => ranks.get(model) ?? 0;
+  trials.sort((a, b) => rankOf(a) - rankOf(b) || a.trial - b.trial || a.timestamp.localeCompare(b.timestamp));
+  let repeat = 0;
+  for (const [index, each] of trials.entries()) {
+    repeat = trials[index - 1]?.model === each.model && trials[index - 1].trial === each.trial ? repeat + 1 : 1;
+    each.number = repeat > 1 ? `${each.trial}.${repeat}` : String(each.trial);
+  }
+  return trials;
+}
 
 function readData() {
   /** @type {Model[]} */
@@ -50,9 +67,7 @@ function readData() {
   for (const trial of /** @type {Trial[]} */ (readJson("trials"))) {
     if (ranks.has(trial.model)) tasksById.get(trial.task)?.trials.push(trial);
   }
-  const trials = tasks.flatMap((task) =>
-    task.trials.sort((a, b) => Number(ranks.get(a.model)) - Number(ranks.get(b.model)) || a.trial - b.trial),
-  );
+  const trials = tasks.flatMap((task) => putInOrder(task.trials, ranks));
   for (const [place, trial] of trials.entries()) trial.place = place;
   return {
     facts: /** @type {Facts} */ (readJson("facts")[0]),

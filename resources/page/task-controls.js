@@ -83,7 +83,7 @@ export function drawAnswerList(task, shown) {
     [beside(1), "l"],
   ]);
   const chip = (/** @type {Trial} */ trial) => {
-    const label = `${trial.model}, trial ${trial.trial}: ${describeOutcome(trial)}`;
+    const label = `${trial.model}, trial ${trial.number}: ${describeOutcome(trial)}`;
     const names = { "aria-label": label, title: label, "aria-keyshortcuts": keys.get(trial) };
     const attributes = { class: `cell ${trial.status}`, "aria-current": trial === shown && "true", tabindex: -1 };
     return html("button", { ...attributes, ...names, "data-set": JSON.stringify(stateOf(trial)) }, SIGNS[trial.status]);
@@ -106,12 +106,12 @@ export function drawAnswerList(task, shown) {
  * @param {number} side
  */
 export function drawChooser(task, shown, side) {
-  const hasRepeats = task.trials.some(({ trial }) => trial > 1);
+  const hasRepeats = task.trials.some(({ number }) => number !== "1");
   const options = task.trials.map((each) => {
-    const { model, trial, status } = each;
-    const value = JSON.stringify(side === 0 ? stateOf(each) : { vs: model, vstrial: trial });
+    const { model, number, status } = each;
+    const value = JSON.stringify(side === 0 ? stateOf(each) : { vs: model, vstrial: number });
     const attributes = { value, selected: each === shown[side], disabled: each === shown[1 - side] };
-    return html("option", attributes, `${SIGNS[status]} ${model}${hasRepeats ? `, trial ${trial}` : ""}`);
+    return html("option", attributes, `${SIGNS[status]} ${model}${hasRepeats ? `, trial ${number}` : ""}`);
   });
   return html("select", { "aria-label": side === 0 ? "Answer" : "Answer to compare with" }, options);
 }

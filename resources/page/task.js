@@ -33,7 +33,7 @@ function putAboveReport() {
  * @param {Trial | undefined} second
  */
 function nameInFragment(first, second) {
-  const fragment = fragmentFor({ ...stateOf(first), ...(second && { vs: second.model, vstrial: second.trial }) });
+  const fragment = fragmentFor({ ...stateOf(first), ...(second && { vs: second.model, vstrial: second.number }) });
   if (fragment !== location.hash) history.replaceState(history.state, "", fragment);
 }
 

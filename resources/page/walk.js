@@ -24,7 +24,7 @@ export function walkFor(state) {
  */
 export function firstAnswer(task, state) {
   const own = task.trials.filter(({ model }) => model === state.focus);
-  const named = own.find(({ trial }) => String(trial) === state.trial);
+  const named = own.find(({ number }) => number === state.trial);
   const hasCell = task.cells[data.models.findIndex(({ name }) => name === state.focus)];
   if (named || (hasCell && own.length === 0)) return named;
   const matching = findMatches(filtersIn(state), [task])[0]?.trials ?? [];
@@ -42,10 +42,10 @@ export function firstAnswer(task, state) {
  */
 export function secondAnswer(task, first, { vs, vstrial }) {
   const weight = (/** @type {Trial} */ trial) =>
-    (trial.model === vs ? 4 + 2 * Number(String(trial.trial) === vstrial) : 0) +
+    (trial.model === vs ? 4 + 2 * Number(trial.number === vstrial) : 0) +
     Number(first.passed ? trial.status === "fail" : trial.passed === true);
   return task.trials.filter((trial) => trial !== first).sort((a, b) => weight(b) - weight(a))[0];
 }
 
 /** @param {Trial} trial */
-export const stateOf = ({ task, model, trial }) => ({ task, focus: model, trial });
+export const stateOf = ({ task, model, number }) => ({ task, focus: model, trial: number });

@@ -48,7 +48,7 @@ async function measureRun(rows) {
   return { space, ...figures };
 }
 
-/** From opening the file until a filter has been applied and a cell has opened. */
+/** From opening the file until a filter has been applied, a cell has opened and the next failure is shown. */
 async function measurePage(space) {
   if (!CHROMIUM) return "not measured: no Chromium";
   const browser = await launchBrowser();
@@ -57,7 +57,8 @@ async function measurePage(space) {
   await page.goto(pathToFileURL(space.at("runs", space.runs()[0], "report.html")).href);
   await page.selectOption("[name=outcome]", "fail");
   await page.locator("#grid button").first().click();
-  await page.locator("dialog[open] article").waitFor();
+  await page.keyboard.press("j");
+  await page.locator("dialog[open] #position", { hasText: /^2 of/ }).waitFor();
   const seconds = (performance.now() - started) / 1000;
   await browser.close();
   return `${seconds.toFixed(2)} s`;

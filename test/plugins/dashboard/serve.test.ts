@@ -40,7 +40,13 @@ test("serve", async (t) => {
       const versions = () =>
         Promise.all(["/version", `/runs/${second}/version`].map(async (each) => (await ask(each)).body));
       const before = await versions();
-      for (const wrong of [{ note: " " }, { trial: 2 }, { run: ".." }, { passed: "yes" }]) {
+      for (const wrong of [
+        { note: " " },
+        { trial: 2 },
+        { timestamp: "2020-01-01" },
+        { run: ".." },
+        { passed: "yes" },
+      ]) {
         assert.equal((await post(wrong)).status, 400, JSON.stringify(wrong));
       }
       assert.deepEqual(await versions(), before);

@@ -1,7 +1,18 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { NEEDS_BROWSER } from "../../support/browser.ts";
-import { button, cellOf, choose, fragmentOf, isInSight, openAnswers, testEachWay, visit } from "../../support/page.ts";
+import {
+  button,
+  cellOf,
+  choose,
+  fragmentOf,
+  isInSight,
+  openAnswers,
+  pageOf,
+  testEachWay,
+  visit,
+} from "../../support/page.ts";
+import { record } from "../../support/results.ts";
 import { sampleRun } from "../../support/sample-run.ts";
 
 const { report } = await sampleRun();
@@ -104,6 +115,17 @@ describe("moving among answers", NEEDS_BROWSER, () => {
       assert.deepEqual(spans, isPhone ? [0, 390, 0, 390] : [0, 640, 640, 640]);
     }),
   );
+
+  test("two records of one trial are two answers", async () => {
+    const twice = ["first", "second"].map((text, day) =>
+      record("m", "t", "F", { text, timestamp: `2026-01-0${day + 1}` }),
+    );
+    await visit(await pageOf(twice), async (page) => {
+      await page.keyboard.type("jj");
+      await page.reload();
+      assert.match(await page.locator(".answer").innerText(), /second/);
+    });
+  });
 
   test("a link to a task that the page lacks says so", () =>
     visit(report, async (page) => assert.match(await page.getByRole("dialog").innerText(), /not in the page/), {
