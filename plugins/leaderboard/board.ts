@@ -40,7 +40,7 @@ const TaskSchema = z.object({
   is_refusal_neutral: z.boolean(),
 });
 
-/** One line of board.jsonl. Of two that set the same thing the one with the later `at` holds, and a default has none. */
+/** One line of board.jsonl. Of two that set one thing, the later `at` holds. A default has none. */
 export const SettingSchema = z.strictObject({
   format: z.int().optional(),
   bar: Share.optional(),

@@ -1,4 +1,4 @@
-/** A board's record on disk: board.jsonl, and a file for each model in results/. Each line stands alone, so git can merge them. */
+/** A board's record on disk: board.jsonl and results/. Each line stands alone, so that git can merge them. */
 
 import fs from "node:fs";
 import path from "node:path";

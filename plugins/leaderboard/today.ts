@@ -1,5 +1,6 @@
 /** The workspace as it is today: the board's tasks, and the models that a run could name. */
 
+import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import {
   asText,
@@ -8,6 +9,7 @@ import {
   findEntry,
   groupBy,
   ignore,
+  inNaturalOrder,
   loadPlan,
   loadSetup,
   type ModelEntry,
@@ -27,9 +29,10 @@ import {
 } from "../../eval.ts";
 import { oldestFirst } from "../runs/merging.ts";
 import { type Board, type Model, settingsOf, TASK_FOLDER } from "./board.ts";
+import { byVersion } from "./results.ts";
 
 /** The options that give a run variants of its own. */
-type VariantOptions = Pick<RunOptions, "variants"> & { system?: string[] };
+type VariantOptions = Pick<RunOptions, "variants" | "system">;
 
 /** A model under a variant, as a run would make it today. */
 export interface Listed {
@@ -60,17 +63,23 @@ export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plu
   return found;
 }
 
-/** Each file on its own, so that a deleted one does not take the others with it. The newest run's come first. */
+/**
+ * Files go apart, so that a deleted one does not take the others with it, unless their variants' names depend on one
+ * another. The last used come first, since the first variant with a name is today's.
+ */
 function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
-  const users: VariantOptions[] = [
-    ...oldestFirst(runs)
-      .map(({ info }) => info.options)
-      .reverse(),
-    ...board.models,
-  ];
-  const all = users.flatMap(({ system = [], variants }): VariantOptions[] =>
-    variants ? [{ variants }] : system.map((file) => ({ system: [file] })),
+  const lastAnswer = ({ results }: Model) => byVersion(results)[0]?.[0].timestamp ?? "";
+  const models = inNaturalOrder(
+    board.models.filter(({ system }) => system),
+    lastAnswer,
   );
+  const users: VariantOptions[] = [...models, ...oldestFirst(runs).map(({ info }) => info.options)];
+  const all = users
+    .reverse()
+    .flatMap(({ system = [], variants }): VariantOptions[] => [
+      ...(variants ? [{ variants }] : []),
+      ...Array.from(groupBy(system, (file) => path.parse(file).name).values(), (files) => ({ system: files })),
+    ]);
   return [...new Map(all.map((options) => [asText(options), options])).values()];
 }
 

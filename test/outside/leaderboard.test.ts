@@ -22,7 +22,7 @@ function publishedScores() {
 }
 
 for (const way of ["leaderboard", "rescore"]) {
-  test(`Featherbench's 13 models, imported by ${way}, keep their other answers when one task is run again`, async (t) => {
+  test(`Featherbench's 13 models, imported by ${way}, keep their answers when one task is run again`, async (t) => {
     const space = await team(t, { ...NO_TASKS, ...files }, () => "a wrong answer", { lookUps: false });
     const expected = publishedScores();
     assert.deepEqual([Object.keys(expected).length, expected["gpt-5.6-sol"]], [13, "15/16"]);

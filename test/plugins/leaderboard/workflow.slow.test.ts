@@ -19,7 +19,8 @@ test("the workflow adds its shards to the committed board, although a teammate p
   commit(teammate);
 
   // The teammate's push lands between the step's fetch and its push.
-  const npx = `npx() { shift; "${process.execPath}" "${PROGRAM}" "$@" && { git -C "${teammate.folder}" push || true; }; }`;
+  const push = `git -C "${teammate.folder}" push || true`;
+  const npx = `npx() { shift; "${process.execPath}" "${PROGRAM}" "$@" && { ${push}; }; }`;
   const { run } = steps.find(({ name }) => name === "Add to the leaderboard");
   const env = { ...GIT_ENV, GITHUB_REF_NAME: "main", OPENROUTER_BASE_URL: undefined, OPENROUTER_API_KEY: undefined };
   const { stderr } = await runner.exits(0, [`${npx}\n${run}`], { command: ["bash", "-ec"], env });

@@ -21,7 +21,7 @@ async function merge(ours, theirs, style = "merge") {
   return { ...board, conflicts: conflicts.map((name) => name.replace("leaderboard/", "")) };
 }
 
-test("two fresh clones each add a model, and after a merge one command leaves all models and no conflict", async (t) => {
+test("two fresh clones each add a model; a merge and one command leave all models and no conflict", async (t) => {
   const [ours, theirs] = await twoClones(t);
   for (const [clone, model] of [
     [ours, "beta"],

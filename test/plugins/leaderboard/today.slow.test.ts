@@ -89,7 +89,7 @@ test("another OPENROUTER_BASE_URL, or none, neither loses nor splits a model", a
   assert.deepEqual((await clone.publish()).scores, { ...BOTH, alpha: "3/3" });
 });
 
-test("a model that is not in models.json stays, marked and ranked, and is added only if its run is named", async (t) => {
+test("a model not in models.json stays, marked and ranked, and is added only if its run is named", async (t) => {
   const { space, first } = await published(t, { "models.json": catalog("alpha", "beta") });
   space.write({ "models.json": catalog("alpha", "gamma") });
   await space.run("--models", "gamma");
@@ -170,6 +170,30 @@ test("a user's plug-in that a run named is loaded again, also in a clone", async
   const { files, scores, models } = await space.publish();
   assert.deepEqual([scores, models.app.listing], [{ app: "3/3" }, "listed"]);
   assert.deepEqual((await (await space.clone()).publish()).files, files);
+});
+
+test("each --system file is a variant", async (t) => {
+  const prompts = { "terse.md": "SECRET terse", "v1/p.md": "SECRET one", "v2/p.md": "SECRET two" };
+  const space = await team(t, { "models.json": { alpha }, ...prompts });
+  await space.run("--system", Object.keys(prompts).join());
+  const first = await space.publish();
+  const clone = await space.clone();
+
+  await t.test("that a clone knows too, and whose text stays private", async () => {
+    assert.deepEqual(Object.keys(first.scores), ["alpha@terse", "alpha@v1/p.md", "alpha@v2/p.md"]);
+    assert.doesNotMatch(JSON.stringify(first.files), /SECRET/);
+    assert.deepEqual((await clone.publish()).files, first.files);
+  });
+
+  await t.test("that keeps its score, marked, when its file is edited or deleted", async () => {
+    clone.write({ "v2/p.md": "other" });
+    clone.delete("terse.md");
+    const { scores, summary } = await clone.publish();
+    assert.deepEqual(
+      [scores, summary.models.map(({ listing }) => listing)],
+      [first.scores, ["unlisted", "listed", "changed"]],
+    );
+  });
 });
 
 for (const [way, command] of [

@@ -66,7 +66,7 @@ test("a board follows the workspace's tasks", async (t) => {
   });
 });
 
-test("a first board shows a task that was edited after its run as out of date, without its earlier drafts", async (t) => {
+test("a first board shows a task edited after its run as out of date, without its earlier drafts", async (t) => {
   const space = await team(t, { "models.json": catalog("alpha") });
   for (const prompt of ["draft 1", "draft 2", "final"]) {
     await space.run();
