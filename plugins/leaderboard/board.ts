@@ -2,6 +2,7 @@
 
 import { z } from "zod";
 import { DEFAULTS, hash, type Profile, Share, unique } from "../../eval.ts";
+import { TaskFactsSchema } from "../runs/results-files.ts";
 import { addResult, type Results } from "./results.ts";
 
 export const BOARD_FORMAT = 1;
@@ -30,16 +31,6 @@ export const ModelSchema = z.object({
 });
 export type Model = z.infer<typeof ModelSchema> & { results: Results };
 
-const TaskSchema = z.object({
-  id: z.string(),
-  hash: z.string(),
-  copy: z.int().optional(),
-  category: z.string(),
-  unit: z.string(),
-  is_graded: z.boolean(),
-  is_refusal_neutral: z.boolean(),
-});
-
 /** One line of board.jsonl. Of two that set one thing, the later `at` holds. A default has none. */
 export const SettingSchema = z.strictObject({
   format: z.int().optional(),
@@ -47,7 +38,7 @@ export const SettingSchema = z.strictObject({
   /** The folder or the benchmark file that its tasks are in. */
   source: z.string().optional(),
   /** A board with no source lists its tasks itself. */
-  task: TaskSchema.optional(),
+  task: TaskFactsSchema.optional(),
   /** By hashes, so that the name is gone too. The model's answers until `at` stay off the board. */
   removed: z.object({ name: z.string(), settings: z.string().nullable() }).optional(),
   at: z.iso.datetime().optional(),

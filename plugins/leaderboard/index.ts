@@ -30,7 +30,7 @@ import { reportOnBoard } from "./report.ts";
 import { removeRows, rowsOf } from "./rows.ts";
 import { giveSource, isSource, listTasks, sourceOfRuns, sourceWith } from "./source.ts";
 import { readBoard, recordOf, writeBoard } from "./store.ts";
-import { findPlugins, loadToday, type Today } from "./today.ts";
+import { findPlugins, loadToday, type Today, withoutUnusedOptional } from "./today.ts";
 
 /** The runs named, or else all of the workspace's that can be opened. */
 function openRuns(names: string[], notify: Notify): Run[] {
@@ -92,7 +92,7 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
   if (bar !== undefined) board.choose("bar", bar);
   for (const model of old ? carryModels(old, runs, today) : []) board.add(model);
   const formerNames = followToday(board, today);
-  const before = takeStock(folder, rowsOf(board, today), formerNames);
+  const before = takeStock(folder, rowsOf(board, withoutUnusedOptional(today, board)), formerNames);
 
   const leftOut = new Map<Reason, Set<string>>();
   const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
@@ -103,11 +103,12 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
   }
   const removed = removeRows(board, remove as string[], today);
 
-  const rows = rowsOf(board, today);
-  const report = await reportOnBoard(rows, today, board.bar);
+  const counted = withoutUnusedOptional(today, board);
+  const rows = rowsOf(board, counted);
+  const report = await reportOnBoard(rows, counted, board.bar);
   const changes = describeChanges(report.summary, rows, removed, before);
   const hasChanged = writeBoard(folder, new Map([...recordOf(board), ...drawBoard(report, rows)]));
-  for (const note of [...describeLeftOut(leftOut), ...advise(rows, today, board.source)]) notify(note);
+  for (const note of [...describeLeftOut(leftOut), ...advise(rows, counted, board.source)]) notify(note);
   const news = changes.length > 0 ? changes : [hasChanged ? "No rate or cost changed." : "Nothing changed."];
   const parts = [
     printable(report.summary.decision),

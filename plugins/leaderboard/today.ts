@@ -14,6 +14,7 @@ import {
   loadSetup,
   type ModelEntry,
   makeContestant,
+  memoize,
   type Notify,
   noteFaults,
   only,
@@ -27,6 +28,7 @@ import {
   toRunTask,
   unique,
 } from "../../eval.ts";
+import { isOptional } from "../checkers/judge.ts";
 import { oldestFirst } from "../runs/merging.ts";
 import { type Board, type Model, settingsOf, TASK_FOLDER } from "./board.ts";
 import { byVersion } from "./results.ts";
@@ -165,4 +167,23 @@ export function listingOf(model: Model, today: Today): Listing {
   if (today.listed.some(({ profile }) => profile.name === model.name)) return "changed";
   const cannotTell = today.listed.length === 0 || (model.is_scripted && today.catalog.has(model.handle));
   return cannotTell ? "listed" : "unlisted";
+}
+
+/** A task that runs only where there is a judge counts once any model has a result for it. */
+export function withoutUnusedOptional(today: Today, { models }: Board): Today {
+  const answered = new Set(
+    models.flatMap(({ results }) =>
+      byVersion(results)
+        .flat()
+        .map(({ task_hash }) => task_hash),
+    ),
+  );
+  const used = memoize((tasks: RunTask[]) =>
+    tasks.filter(({ hash, definition }) => answered.has(hash) || !definition || !isOptional(definition)),
+  );
+  return {
+    ...today,
+    tasks: used(today.tasks),
+    listed: today.listed.map((each) => ({ ...each, tasks: used(each.tasks) })),
+  };
 }

@@ -31,7 +31,7 @@ import {
   withoutUnset,
 } from "../../eval.ts";
 
-const TaskFactsSchema = z.object({
+export const TaskFactsSchema = z.object({
   id: z.string(),
   hash: z.string(),
   copy: z.int().optional(),

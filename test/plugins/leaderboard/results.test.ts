@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { NO_TASKS, team } from "../../support/board.ts";
 import { jsonLines, recordsOf } from "../../support/results.ts";
-import { isJudge, judgement, judges, RUBRIC } from "../../support/scripted.ts";
+import { isJudge, judgement, judges, RUBRIC, scripted } from "../../support/scripted.ts";
 import { failure } from "../../support/stand-in.ts";
 import { catalog, pingTasks } from "../../support/workspace.ts";
 
@@ -149,4 +149,12 @@ test("a run that cannot be opened is named, and holds up no other", async (t) =>
   const { scores, stderr } = await space.publish();
   assert.deepEqual(scores, { alpha: "2/3" });
   assert.match(stderr, /cannot be opened: runs\/torn\/run\.json/);
+});
+
+test("a task that is optional, and that no model has run for lack of a judge, leaves nobody partial", async (t) => {
+  const optional = { prompt: "judged", checker: { type: "judge", criteria: ["Is right"], optional: true } };
+  const space = await scripted(t, { ...pingTasks(2), "tasks/judged.json": optional });
+  await space.run();
+  await space.run("leaderboard");
+  assert.equal(JSON.parse(space.read("leaderboard/summary.json")).models[0].pass_rate, 1);
 });
