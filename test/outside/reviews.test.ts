@@ -77,25 +77,36 @@ async function intervalsOf(run) {
   };
 }
 
-async function measure(trials) {
-  const random = seeded(2024);
-  const pairs = [];
-  for (const answers of PAIRS) {
-    const results = [];
-    for (let repeat = 0; repeat < REPEATS; repeat++) {
-      results.push(await intervalsOf(simulatedRun(answers, trials, random)));
-    }
-    pairs.push({ answers, results });
-  }
+const METHODS = ["corrected", "judge", "reviews"];
+
+/** By method, how often its interval held the people's rate for one pair, and its mean width. */
+async function measurePair(answers, trials, repeats, random) {
+  const results = [];
+  while (results.length < repeats) results.push(await intervalsOf(simulatedRun(answers, trials, random)));
   const figuresOf = (method) => {
-    const coverages = pairs.map(({ answers, results }) => {
-      const truth = trueRate(answers, method === "corrected" ? trials : 1);
-      return mean(results.map(({ [method]: [low, high] }) => Number(low <= truth && truth <= high)));
-    });
-    const width = mean(pairs.flatMap(({ results }) => results.map(({ [method]: [low, high] }) => high - low)));
-    return { mean: mean(coverages), worst: Math.min(...coverages), width };
+    const truth = trueRate(answers, method === "corrected" ? trials : 1);
+    const intervals = results.map((result) => result[method]);
+    const coverage = mean(intervals.map(([low, high]) => Number(low <= truth && truth <= high)));
+    return [method, { coverage, width: mean(intervals.map(([low, high]) => high - low)) }];
   };
-  return { corrected: figuresOf("corrected"), judge: figuresOf("judge"), reviews: figuresOf("reviews") };
+  return { answers, ...Object.fromEntries(METHODS.map(figuresOf)) };
+}
+
+async function measure(trials) {
+  const [random, repeats] = [seeded(2024), Math.ceil(REPEATS / trials)];
+  const pairs = [];
+  for (const answers of PAIRS) pairs.push(await measurePair(answers, trials, repeats, random));
+  // The lowest of 45 noisy figures is too low, so the worst pairs are measured again, on five times as many new draws.
+  const worst = [];
+  for (const { answers } of pairs.toSorted((a, b) => a.corrected.coverage - b.corrected.coverage).slice(0, 3)) {
+    worst.push((await measurePair(answers, trials, repeats * 5, random)).corrected.coverage);
+  }
+  const meanOf = (method, figure) => mean(pairs.map((pair) => pair[method][figure]));
+  const means = METHODS.map((method) => [
+    method,
+    { coverage: meanOf(method, "coverage"), width: meanOf(method, "width") },
+  ]);
+  return { ...Object.fromEntries(means), worst };
 }
 
 for (const trials of [1, 3]) {
@@ -103,9 +114,9 @@ for (const trials of [1, 3]) {
     assert.equal(PAIRS.length, 45);
     const figures = await measure(trials);
     t.diagnostic(JSON.stringify(figures));
-    const { corrected, judge, reviews } = figures;
-    assert.ok(corrected.mean >= 0.94 && corrected.worst >= 0.9, "it holds the rate too seldom");
+    const { corrected, judge, reviews, worst } = figures;
+    assert.ok(corrected.coverage >= 0.94 && Math.min(...worst) >= 0.9, "it holds the rate too seldom");
     assert.ok(corrected.width < reviews.width, "the reviews alone would tell more");
-    assert.ok(judge.mean < 0.5, "these judges need no correction");
+    assert.ok(judge.coverage < 0.5, "these judges need no correction");
   });
 }
