@@ -39,7 +39,7 @@ function renderFolded(text) {
 function renderFile(name) {
   const image = html("img", { alt: "An image that the model was given" });
   if (name.startsWith("data:image/")) return fill(image, { src: name });
-  if (name.startsWith("files/")) return html("p", {}, html("a", { href: name, target: "_blank" }, "Attached document"));
+  if (name.startsWith("files/")) return html("p", {}, html("a", { href: name, target: "_blank" }, "Attached PDF"));
   if (!name.startsWith("images/")) return html("p", { class: "note" }, `Attached: ${name.slice(0, 300)}`);
   fetch(name).then(async (response) => response.ok && fill(image, { src: await response.text() }));
   return image;

@@ -1,5 +1,6 @@
 /** What a reviewer is shown of an answer: all that the judges saw, and nothing of its model or of their verdict. */
 
+import path from "node:path";
 import {
   type Answer,
   asksJudges,
@@ -11,6 +12,7 @@ import {
   hash,
   InputError,
   isEmpty,
+  isFile,
   type Message,
   maskNames,
   messagesFor,
@@ -66,6 +68,20 @@ function turnOf(message: Message): Turn {
   };
 }
 
+/** A run's own copy of an attachment. */
+export const storedFile = (name: string, { locations }: Run) =>
+  /^(images|files)\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
+
+/** An attached text is shown as the model got it, inside its message. */
+function withTextFiles(message: Message, run: Run, { inline }: Plugins): Message {
+  if (!Array.isArray(message.content) || !inline) return message;
+  const texts = fileNamesOf([message]).flatMap((name): [string, string][] => {
+    const file = name.endsWith(".txt") && storedFile(name, run);
+    return file ? [[name, file]] : [];
+  });
+  return { ...message, content: message.content.map((part) => inline(part, new Map(texts))) };
+}
+
 function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialRecord): Turn[] {
   const earlier = (transcript ?? earlier_turns.map((content) => ({ role: "assistant", content }))).map(turnOf);
   const calls = tool_calls.slice(earlier.flatMap((turn) => turn.calls).length).map(describeCall);
@@ -89,8 +105,10 @@ function criteriaOf(check: Check, checkers: Plugins["checkers"], isOpen = false)
   return turn ? inner.map((criterion) => `In the reply to the user's turn ${turn}: ${criterion}`) : inner;
 }
 
-function exhibitOf(record: TrialRecord, task: Task, author: Profile, checkers: Plugins["checkers"]) {
-  const prompt = messagesFor(task, author.variant).map(turnOf);
+function exhibitOf(record: TrialRecord, task: Task, run: Run, plugins: Plugins) {
+  const { checkers } = plugins;
+  const author = run.info.contestants.find(({ name }) => name === record.model) as Profile;
+  const prompt = messagesFor(task, author.variant).map((message) => turnOf(withTextFiles(message, run, plugins)));
   const tools = (task.tools ?? []).map(({ name, description }) => (description ? `${name}: ${description}` : name));
   const mask = (text: string) => maskNames(text, author, [...prompt.map((turn) => turn.text), ...tools].join("\n"));
   const references = flattenCheck(task.checker).flatMap(({ type, value }) =>
@@ -105,7 +123,7 @@ function exhibitOf(record: TrialRecord, task: Task, author: Profile, checkers: P
   };
 }
 
-export function itemsFor(draws: Draw[], run: Run, { checkers }: Plugins): Item[] {
+export function itemsFor(draws: Draw[], run: Run, plugins: Plugins): Item[] {
   const drawn = new Map(draws.map((draw) => [draw.answer, draw]));
   const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
   const items = new Map<string, Item>();
@@ -117,8 +135,7 @@ export function itemsFor(draws: Draw[], run: Run, { checkers }: Plugins): Item[]
     if (!task) {
       throw new InputError(`${run.info.run_id}: a file of results holds no prompts to show. Name the run's folder.`);
     }
-    const author = run.info.contestants.find(({ name }) => name === draw.model) as Profile;
-    const exhibit = { id: idOf(draw.answer, draw.sample), ...exhibitOf(record, task, author, checkers) };
+    const exhibit = { id: idOf(draw.answer, draw.sample), ...exhibitOf(record, task, run, plugins) };
     items.set(draw.answer, { exhibit, subject: { ...subject, sample: draw.sample } });
   }
   return draws.flatMap(({ answer }) => items.get(answer) ?? []);

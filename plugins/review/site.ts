@@ -1,11 +1,10 @@
 /** The review page, and what it may read and write. */
 
 import fs from "node:fs";
-import path from "node:path";
 import { z } from "zod";
-import { dataUrl, InputError, isFile, type Run, renderPage, validate } from "../../eval.ts";
+import { dataUrl, InputError, type Run, renderPage, validate } from "../../eval.ts";
 import type { Site } from "../server.ts";
-import type { Exhibit, Item } from "./exhibits.ts";
+import { type Exhibit, type Item, storedFile } from "./exhibits.ts";
 import { readReviews, saveReviews } from "./store.ts";
 
 /** An exhibit on the page, with the reviewer's own verdict so far. */
@@ -13,16 +12,12 @@ export type Card = Exhibit & { passed?: boolean; note?: string };
 
 const VerdictSchema = z.object({ id: z.string(), passed: z.boolean(), note: z.string().optional() });
 
-/** A run's own copy of an attachment. An image goes as a data address, the only kind that the page may show. */
-function readAttachment(name: string, { locations }: Run) {
-  const file =
-    /^(images|files)\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((at) => path.join(at, name)).find(isFile);
+/** An image goes as a data address, the only kind that the page may show. */
+function readAttachment(name: string, run: Run) {
+  const file = storedFile(name, run);
   if (!file) return undefined;
-  if (name.endsWith(".pdf")) return { type: "application/pdf", body: fs.readFileSync(file) };
-  return {
-    type: "text/plain; charset=utf-8",
-    body: name.startsWith("images/") ? dataUrl(file) : fs.readFileSync(file),
-  };
+  if (name.startsWith("images/")) return { type: "text/plain", body: dataUrl(file) };
+  return name.endsWith(".pdf") ? { type: "application/pdf", body: fs.readFileSync(file) } : undefined;
 }
 
 /** `onSaved` hears of each verdict once it is stored. */

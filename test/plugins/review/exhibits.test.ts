@@ -50,3 +50,9 @@ test("a variant's answer is shown with the prompt that it was given", async (t) 
   const prompts = (await space.sheet("--models", "alpha")).map(({ prompt }) => prompt.split("\n")[1]);
   assert.deepEqual(prompts.sort(), ["Be terse.", "Be warm."]);
 });
+
+test("an attached text is part of the prompt, as it was for the model", async (t) => {
+  const files = { ...questions(1, { files: ["terms.md"] }), "tasks/terms.md": "Refunds take five days." };
+  const [{ prompt }] = await (await judged(t, files)).sheet();
+  assert.match(prompt, /<file name="terms.md">\nRefunds take five days.\n<\/file>/);
+});
