@@ -4393,7 +4393,7 @@ function findDoubts({ model, tally, estimate }: Contender, { run, bar, contender
   const quantile = quantileForPickOf(rivals);
   if (!estimate || wilsonInterval(estimate.rate, estimate.size, quantile)[0] >= bar) return doubts;
   if (model.verdict === "clears") doubts.push(`Among ${rivals} models, one can get that far by luck.`);
-  const more = !tally.correction && tasksToClearBar(estimate, bar, quantile);
+  const more = !tally.correction?.variance && tasksToClearBar(estimate, bar, quantile);
   return [
     ...doubts,
     more ? `About ${count(more, "more task")} would settle it if that rate holds.` : "It is too close to call.",
