@@ -135,9 +135,9 @@ export function drawTrial(task, trial, state, chooser) {
   const panes = html("div", { class: "panes" }, conversation, pane("Grading", drawGrading(task, trial, state)));
   const nextMark = html("button", { class: "button next-mark", "aria-keyshortcuts": "m" }, "Next mark ", keyHint("m"));
   const controls = [
+    chooser,
     panes.querySelectorAll("mark").length > 1 && nextMark,
     verdictExtras.map((draw) => draw(trial)),
-    chooser,
   ];
   return [drawVerdict(task, trial, state, controls), panes];
 }

@@ -9,7 +9,7 @@ import { checkersReason, sign, wasPassed } from "./outcomes.js";
 /** @import { Trial } from "./data.js" */
 
 const COMBINED = new Map(
-  Object.entries({ all: "all must pass", any: "one must pass", mean: "the mean must reach the threshold" }),
+  Object.entries({ all: "needs every part", any: "needs one part", mean: "of the parts' scores" }),
 );
 
 /** @type {(check: Check) => Check[]} */

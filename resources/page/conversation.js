@@ -1,6 +1,7 @@
 /** All that was said in a trial, in order: the task's messages, the turns that followed, and the answer. */
 import { data } from "./data.js";
 import { count, html } from "./dom.js";
+import { excerptOf } from "./excerpts.js";
 import { fold } from "./folds.js";
 import { renderMarkdown } from "./markdown.js";
 import { findHits, renderRaw, withMarks } from "./marks.js";
@@ -12,7 +13,7 @@ import { findHits, renderRaw, withMarks } from "./marks.js";
 /** @import { State } from "./state.js" */
 /** @typedef {{ name: string, arguments: unknown }} Call */
 
-const LONG_TEXT = 700;
+const LONG_TEXT = 1200;
 const ROLES = new Map(
   Object.entries({ user: "User", system: "System", developer: "Developer", assistant: "Assistant" }),
 );
@@ -96,15 +97,16 @@ const turn = (kind, title, ...content) => html("div", { class: `turn ${kind}` },
  * @param {number} index
  * @param {Message[]} all
  * @param {State} state
+ * @param {string | false} excerpt What is shown while it is folded, if not its start.
  */
-function drawMessage(message, index, all, state) {
+function drawMessage(message, index, all, state, excerpt) {
   const isResult = message.role === "tool";
   const title = isResult ? `Result of ${toolBehind(all, index)}` : (ROLES.get(message.role) ?? message.role);
   const text = partsOf(message)
     .flatMap((part) => (part.type === "text" ? part.text : []))
     .join("\n");
   const whole = text !== "" && (isResult ? drawJson : drawText)(text, state);
-  const preview = [html("span", { class: "preview" }, text.slice(0, 300)), `${count(text.length, "character")}`];
+  const preview = [html("span", { class: "preview" }, excerpt || text.slice(0, 400)), count(text.length, "character")];
   return turn(
     isResult ? "result" : message.role === "assistant" ? "assistant" : "asked",
     title,
@@ -152,13 +154,17 @@ function drawTools(tools, state) {
  * @param {Trial} trial
  * @param {State} state
  */
-export function drawConversation({ definition }, trial, state) {
+export function drawConversation(task, trial, state) {
+  const { definition } = task;
   const variant = data.models.find(({ name }) => name === trial.model)?.variant;
   const asked = definition.reworded?.find((each) => each.variant === variant)?.messages ?? definition.messages;
   // Without a transcript, only what the model said is known of the earlier turns.
   const earlier = trial.earlier_turns?.filter(Boolean).map((content) => ({ role: "assistant", content }));
   const messages = [...(asked ?? []), ...(trial.transcript ?? earlier ?? [])];
-  const turns = messages.map((message, index) => drawMessage(message, index, messages, state));
+  const prompt = definition.messages?.findLast(({ role }) => role === "user");
+  const turns = messages.map((each, index) =>
+    drawMessage(each, index, messages, state, each === prompt && excerptOf(task)),
+  );
   const opening = [
     asked ? turns.slice(0, asked.length) : html("p", { class: "note" }, "The prompt is not stored with these records."),
     definition.tools && drawTools(definition.tools, state),

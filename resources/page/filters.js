@@ -63,7 +63,13 @@ function holds(value, pattern) {
 }
 
 /** @param {Row} task */
-const textsOfTask = ({ id, definition: { description, messages, expected } }) => [id, description, messages, expected];
+const textsOfTask = ({ id, definition: { description, messages, reworded, expected } }) => [
+  id,
+  description,
+  messages,
+  reworded?.map((each) => each.messages),
+  expected,
+];
 
 /** @param {Trial} trial */
 const textsOfTrial = (trial) => [

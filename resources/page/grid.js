@@ -1,6 +1,7 @@
 /** The grid of tasks by models. It is one tab stop, and arrow keys move within it. */
 import { data } from "./data.js";
 import { count, fill, find, findAll, html, onClick, refill, targetOf } from "./dom.js";
+import { excerptOf } from "./excerpts.js";
 import { filtersIn, findMatches } from "./filters.js";
 import { reasonFor, SIGNS } from "./outcomes.js";
 import { setStateAt } from "./sections.js";
@@ -45,22 +46,12 @@ function drawCell(task, model) {
 }
 
 /**
- * A row's number says little, so its task is also named by the start of what it asks.
- * @param {Row} task
- */
-function excerptOf({ definition: { description, messages = [] } }) {
-  const content = messages.findLast(({ role }) => role === "user")?.content;
-  const prompt = Array.isArray(content) ? content.find((part) => part.type === "text")?.text : content;
-  return (prompt ?? description)?.slice(0, 200);
-}
-
-/**
  * @param {ReturnType<typeof findMatches>[number]} match
  * @param {Model[]} columns
  * @param {boolean} hasReasons
  */
 function drawRow({ task, trials, models }, columns, hasReasons) {
-  const excerpt = excerptOf(task);
+  const excerpt = excerptOf(task) || undefined;
   const failure = trials.find(({ isFailure }) => isFailure);
   return html(
     "tr",

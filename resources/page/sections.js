@@ -60,7 +60,11 @@ export function start() {
   const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   if (arrival?.type === "navigate") goToSection();
   addEventListener("scroll", markCurrentSection);
-  addEventListener("hashchange", ({ oldURL }) => readState(new URL(oldURL).hash).task || goToSection());
+  // Opening or closing a task leaves the report where it was.
+  addEventListener(
+    "hashchange",
+    ({ oldURL }) => readState(new URL(oldURL).hash).task || readState().task || goToSection(),
+  );
   onClick('a[href^="#"][href*="at="]:not([href^="#task="])', (link, event) => {
     if (!takeOver(event)) return;
     const wanted = readState(link.getAttribute("href") ?? "");

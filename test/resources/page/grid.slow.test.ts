@@ -14,6 +14,7 @@ import {
 } from "../../support/page.ts";
 import { record } from "../../support/results.ts";
 import { sampleRun } from "../../support/sample-run.ts";
+import { scripted } from "../../support/scripted.ts";
 
 const { report } = await sampleRun();
 const rows = Array.from({ length: 250 }, (_, index) => `row/${index + 1}`);
@@ -84,6 +85,22 @@ describe("the grid", NEEDS_BROWSER, () => {
       assert.deepEqual(await gridTasks(page), rows);
     }),
   );
+
+  test("names a dataset's rows by the part of the prompt that is their own", async (t) => {
+    const task = {
+      prompt: "Route this ticket to the team that can act on it. Ticket: {{ text }}",
+      dataset: "../rows.csv",
+    };
+    const space = await scripted(t, {
+      "tasks/route.json": task,
+      "rows.csv": "text\nMy card fails\nMy app is slow\nNo login\n",
+    });
+    await space.run();
+    await visit(space.at("runs", space.runs()[0], "report.html"), async (page) => {
+      const excerpts = await page.$$eval("#grid tbody th", (all) => all.map(({ dataset }) => dataset.excerpt));
+      assert.deepEqual(excerpts, ["… My card fails", "… My app is slow", "… No login"]);
+    });
+  });
 
   test("is one tab stop, in which arrow keys move and the cell stays in sight", () =>
     visit(long, async (page) => {
