@@ -19,8 +19,18 @@ const SHORT_VALUE = 120;
  */
 export const verdictExtras = [];
 
-/** @param {Row["definition"]} definition */
-const expectedOf = ({ expected }) => asIndented(expected ?? "");
+/**
+ * What was read from the answer, and what was expected. If either is long, both go beside the conversation.
+ * @param {Row["definition"]} definition
+ * @param {Trial} trial
+ */
+function valuesOf({ expected }, { read }) {
+  const values = Object.entries({ "Read from the answer": read, Expected: expected })
+    .map(([name, value]) => [name, asIndented(value ?? "")])
+    .filter(([, text]) => text !== "");
+  const isLong = values.some(([, text]) => text.length > SHORT_VALUE || text.includes("\n"));
+  return { short: isLong ? [] : values, long: isLong ? values : [] };
+}
 
 /** @param {Trial} trial */
 function describeCall({ cost_usd, wall_clock_s, output_tokens, served_by, cached, stop_reason, timestamp }) {
@@ -49,16 +59,10 @@ function drawReasons(trial, { q }) {
   return items.length > 0 && html("ul", { class: "reasons" }, items);
 }
 
-/**
- * What was read from the answer, beside what was expected. A long reference has its place with the check.
- * @param {Trial} trial
- * @param {string} expected
- */
-function drawValues({ read }, expected) {
-  const values = { "Read from the answer": read, Expected: expected.length <= SHORT_VALUE ? expected : "" };
-  const shown = Object.entries(values).filter(([, value]) => value);
-  const items = shown.map(([name, value]) =>
-    html("div", {}, html("dt", {}, name), html("dd", {}, html("code", {}, value))),
+/** @param {string[][]} values */
+function drawValues(values) {
+  const items = values.map(([name, text]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, html("code", {}, text))),
   );
   return items.length > 0 && html("dl", { class: "values" }, items);
 }
@@ -97,7 +101,7 @@ function drawVerdict({ definition }, trial, state, controls) {
     ),
     drawReview(trial),
     drawReasons(trial, state),
-    drawValues(trial, expectedOf(definition)),
+    drawValues(valuesOf(definition, trial).short),
   );
 }
 
@@ -108,9 +112,10 @@ function drawVerdict({ definition }, trial, state, controls) {
  */
 function drawGrading({ definition }, trial, state) {
   const { checker, rubric, description, file } = definition;
-  const expected = expectedOf(definition);
+  const drawLong = (/** @type {string[]} */ [name, text]) =>
+    fold(name.split(" ")[0].toLowerCase(), html("h4", {}, name), drawText(text, state), true);
   return [
-    expected.length > SHORT_VALUE && fold("expected", html("h4", {}, "Expected"), drawText(expected, state), true),
+    valuesOf(definition, trial).long.map(drawLong),
     drawRulings(checker, trial),
     drawChecks(checker, trial),
     drawRubric(rubric?.criteria, trial),

@@ -52,8 +52,14 @@ function drawSettings({ type: _, label: __, checks: ___, ...settings }) {
   const rows = Object.entries(settings).map(([name, value]) => {
     const text = asIndented(Array.isArray(value) && value.length === 1 ? value[0] : value);
     const lines = text.split("\n").length;
-    const shown = lines > 12 ? fold(name, `${lines} lines`, renderRaw(text)) : renderRaw(text);
-    return html("div", { class: text.length > 24 && "long" }, html("dt", {}, name), html("dd", {}, shown));
+    // A long `value` is most often the expected one, which is shown above.
+    const shown = lines > (name === "value" ? 3 : 12) ? fold(name, `${lines} lines`, renderRaw(text)) : renderRaw(text);
+    return html(
+      "div",
+      { class: text.length > 24 && "long" },
+      html("dt", {}, name),
+      html("dd", { class: name === "pattern" && name }, shown),
+    );
   });
   return rows.length > 0 && html("dl", {}, rows);
 }

@@ -12,17 +12,14 @@ import { addView } from "./state.js";
  * @typedef {{ label: string, noun: string, fits(trial: Trial): unknown, isIn?(cell: Cell): unknown }} Outcome
  */
 
-/** @type {Outcome} */
-export const FAILURES = {
-  label: "Failures",
-  noun: "failure",
-  fits: (trial) => trial.isFailure,
-  isIn: (cell) => cell.passed < cell.scored || cell.errors,
-};
-
 /** @type {Record<string, Outcome>} */
 const OUTCOMES = {
-  fail: FAILURES,
+  fail: {
+    label: "Failures",
+    noun: "failure",
+    fits: (trial) => trial.isFailure,
+    isIn: (cell) => cell.passed < cell.scored || cell.errors,
+  },
   wrong: { label: "Wrong answers", noun: "wrong answer", fits: ({ status }) => status === "fail" },
   error: { label: "Errors", noun: "error", fits: ({ status }) => status === "error", isIn: (cell) => cell.errors },
   refused: {

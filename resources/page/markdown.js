@@ -67,6 +67,16 @@ class Reader {
  */
 const isBareCode = ({ type, level, content }) => type === "inline" && level === 1 && /\n(?: {2}|\t)/.test(content);
 
+/**
+ * Signs that Markdown takes for emphasis, in 3*4*5 or __init__, and without which the text would say something else.
+ * @param {Token[]} tokens
+ */
+const hasFalseEmphasis = (tokens) =>
+  tokens.some(
+    ({ nesting, markup }, at) =>
+      nesting > 0 && (markup === "__" || (tokens[at - 1]?.type === "text" && /[\w)]$/.test(tokens[at - 1].content))),
+  );
+
 /** @param {Token} token */
 function openElement(token) {
   const alignment = /text-align:(\w+)/.exec(String(token.attrGet("style")))?.[1];
@@ -94,7 +104,8 @@ function build(root, tokens, reader) {
       parent.append(html("pre", {}, html("code", {}, reader.read(content))));
     } else if (children) {
       reader.locate(content.split("\n", 1)[0]); // Past a list's number, which the text may repeat.
-      build(parent, children, reader);
+      if (hasFalseEmphasis(children)) parent.append(html("span", { class: "as-written" }, reader.read(content)));
+      else build(parent, children, reader);
     } else if (type === "code_inline") parent.append(html("code", {}, reader.read(content)));
     else fill(parent, {}, tag ? [html(tag, {})] : reader.read(content));
   }

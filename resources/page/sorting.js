@@ -14,7 +14,8 @@ function keyOf(cell) {
   const text = (cell.dataset.sort ?? cell.textContent).trim();
   if (["", "–", "unknown"].includes(text)) return null;
   const number = Number.parseFloat(text.replace(/[$,]/g, ""));
-  return cell.tagName === "TH" || Number.isNaN(number) ? text : number;
+  const isDate = /^\d{4}-\d\d-/.test(text);
+  return cell.tagName === "TH" || isDate || Number.isNaN(number) ? text : number;
 }
 
 /**

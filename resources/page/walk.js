@@ -1,18 +1,21 @@
 /** Which answers the task view shows, and which come before and after them. */
 import { data } from "./data.js";
-import { FAILURES, filtersIn, findMatches } from "./filters.js";
+import { filtersIn, findMatches } from "./filters.js";
 
 /** @import { Row, Trial } from "./data.js" */
 /** @import { State } from "./state.js" */
 
 /**
- * The failures that pass the filters, in the grid's order. With another outcome chosen, the trials of that outcome.
+ * The failures that pass the filters, in the grid's order. With another outcome chosen, the trials of that outcome;
+ * and where nothing failed, every answer.
  * @param {State} state
  */
 export function walkFor(state) {
   const filters = filtersIn(state);
-  const outcome = filters.outcome ?? FAILURES;
-  return { noun: outcome.noun, trials: findMatches({ ...filters, outcome }).flatMap(({ trials }) => trials) };
+  const trials = findMatches(filters).flatMap((match) => match.trials);
+  if (filters.outcome) return { noun: filters.outcome.noun, trials };
+  const failures = trials.filter(({ isFailure }) => isFailure);
+  return failures.length > 0 ? { noun: "failure", trials: failures } : { noun: "answer", trials };
 }
 
 /**

@@ -14,6 +14,11 @@ const CASES = {
     "[a](javascript:b) ![c](//d.test/e.png)",
     "<p>[a](javascript:b) ![c](//d.test/e.png)</p>",
   ],
+  "a product keeps its signs": [
+    "*So:*\n\n3*«4»*5",
+    '<p><em>So:</em></p><p><span class="as-written">3*<mark>4</mark>*5</span></p>',
+  ],
+  "a Python name keeps its underscores": ["Call __init__.", '<p><span class="as-written">Call __init__.</span></p>'],
   "a line break is kept": ["a\nb", "<p>a<br>b</p>"],
   "a list keeps its own numbers": ["3. a\n7. b", '<ol><li value="3">a</li><li value="7">b</li></ol>'],
   "the marked one of two equal words is marked": [

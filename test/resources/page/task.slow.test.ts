@@ -84,6 +84,17 @@ describe("moving among answers", NEEDS_BROWSER, () => {
       ]);
     }));
 
+  test("where the filters leave no failure, j goes through every answer that they do leave", () =>
+    visit(
+      report,
+      async (page) => {
+        await page.keyboard.type("jj");
+        assert.deepEqual(await openAnswers(page), ["mean", "alpha"]);
+        assert.match(await page.locator("#position").textContent(), /^2 of 2 answers/);
+      },
+      { fragment: "#model=alpha&category=facts" },
+    ));
+
   test("a letter typed into the search is no shortcut", () =>
     visit(report, async (page) => {
       await page.getByRole("searchbox").pressSequentially("judged");
