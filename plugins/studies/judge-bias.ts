@@ -45,7 +45,7 @@ export function studyJudgeBias(): Study {
       }
     },
     conclude(contenders) {
-      const models = contenders.map(({ model }) => model.name);
+      const models = contenders.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
       const judge_bias = models.flatMap((model) =>
         inNaturalOrder([...(byModel.get(model) ?? [])], ([judge]) => judge).map(([judge, { scores, self }]) => ({
           judge,
