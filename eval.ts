@@ -4958,10 +4958,10 @@ export const dataUrl = (file: string) =>
   `data:image/${path.extname(file).slice(1)};base64,${fs.readFileSync(file, "base64")}`;
 
 /** The fields of a record that a page shows. */
-const SHOWN =
-  `task model trial status passed score check_detail checks error read marks rubric rubric_mean rulings review
+const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
   text reasoning tool_calls transcript earlier_turns truncated stale cached stop_reason refusal_category
   timestamp cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
+const UNSHOWN_OF_TASK = { hash: undefined, examples: undefined, meta: undefined, params: undefined };
 
 /** The records that might fit in a page, failures first. They are kept as JSON, which takes the least memory. */
 function shortlist(run: Run) {
@@ -4991,7 +4991,7 @@ function chooseDetails(run: Run) {
   for (const { task: id, json } of shortlist(run)) {
     if (room <= 0 || !tasks.has(id)) continue;
     trials.push(spend(json));
-    getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), id, hash: undefined, examples: undefined })));
+    getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
   }
   const names = unique([...definitions.keys()].flatMap((id) => fileNamesOf(tasks.get(id)?.messages ?? [])));
   for (const name of names.filter((each) => /^images\/[\da-f]+\.[a-z]+$/.test(each))) {
