@@ -12,7 +12,7 @@ import {
   parseJsonSource,
   untype,
 } from "../../eval.ts";
-import { isStructure, printJson } from "./templates.ts";
+import { columnKey, isStructure, printJson } from "./templates.ts";
 
 export interface AnswerContext {
   checkers: Plugins["checkers"];
@@ -98,14 +98,19 @@ function nest(entries: Entry[]): unknown {
     : Object.fromEntries(parts);
 }
 
+/** In a header such as `Expected.Total`, capitals are the sheet's style and not the field's. */
+function fieldPath(column: string): string[] {
+  const [prefix, ...keys] = column.split(".").map((key) => key.trim());
+  return keys.map((key) => (prefix === "expected" || /\p{Ll}\p{Lu}/u.test(key) ? key : columnKey(key)));
+}
+
 /** The object that columns such as `expected.total` and `expected.buyer.name` stand for. */
 export function gatherExpected(row: Dict): unknown {
   const entries = Object.keys(row)
     .filter((name) => /^\s*expected\../i.test(name))
     .map((name): Entry => {
       const cell = row[name];
-      const path = name.split(".").map((key) => key.trim());
-      return [path.slice(1), typeof cell === "string" ? fromJsonCell(cell.trim() || null) : cell];
+      return [fieldPath(name), typeof cell === "string" ? fromJsonCell(cell.trim() || null) : cell];
     });
   return entries.length > 0 ? nest(entries) : undefined;
 }

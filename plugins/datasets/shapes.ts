@@ -36,12 +36,10 @@ type Fit = (value: unknown, text: string, filling: Filling, holder: Dict) => unk
 const isListOf = (value: unknown, fits: (item: Dict) => boolean): value is Dict[] =>
   Array.isArray(value) && value.length > 0 && value.every((item) => isDict(item) && fits(item));
 
-/** In OpenAI's shape, or in ShareGPT's. */
+/** In OpenAI's shape, or in another, which is then refused. */
 const isChat = (value: unknown) =>
-  isListOf(
-    value,
-    (turn) => ("role" in turn && ("content" in turn || "tool_calls" in turn)) || ("from" in turn && "value" in turn),
-  );
+  isListOf(value, (turn) => "role" in turn || ("from" in turn && "value" in turn)) &&
+  value.some((turn) => ["content", "parts", "text", "value"].some((key) => key in turn));
 
 const inCell = (value: unknown, { isTable }: Filling) => (isTable ? fromJsonCell(value) : value);
 

@@ -6,6 +6,7 @@ import {
   collect,
   type Dict,
   displayPath,
+  groupBy,
   InputError,
   isDict,
   type KeyPath,
@@ -18,6 +19,7 @@ import {
   strict,
   Text,
   throwIfAny,
+  unique,
   type Variant,
   VariantSchema,
   validate,
@@ -54,7 +56,8 @@ function readTextFile(name: string, namer: string, place: string, dataFolder?: s
     refuse,
     'is not plain text. "files" can send a PDF.',
   );
-  return text.slice(0, text.indexOf("\n", text.trimEnd().length) >>> 0);
+  const end = text.indexOf("\n", text.trimEnd().length);
+  return end < 0 ? text : text.slice(0, end);
 }
 
 function refuseFileName(text: unknown, namer: string, place: () => string): void {
@@ -84,11 +87,16 @@ export function readVariants(
   });
 }
 
-/** Each is named after its file, or after its whole path where that is needed to tell them apart. */
-function variantsOfFiles(files: string[]) {
-  const stem = (file: string) => path.parse(file).name;
-  const isShared = (file: string) => files.some((other) => other !== file && stem(other) === stem(file));
-  return files.map((file) => ({ name: isShared(file) ? file : stem(file), system: { file } }));
+/** Each is named after its file alone, so that it has the same name in every run. */
+function variantsOfFiles(files: string[], faults: string[]) {
+  return Array.from(
+    groupBy(unique(files), (file) => path.parse(file).name),
+    ([name, own]) => {
+      if (own.length > 1)
+        faults.push(`--system: ${own.join(" and ")} would both be the variant ${quote(name)}. Rename one.`);
+      return { name, system: { file: own[0] } };
+    },
+  );
 }
 
 /** The options keep the files' names, so that whatever takes them up later reads today's text. */
@@ -98,7 +106,7 @@ function useVariantFiles(setup: Setup): Setup {
   const faults = [...setup.faults];
   const read = [
     ...readVariants(variants ?? [], "options", ([index, key]) => `variants[${String(index)}].${String(key)}`, faults),
-    ...readVariants(variantsOfFiles(system ?? []), "options", () => "--system", faults),
+    ...readVariants(variantsOfFiles(system ?? [], faults), "options", () => "--system", faults),
   ];
   return { ...setup, faults, variants: read };
 }

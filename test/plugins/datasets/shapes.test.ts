@@ -198,7 +198,7 @@ test("a row's checker is added to the task's", async (t) => {
 
 test("columns named expected.field make an object, whose numbers their column settles", async (t) => {
   const csv =
-    'q;Expected.Total;expected.buyer.name;expected.tags;expected.items.0\na;1,250;Ann;["x"];nail\nb;3,5;;[];nut\n';
+    'q;Expected.Total;expected.buyer.Name;expected.tags;expected.items.0\na;1,250;Ann;["x"];nail\nb;3,5;;[];nut\n';
   const { tasks } = await echoed(t, datasetTask("bills", "csv", csv, checking("json_fields")));
   assert.deepEqual(
     byTask(
@@ -206,8 +206,8 @@ test("columns named expected.field make an object, whose numbers their column se
       ({ value }) => value,
     ),
     {
-      "bills/1": { Total: "1.250", buyer: { name: "Ann" }, tags: ["x"], items: ["nail"] },
-      "bills/2": { Total: "3,5", buyer: { name: null }, tags: [], items: ["nut"] },
+      "bills/1": { total: "1.250", buyer: { Name: "Ann" }, tags: ["x"], items: ["nail"] },
+      "bills/2": { total: "3,5", buyer: { Name: null }, tags: [], items: ["nut"] },
     },
   );
   const unsure = datasetTask("unsure", "csv", "q;expected.total\na;1.250\n", checking("json_fields"));

@@ -74,15 +74,9 @@ test("three system prompts in files", async (t) => {
   });
 });
 
-test("files of one name are told apart by their paths", async (t) => {
-  const { space } = await echoed(t, { ...pingTasks(1), "a/s.md": "A", "b/s.md": "B" }, "--system", "a/s.md,./b/s.md");
-  assert.deepEqual(
-    space
-      .records()
-      .map(({ variant }) => variant)
-      .sort(),
-    ["a/s.md", "b/s.md"],
-  );
+test("two files that would give their variants one name are refused", async (t) => {
+  const stderr = await refused(t, { ...pingTasks(1), "a/s.md": "A", "b/s.md": "B" }, "--system", "a/s.md,./b/s.md");
+  assert.match(stderr, /^--system: a\/s\.md and b\/s\.md would both be the variant "s"\. Rename one\./);
 });
 
 test("a file stands for any text of a task, from the task's folder or the workspace, as that text would", async (t) => {
