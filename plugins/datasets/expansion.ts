@@ -121,14 +121,15 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
   return (row, id) => {
     const { expected, variables } = readValues(row.value as Dict);
     const { variants, ...filled } = fill({ expected: written.expected, ...variables }) as Dict;
-    const merged = { ...written, ...withChat(filled, written), id: `${name}/${id}` };
+    // A spread that adds keys would give each row's objects a hidden class of their own, which is slow and large.
+    const merged: Dict = Object.assign({}, written, withChat(filled, written), { id: `${name}/${id}` });
     const source = withChecks({ value: merged, place: draft.source.place }, readChecks(row, filling));
     const [{ value }, params] = [source, readParams(row)];
     if (params) value.params = { ...own.params, ...params };
     const isOwn = !isEmpty(expected);
     value.expected = fitExpected(isOwn ? expected : value.expected, value, filling, isTemplated && !isOwn);
     value.checker = fillExpected(within(source, ["checker"], value.checker), value.expected, checkers);
-    return { ...draft, source, variants: variants as Variant[], dataFolder };
+    return Object.assign({}, draft, { source, variants: variants as Variant[], dataFolder });
   };
 }
 
@@ -188,11 +189,15 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
       const first = getOrAdd(rowsById, id, () => row);
       if (first !== row) throw new InputError(`the id ${quote(id)} is repeated; it is first at ${first.place()}`);
       drafts.set(row, draftOf(row, id));
+      row.value = undefined; // Only its place is still needed.
     });
   }
   const others = [...settleExpectedNumbers(drafts, delimiter), ...findPromptsThatAreNames([...drafts.values()], draft)];
   const tasks: Task[] = [];
-  for (const [row, each] of drafts) tasks.push(...((await forRow(row, () => next(each))) ?? []));
+  for (const [row, each] of drafts) {
+    tasks.push(...((await forRow(row, () => next(each))) ?? []));
+    drafts.delete(row);
+  }
   const faults = [...Array.from(rowsByFault, describeRowFault), ...others];
   if (faults.length > 0) throw new InputError([suspicion ?? [], faults].flat());
   return tasks;
