@@ -17,6 +17,20 @@ function environmentOf({ env = [], api_key_env, withheld = [] }: ModelEntry): No
   return Object.fromEntries([...inherited, ...named]);
 }
 
+/** An answer keeps what may be a plain word, such as a desktop session's name: to hide it would change the grade. */
+function secretsOf({ env: named = [], api_key_env }: ModelEntry, env: NodeJS.ProcessEnv) {
+  const valuesOf = (isSecret: (value: string) => boolean) =>
+    Object.entries(env).flatMap(([name, value = ""]) =>
+      value.length >= 8 && ([...named, api_key_env].includes(name) || (SECRET_NAME.test(name) && isSecret(value)))
+        ? value
+        : [],
+    );
+  return {
+    inErrors: hiding(valuesOf(() => true)),
+    inAnswers: hiding(valuesOf((value) => /^(?=.*\d)[^\s/]\S{11,}$/.test(value))),
+  };
+}
+
 /**
  * Starts a program in a process group of its own, beside a watcher that kills the group when our pipe to it closes.
  * So the program ends with us even if we are killed. Windows does that by itself.
@@ -93,18 +107,15 @@ async function runProgram(
 export const askCommand: Provider["ask"] = ({ entry }, request, signal) => {
   const { command = [], withheld = [] } = entry;
   const env = environmentOf(entry);
-  const secrets = Object.entries(env).filter(
-    ([name, value = ""]) => (SECRET_NAME.test(name) || entry.env?.includes(name)) && value.length >= 8,
-  );
-  const hide = hiding(secrets.map(([, value = ""]) => value));
+  const { inErrors, inAnswers } = secretsOf(entry, env);
   const printed: Printed = { output: [], bytes: 0, errors: "" };
   const work = async () => {
     const output = await runProgram(command, env, `${JSON.stringify(inputOf(request))}\n`, printed, signal);
-    return hidingIn(readOutput(output), hide);
+    return hidingIn(readOutput(output), inAnswers);
   };
   const ownWords = () => {
     const output = printed.errors.trim() || Buffer.concat(printed.output.slice(-2)).toString();
-    const words = hide(output).trimEnd().slice(-SHOWN_CHARACTERS);
+    const words = inErrors(output).trimEnd().slice(-SHOWN_CHARACTERS);
     const missed = withheld.find((name) => words.includes(name) && !(name in env));
     return missed ? `${words} (To pass ${missed} on, list it in the entry's "env".)` : words;
   };

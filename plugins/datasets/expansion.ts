@@ -52,9 +52,11 @@ function readParams(row: Source): Params | undefined {
 }
 
 /** A column of that name may also hold something else, such as the name of the person who checked the row. */
-function readChecks(row: Source, { variables }: Filling): Dict[] {
+function readChecks(row: Source, { variables, checkers, note }: Filling): Dict[] {
   const given = variables.has("checker") ? undefined : fromJsonCell(lookUp(row.value, "checker"));
   if (typeof given === "string" && /^[\s[]*\{/.test(given)) throw new InputError('"checker" is not valid JSON');
+  if (typeof given === "string" && given in checkers)
+    note(`a row's "checker" is not used. Write {"type": "${given}"}.`);
   const keepingValues = (check: Dict): Dict => ({
     ...(untype(check, "number") as Dict),
     ...withoutUnset(only(check, "value", "values")),

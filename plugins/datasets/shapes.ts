@@ -61,17 +61,19 @@ const asList: Fit = (value, text) => {
 
 const asTerms: Fit = (value, text) => [fromJsonCell(value)].find(Array.isArray) ?? text;
 
+/** Only a text that could hold a chat is worth parsing. */
+const chatIn = (value: unknown) =>
+  typeof value === "string" && /"(role|from)"/.test(value) ? fromJsonCell(value) : value;
+
 function noteChat(written: unknown, filling: Filling): void {
-  const value = inCell(written, filling);
+  const value = chatIn(written);
   if (!isChat(isDict(value) ? value.messages : value)) return;
   filling.note(`a row's chat is sent as JSON text. To send it as a chat, write "messages": "{{ name }}".`);
 }
 
 const asChat: Fit = (value, text, filling) => {
-  const chat = inCell(value, filling);
-  if (isChat(chat)) return untype(chat, "number");
-  noteChat(value, filling);
-  return text;
+  const chat = filling.isTable ? chatIn(value) : value;
+  return isChat(chat) ? untype(chat, "number") : text;
 };
 
 const asParts: Fit = (value, text, filling) => {
@@ -120,12 +122,13 @@ function printInPattern(written: unknown, filling: Filling): string {
   return isAnswerList(value) ? `(?:${value.map(escaped).join("|")})` : escaped(written);
 }
 
-function printerAt(place: string, isFitted: boolean, filling: Filling): typeof printValue {
+function printerAt(place: string, template: string, filling: Filling): typeof printValue {
   if (PATTERN.test(place)) return (value) => printInPattern(value, filling);
   const isSentAsText = /^(variants\.\d+\.)?(prompt|system)$|^messages\.\d+\.content/.test(place);
-  if (!isSentAsText || (isFitted && place === "prompt")) return printValue;
+  if (!isSentAsText || /\|\s*dump\b/.test(template)) return printValue;
+  const takesChat = place === "prompt" && isLone(template);
   return (value) => {
-    noteChat(value, filling);
+    if (!takesChat || typeof asChat(value, "", filling, {}) === "string") noteChat(value, filling);
     return printValue(value);
   };
 }
@@ -136,7 +139,7 @@ const placeOf = (keys: KeyPath) => keys.join(".").replace(/^(follow_ups\.\d+\.)?
 function compileString(text: string, keys: KeyPath, holder: Dict, filling: Filling): Fill {
   const place = placeOf(keys);
   const fit = isLone(text) && !PATTERN.test(place) ? fitAt(place, holder, filling) : undefined;
-  const print = printerAt(place, fit !== undefined, filling);
+  const print = printerAt(place, text, filling);
   const template = compileTemplate(text, filling.source.place(keys), filling.variables, print);
   return (row) => {
     const { text, value } = template(row);

@@ -61,9 +61,9 @@ const INPUTS = {
     },
   ],
   "log lines": [10_000, (size) => [{ "logs.jsonl": lines(size, loggedCall) }, ["import", "logs.jsonl"]]],
-  "bytes of a prompt file, 20 trials": [
+  "bytes of a prompt file, 100 trials": [
     500_000,
-    (size) => [{ "tasks/t.json": { prompt: "p" }, "a.md": prose(size) }, ["--system", "a.md", "--trials", "20"]],
+    (size) => [{ "tasks/t.json": { prompt: "p" }, "a.md": prose(size) }, ["--system", "a.md", "--trials", "100"]],
   ],
   "bytes of a PDF, 20 trials": [
     1_500_000,

@@ -92,6 +92,16 @@ test("a program has the user's environment, but another entry's key only if it n
   assert.match(space.records()[0].error, /To pass OTHER_KEY on, list it in the entry's "env"/);
 });
 
+test("an answer hides a key that the program prints, and no plain word", async (t) => {
+  const space = await scripted(t, {
+    ...pingTasks(1),
+    "models.json": { app: app() },
+    "app.sh": "echo $OWN_KEY cinnamon",
+  });
+  await space.exits(0, [], { env: { OWN_KEY: "own-0123456789", DESKTOP_SESSION: "cinnamon" } });
+  assert.equal(space.records()[0].text, "[hidden] cinnamon");
+});
+
 test("a program that is missing, or an entry that is wrong, is refused before any model is asked", async (t) => {
   const space = await scripted(t, { ...pingTasks(1), "app.sh": "echo pong" });
   for (const [entry, cause] of [

@@ -57,6 +57,20 @@ test("a dataset gives the same tasks however it was saved", async (t) => {
   assert.match(stderr, /title\.csv.*skipped.*Our cases/);
 });
 
+test("a file in one older encoding is not taken for a mix of two", async (t) => {
+  const texts = {
+    shiftjis: "これは日本語で書かれた質問です。東京の人口は何人ですか。",
+    gbk: "这是一个用中文写的问题。北京的人口是多少？我们想知道答案。",
+    "windows-1251": "Это вопрос на русском языке. Сколько людей живёт в Москве?",
+    "windows-1252": "Der Kunde schrieb „viel Spaß“ und fragte, ob die Gebühr für März fällig ist.",
+  };
+  const files = filesFor(texts, (name, text) => datasetTask(name, "tsv", iconv.encode(`q\n${text.repeat(3)}\n`, name)));
+  assert.deepEqual(
+    (await echoed(t, files)).sent,
+    filesFor(texts, (name, text) => ({ [`${name}/1`]: text.repeat(3) })),
+  );
+});
+
 test("a spreadsheet export's first column and last cell are read clean", async (t) => {
   const task = { prompt: "{{ q }}/{{ expected }}/", ...EXACT };
   const { tasks, sent } = await echoed(t, datasetTask("sheet", "csv", "\ufeffq,expected\r\nping,pong\r\n", task));

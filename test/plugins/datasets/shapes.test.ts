@@ -143,12 +143,17 @@ test("a row's chat, tools and follow-ups are sent as such, and their texts are n
 test("a chat is never sent as JSON in silence, nor with the reply that ends it", async (t) => {
   const inText = { inside: [{ chat: CHAT }, { prompt: "Answer: {{ chat }}" }], held: [{ q: { messages: CHAT } }, {}] };
   const meant = datasetTask("meant", "jsonl", jsonLines({ chat: CHAT }), { prompt: "Sum up: {{ chat | dump }}" });
-  const { stderr } = await echoed(t, { ...inBothForms(inText), ...meant });
+  const { stderr } = await echoed(t, {
+    ...inBothForms(inText),
+    ...meant,
+    ...datasetTask("twice", "jsonl", jsonLines({ q: JSON.stringify(CHAT) })),
+  });
   assert.deepEqual(stderr.match(/[\w-]+(?=\.json: a row's chat is sent as JSON)/g), [
     "held-table",
     "held",
     "inside-table",
     "inside",
+    "twice",
   ]);
 
   const cases = {
