@@ -1,4 +1,5 @@
 /** What the package exports. */
+/// <reference types="node" preserve="true" />
 
 import { execute, type Hooks, loadBuiltIns, prepareRun, type RunOptions, type RunResult, resultOf } from "../eval.ts";
 import { type Estimate, estimateWork } from "./estimate/index.ts";
