@@ -4916,7 +4916,7 @@ export const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: 
 
 // ── Page ──
 
-export const nunjucks = lazyPackage<typeof import("nunjucks")>("nunjucks");
+const nunjucks = lazyPackage<typeof import("nunjucks")>("nunjucks");
 
 const resource = (name: string) => fs.readFileSync(asset(`resources/${name}`), "utf8");
 

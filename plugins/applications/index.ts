@@ -4,10 +4,12 @@ import { z } from "zod";
 import {
   AnyDict,
   type Catalog,
+  type Contestant,
   isPresent,
   keyNameOf,
   type ModelEntry,
   type Plugin,
+  type Plugins,
   readKey,
   SERVICES,
   type Setup,
@@ -57,27 +59,30 @@ function withholdKeys(setup: Setup): Setup {
   return { ...setup, catalog: told(setup.catalog), field: told(setup.field) };
 }
 
-const isApplication = (entry: ModelEntry) =>
-  entry.provider in KEYS_OF || Object.keys(EntrySchema.shape).some((key) => key in entry);
+const PROVIDERS: Plugins["providers"] = {
+  command: {
+    isUsersCode: true,
+    identity: ({ command }) => command,
+    ask: async (...call) => (await import("./command.ts")).askCommand(...call),
+  },
+  http: {
+    isUsersCode: true,
+    identity: ({ url, headers, body, text_path }) => [url, headers, body, text_path],
+    ask: async (...call) => (await import("./http.ts")).askEndpoint(...call),
+  },
+};
+
+/** Not by its provider's name, which a user's plug-in may have taken. */
+const isApplication = ({ entry, provider }: Contestant) =>
+  Object.values(PROVIDERS).includes(provider) || Object.keys(EntrySchema.shape).some((key) => key in entry);
 
 export const applications: Plugin = {
   modelKeys: EntrySchema.shape,
-  providers: {
-    command: {
-      isUsersCode: true,
-      identity: ({ command }) => command,
-      ask: async (...call) => (await import("./command.ts")).askCommand(...call),
-    },
-    http: {
-      isUsersCode: true,
-      identity: ({ url, headers, body, text_path }) => [url, headers, body, text_path],
-      ask: async (...call) => (await import("./http.ts")).askEndpoint(...call),
-    },
-  },
+  providers: PROVIDERS,
   setupSteps: [withholdKeys],
   workSteps: [
     async (work, notify) => {
-      const own = [...work.plan.contestants, ...work.plan.judges].filter(({ entry }) => isApplication(entry));
+      const own = [...work.plan.contestants, ...work.plan.judges].filter(isApplication);
       if (own.length > 0) (await import("./entries.ts")).checkEntries(own, work.plan, notify);
       return work;
     },

@@ -1,6 +1,6 @@
 /** Sums and comparisons in templates. A table's cells are texts, which JavaScript would join or compare by letter. */
 
-import { type Dict, isPresent, nunjucks, parseNumber, quote } from "../../eval.ts";
+import { type Dict, isPresent, lazyPackage, parseNumber, quote } from "../../eval.ts";
 
 export interface TemplateNode extends Dict {
   typename: string;
@@ -41,8 +41,10 @@ export const ARITHMETIC_FILTERS = {
   ungrouped: (value: unknown) => (typeof value === "string" && /\d[,'’\s]\d/.test(value) ? toNumber(value) : value),
 };
 
+const nunjucks = lazyPackage<{ nodes: Record<string, NodeClass> }>("nunjucks");
+
 function through(filter: keyof typeof ARITHMETIC_FILTERS, ...operands: unknown[]): TemplateNode {
-  const { nodes } = nunjucks() as unknown as { nodes: Record<string, NodeClass> };
+  const { nodes } = nunjucks();
   return new nodes.Filter(0, 0, new nodes.Symbol(0, 0, filter), new nodes.NodeList(0, 0, operands));
 }
 

@@ -6,8 +6,8 @@ import {
   InputError,
   isDict,
   isPresent,
+  lazyPackage,
   memoize,
-  nunjucks,
   quote,
   suggest,
   TypedNumber,
@@ -28,7 +28,7 @@ type RenderFunction = (
   done: (error: Error | null, text: string) => void,
 ) => void;
 
-const internals = () => nunjucks() as unknown as NunjucksInternals;
+const nunjucks = lazyPackage<typeof import("nunjucks") & NunjucksInternals>("nunjucks");
 
 // nunjucks compiles a template to JavaScript, so only what is known to be inert is let through.
 const TEMPLATE_NODES = new Set(
@@ -113,7 +113,7 @@ export const isStructure = (value: unknown): value is unknown[] | Dict =>
   Array.isArray(value) || (isDict(value) && !(value instanceof TypedNumber) && !isMarkedText(value));
 
 /** What `safe` gives: a text that stays one. */
-export const isMarkedText = (value: unknown) => value instanceof internals().runtime.SafeString;
+export const isMarkedText = (value: unknown) => value instanceof nunjucks().runtime.SafeString;
 
 export function printValue(value: unknown): string {
   if (value === null) return "";
@@ -135,7 +135,7 @@ function confineRuntime({ hasConditions, optional }: TemplateFacts) {
     throw new Error(`no variable ${quote(name)}. ${suggest(String(name), Object.keys(holder ?? {}))}`);
   };
   return {
-    ...internals().runtime,
+    ...nunjucks().runtime,
     memberLookup: member,
     contextOrFrameLookup: ({ row }: Dict, frame: { lookup(name: string): unknown }, name: string) =>
       (name === "loop" && frame.lookup(name)) || member(row, name),
@@ -163,7 +163,7 @@ type Template = (row: Dict) => { text: string; value: unknown };
 
 /** Adds the names that the template uses to `variables`. */
 export function compileTemplate(text: string, place: string, variables: Set<string>, print = printValue): Template {
-  const { parser, compiler, runtime } = internals();
+  const { parser, compiler, runtime } = nunjucks();
   const facts = { variables, optional: new Set<unknown>(), hasConditions: false, calculates: false };
   const root = explained(place, () => parser.parse(text));
   const render: RenderFunction = explained(place, () => {

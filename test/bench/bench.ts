@@ -1,4 +1,4 @@
-/** `npm run bench [start] [throughput] [scale] [latency]`. docs/performance.md has the method. Needs GNU time. */
+/** `npm run bench [start] [throughput] [scale] [latency] [inputs] [search]`. docs/performance.md has the method. Needs GNU time. */
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -7,6 +7,8 @@ import { pathToFileURL } from "node:url";
 
 import { CHROMIUM, launchBrowser } from "../support/browser.ts";
 import { ROOT, workspace } from "../support/workspace.ts";
+import { benchInputs } from "./inputs.ts";
+import { replaySearch } from "./search.ts";
 
 const TSX = [process.execPath, path.join(ROOT, "node_modules/tsx/dist/cli.mjs")];
 const [HARNESS, BARE] = ["eval.ts", "test/bench/bare.ts"].map((file) => path.join(ROOT, file));
@@ -118,6 +120,9 @@ const PARTS = {
     const tests = { type: "python_tests", test_code: "from solution import answer\nassert answer() == 42" };
     report("the same while Python checks run", await latencyError("code-500", tests));
   },
+
+  inputs: () => benchInputs(report),
+  search: () => replaySearch(report),
 };
 
 const chosen = process.argv.slice(2);

@@ -108,7 +108,7 @@ async function measure([files, args], server) {
   return { cpu: user + system, megabytes: kilobytes / 1024 };
 }
 
-export async function benchInputs() {
+export async function benchInputs(report) {
   const endings = [];
   const answer = ({ prompt }) => (prompt === "plain" ? { body: { text: "pong" } } : "pong");
   const server = await standIn({ after: (end) => endings.push(end) }, answer, {
@@ -123,10 +123,8 @@ export async function benchInputs() {
     // What the program takes for a size of one is taken off, or start-up would flatter each ratio.
     const growth = (figure) => ((large[figure] - least[figure]) / (usual[figure] - least[figure])).toFixed(1);
     const figures = `${large.cpu.toFixed(1)} s CPU, ${Math.round(large.megabytes)} MB`;
-    const label = `${(size * 10).toLocaleString("en")} ${name}`;
-    console.log(
-      `${label.padEnd(44)} ${figures}: ${growth("cpu")}× the CPU and ${growth("megabytes")}× the memory of a tenth`,
-    );
+    const ratios = `${growth("cpu")}× the CPU and ${growth("megabytes")}× the memory of a tenth`;
+    report(`${(size * 10).toLocaleString("en")} ${name}`, `${figures}: ${ratios}`);
   }
   for (const end of endings) end();
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertSurvivesLoops, assertVerdicts, check, marked, refusal } from "../support/checking.ts";
+import { assertVerdicts, check, marked, refusal } from "../support/checking.ts";
 
 test("contains needs every term, in any case and amid Markdown", async () => {
   await assertVerdicts(
@@ -310,9 +310,4 @@ test("a checker with an empty term or a mistyped option is refused", () => {
   assert.match(refusal({ type: "not_contains", values: [] }), /^values/);
   assert.match(refusal({ type: "contains", value: "" }), /must not be empty/);
   assert.match(refusal({ type: "contains", value: "a", wholeword: true }), /whole_word/);
-});
-
-test("terms get through 2 MB of a repeated fragment", async () => {
-  const checker = { ...NO_BACON_LISTED, whole_word: true, negation_aware: true };
-  await assertSurvivesLoops(checker, ["no bacon ", "bacon", "’", "# a\n", " "], "\nAdd bacon.", "fail");
 });

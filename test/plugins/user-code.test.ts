@@ -139,6 +139,19 @@ test("a plug-in that cannot be used is refused by name", async (t) => {
   }
 });
 
+test("a plug-in keeps a plain word for a name, though a provider or a checker in the box has it too", async () => {
+  const space = workspace({
+    ...pingTasks(1, { checker: { type: "judge", value: "pong" } }),
+    "models.json": { web: { provider: "http" }, tool: { provider: "command" } },
+    "house.mjs": `export const providers = { http: () => "pong", command: () => "ping" };
+      export const checkers = { judge: ({ value }, { text }) => text === value };`,
+  });
+  const { code, stderr } = await space.cli("--plugin", "./house.mjs");
+  assert.equal(code, 0, stderr);
+  const statuses = space.records().map(({ model, status }) => `${model} ${status}`);
+  assert.deepEqual(statuses.sort(), ["tool fail", "web pass"]);
+});
+
 test("a user's own code is asked again in each run, unless the run is resumed or its entry says cache", async () => {
   const space = workspace({
     ...pingTasks(1),

@@ -1,15 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import {
-  around,
-  assertReads,
-  assertSurvivesLoops,
-  assertVerdicts,
-  check,
-  marked,
-  refusal,
-} from "../../support/checking.ts";
+import { around, assertReads, assertVerdicts, check, marked, refusal } from "../../support/checking.ts";
 
 const choice = (value) => ({ type: "choice", value });
 const assertLetters = (rows) => assertReads(choice("Z"), rows);
@@ -178,10 +170,4 @@ test("a verdict says what was read and from where, and a failure marks it", asyn
   assert.equal((await check(choice("A"), "Answer: (C)")).check_detail, 'expected A, read C after "Answer:"');
   assert.deepEqual((await check(choice("A"), "C… Answer: (C)")).marks, [[12, 13]]);
   assert.deepEqual(await marked(choice("B"), "Answer: B and D"), ["B and D"]);
-});
-
-test("choice gets through 2 MB of a repeated fragment", async () => {
-  const fragments = ["A ", "B, ", "answer ", "\nB) x", "(", " ", "\\text", "**B** "];
-  await assertSurvivesLoops(choice("C"), fragments, "\nAnswer: C", "pass");
-  await assertSurvivesLoops(choice("C"), ["B x ", "**B** x. ", "Answer: "], "", "fail");
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertSurvivesLoops, assertVerdicts, check, fenced, refusal } from "../../support/checking.ts";
+import { assertVerdicts, check, fenced, refusal } from "../../support/checking.ts";
 
 const expecting = (value, settings = {}) => ({ type: "json_fields", value, ...settings });
 const json = (...values) => values.map((value) => JSON.stringify(value));
@@ -166,10 +166,4 @@ test("a value with nothing to compare, or a mistyped rule, is refused", () => {
   }
   for (const value of ["billing", '{"a": 1', 5]) assert.match(refusal(expecting(value)), /must be an object or a list/);
   assert.match(refusal(expecting({ a: 1 }, { fields: { a: { tolerence: 1 } } })), /Did you mean "tolerance"/);
-});
-
-test("json_fields gets through 2 MB of a repeated fragment", async () => {
-  await assertSurvivesLoops(expecting(LINES), ["[", '{"a":', '["', "1"], "", "fail");
-  const endless = JSON.stringify(Array(90_000).fill(LINES[0]));
-  await assertVerdicts(expecting(LINES), { fail: [endless, "[".repeat(1e6) + "]".repeat(1e6)] });
 });

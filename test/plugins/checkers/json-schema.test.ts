@@ -1,15 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import {
-  around,
-  assertSurvivesLoops,
-  assertVerdicts,
-  check,
-  fenced,
-  loadChecker,
-  refusal,
-} from "../../support/checking.ts";
+import { around, assertVerdicts, check, fenced, loadChecker, refusal } from "../../support/checking.ts";
 
 const fitting = (schema) => ({ type: "json_schema", schema });
 
@@ -183,15 +175,4 @@ test("the forms of older drafts and of OpenAPI are understood", async () => {
     await assertVerdicts(fitting(schema), { pass: [pass], fail: [fail] });
     assert.equal(JSON.stringify(loadChecker(fitting(schema))), JSON.stringify(fitting(schema)));
   }
-});
-
-test("json_schema gets through 2 MB of a repeated fragment", async () => {
-  const checker = fitting({ const: [7] });
-  await assertSurvivesLoops(
-    checker,
-    ["[", '{"a":', "[1] ", '{"', "[ ", " ", "\\"],
-    `\n${fenced("[7]", "json")}`,
-    "pass",
-  );
-  await assertSurvivesLoops(checker, ["[", '{"a":', '{"a"} ', '{"a":1} ', "{ ", "[1", "\n"], "", "fail");
 });

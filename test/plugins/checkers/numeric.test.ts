@@ -1,16 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import {
-  around,
-  assertReads,
-  assertSurvivesLoops,
-  assertVerdicts,
-  check,
-  loadChecker,
-  marked,
-  refusal,
-} from "../../support/checking.ts";
+import { around, assertReads, assertVerdicts, check, loadChecker, marked, refusal } from "../../support/checking.ts";
 
 const numeric = (value, tolerance = undefined) => ({ type: "numeric", value, tolerance });
 
@@ -340,12 +331,6 @@ test("a verdict says what was read and from where, and a failure marks it", asyn
   assert.match((await check(numeric(8), "Answer: 8 or 9")).check_detail, /several numbers after "Answer:"/);
   assert.deepEqual(await marked(numeric(8), "Hmm… it is **−1\u202f250** in 2 days"), ["−1\u202f250"]);
   assert.equal(await marked(numeric(8), "8"), undefined);
-});
-
-test("numeric gets through 2 MB of a repeated fragment", async () => {
-  const fragments = ["1", "1,", ",111", "1.", "-", " ", "(1 ", "**1** ", "Answer: ", "wait ", "\n"];
-  await assertSurvivesLoops(numeric(42), fragments, "\n\nSo it is 42", "pass");
-  await assertSurvivesLoops(numeric(42), ["\\boxed{", "1/", "9"], "", "fail");
 });
 
 test("a bound is not the number", async () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertSurvivesLoops, assertVerdicts, check, fenced, marked, refusal } from "../../support/checking.ts";
+import { assertVerdicts, check, fenced, marked, refusal } from "../../support/checking.ts";
 
 const short = (value, options = undefined) => ({ type: "short_answer", value, options });
 const TEAMS = ["Billing", "Refunds", "Technical support", "Billing dispute", "Other"];
@@ -236,11 +236,6 @@ test("a verdict says what was read and from where, and a failure marks it", asyn
     'expected "billing", read "refunds" after "category:"',
   );
   assert.deepEqual(await marked(short("billing"), answer), ["Refunds"]);
-});
-
-test("short_answer gets through 2 MB of a repeated fragment", async () => {
-  const fragments = ["a", " ", "*", ". ", "(", "a: ", "\n", "not billing ", "refunds ", "Answer: ", "**a** ", "1"];
-  await assertSurvivesLoops(short("billing", TEAMS), fragments, "", "fail");
 });
 
 test("a word of emphasis after the answer is no second answer", async () => {

@@ -10,7 +10,7 @@ import { byTask } from "../../support/results.ts";
 import { RUBRIC, scripted } from "../../support/scripted.ts";
 import { xlsx } from "../../support/sheets.ts";
 import { standIn } from "../../support/stand-in.ts";
-import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
+import { catalog, workspace } from "../../support/workspace.ts";
 
 const image = (signature, size = 300) => Buffer.concat([Buffer.from(signature, "latin1"), randomBytes(size)]);
 const PNG = "\x89PNG\r\n\x1a\n";
@@ -62,25 +62,6 @@ test("each row sends its own image, equal images are stored once, and a changed 
   space.write({ "data/b.png": third });
   assert.equal((await space.cli()).code, 0);
   assert.deepEqual(sent(), [["b", inline("png", third)]]);
-});
-
-test("a 2 MB image and 300 trials fit a 256 MB heap, and the image is not stored per trial", async (t) => {
-  const bytes = image(PNG, 2 * 1024 * 1024);
-  const { url } = inline("png", bytes).image_url;
-  const server = await standIn(t, ({ body }) => {
-    const [{ content }] = body.messages.splice(0); // Or the stand-in would hold 800 MB.
-    return content[1].image_url.url === url ? "pong" : "another image";
-  });
-  const files = { "models.json": catalog("alpha"), ...pingTasks(1, { images: ["big.png"] }), "tasks/big.png": bytes };
-  const space = workspace(files, server);
-  const env = { NODE_OPTIONS: "--max-old-space-size=256" };
-  const { code, stderr } = await space.cli("--trials", "300", { env });
-  assert.equal(code, 0, stderr);
-  assert.equal(space.summary().models[0].passed, 300);
-  assert.match(space.readRun("report.html"), /<\/html>\s*$/);
-  // One copy as a file, one in base64 in the self-contained page, and the records.
-  const stored = filesUnder(space.at("runs")).reduce((total, file) => total + fs.statSync(file).size, 0);
-  assert.ok(stored < 3.5 * bytes.length, `${stored} bytes`);
 });
 
 test("a file that is outside the workspace, missing or no image is not sent", async (t) => {

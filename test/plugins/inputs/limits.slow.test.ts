@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import test from "node:test";
 import { gzipSync } from "node:zlib";
@@ -6,7 +7,8 @@ import { strToU8, unzipSync, zipSync } from "fflate";
 import { assertFaults, datasetTask, refusalOf } from "../../support/input.ts";
 import { scripted } from "../../support/scripted.ts";
 import { xlsx } from "../../support/sheets.ts";
-import { PROGRAM } from "../../support/workspace.ts";
+import { standIn } from "../../support/stand-in.ts";
+import { catalog, OWN_PROCESS, PROGRAM, pingTasks, workspace } from "../../support/workspace.ts";
 
 const MB = 1024 * 1024;
 const SHEET = "xl/worksheets/sheet0.xml";
@@ -79,4 +81,26 @@ test("a prompt file or an attachment past its limit is refused", async (t) => {
     text: [/limit of 10 MB/],
     many: [/together pass the limit of 100 MB/],
   });
+});
+
+test("a 2 MB image and 300 trials fit a 256 MB heap, and the image is not stored per trial", async (t) => {
+  const bytes = Buffer.concat([Buffer.from("\x89PNG\r\n\x1a\n", "latin1"), randomBytes(2 * MB)]);
+  const url = `data:image/png;base64,${bytes.toString("base64")}`;
+  const server = await standIn(t, ({ body }) => {
+    const [{ content }] = body.messages.splice(0); // Or the stand-in would hold 800 MB.
+    return content[1].image_url.url === url ? "pong" : "another image";
+  });
+  const files = { "models.json": catalog("alpha"), ...pingTasks(1, { images: ["big.png"] }), "tasks/big.png": bytes };
+  const space = workspace(files, server);
+  const env = { NODE_OPTIONS: "--max-old-space-size=256" };
+  const { code, stderr } = await space.cli("--trials", "300", { ...OWN_PROCESS, env });
+  assert.equal(code, 0, stderr);
+  assert.equal(space.summary().models[0].passed, 300);
+  assert.match(space.readRun("report.html"), /<\/html>\s*$/);
+  // One copy as a file, one in base64 in the self-contained page, and the records.
+  const sizes = fs
+    .readdirSync(space.at("runs"), { recursive: true })
+    .map((name) => fs.statSync(space.at("runs", name)).size);
+  const stored = sizes.reduce((total, size) => total + size);
+  assert.ok(stored < 3.5 * bytes.length, `${stored} bytes`);
 });
