@@ -32,7 +32,7 @@ const averageOf = (rows) =>
   Object.fromEntries(["found", "share", "floor"].map((key) => [key, mean(rows.map((row) => row[key]))]));
 
 /** Prints and returns the figures. The floor is the pick's own share of the full cost. */
-export function replaySearch(report = (name, figures) => console.log(`${name.padEnd(44)} ${figures}`)) {
+export function replaySearch(report) {
   const table = readTable();
   const fullCost = sum(table.map(({ costs }) => sum(costs)));
   const bars = [...PICKS].map(([bar, name]) => {
