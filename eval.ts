@@ -19,7 +19,7 @@ import { closest, distance } from "fastest-levenshtein";
 import type { Node as JsonNode, ParseError } from "jsonc-parser";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
-import { z } from "zod";
+import type * as zod from "zod";
 
 // ── Basics ──
 
@@ -57,6 +57,9 @@ export function lazyPackage<Package>(name: string): () => Package {
   let loaded: Package | undefined;
   return () => (loaded ??= createRequire(import.meta.url)(name) as Package);
 }
+
+/** Under tsx, importing its hundred modules takes a third longer than requiring them. */
+export const z: typeof zod.z = lazyPackage<typeof zod>("zod")().z;
 
 export type Dict = Record<string, unknown>;
 export type Notify = (notice: string) => void;
@@ -246,13 +249,13 @@ export class Slots {
 // ── Types ──
 
 /** An object that refuses unknown keys and suggests the nearest. */
-export function strict<Shape extends z.ZodRawShape>(shape: Shape) {
+export function strict<Shape extends zod.ZodRawShape>(shape: Shape) {
   const explain = (key: string) => `unknown key ${quote(key)}. ${suggest(key, Object.keys(shape))}`;
   return z.strictObject(shape, {
     error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(explain).join(" ") : undefined),
   });
 }
-const orNull = <Schema extends z.ZodType>(schema: Schema) => schema.nullable().default(null);
+const orNull = <Schema extends zod.ZodType>(schema: Schema) => schema.nullable().default(null);
 export const Text = z.string().regex(/\S/, "must not be empty");
 export const Share = z.number().min(0).max(1);
 export const AnyDict = z.record(z.string(), z.unknown());
@@ -277,7 +280,7 @@ export const ParamsSchema = strict({
   verbosity: z.string(),
   extra_body: AnyDict,
 }).partial();
-export type Params = z.infer<typeof ParamsSchema>;
+export type Params = zod.infer<typeof ParamsSchema>;
 
 const MODEL_KEYS = {
   provider: Text.default("openrouter"),
@@ -300,7 +303,7 @@ const MODEL_KEYS = {
   cache: z.boolean().optional(),
   options: AnyDict.optional(),
 };
-export interface ModelEntry extends z.infer<z.ZodObject<typeof MODEL_KEYS>> {
+export interface ModelEntry extends zod.infer<zod.ZodObject<typeof MODEL_KEYS>> {
   /** Where it was written. */
   place(keys?: PropertyKey[]): string;
 }
@@ -311,7 +314,7 @@ export const VariantSchema = strict({
   system: Text.optional(),
   prompt: Text.optional(),
 });
-export type Variant = z.infer<typeof VariantSchema>;
+export type Variant = zod.infer<typeof VariantSchema>;
 
 /** What a run stores and publishes about a contestant: no address and no key. */
 const ProfileSchema = z.object({
@@ -328,7 +331,7 @@ const ProfileSchema = z.object({
   /** The same, whatever OPENROUTER_BASE_URL says, so that machines can compare their settings. */
   portable_hash: z.string().optional(),
 });
-export type Profile = z.infer<typeof ProfileSchema>;
+export type Profile = zod.infer<typeof ProfileSchema>;
 
 /** A model under one variant. Judges are contestants too. */
 export interface Contestant {
@@ -348,14 +351,17 @@ export const TOOL_KEYS = {
   strict: z.boolean().nullish(),
 };
 /** `result` and `results` are what the tool gives back in a conversation. They are never offered to the model. */
-type Tool = z.infer<z.ZodObject<typeof TOOL_KEYS>> & { result?: unknown; results?: { when: Dict; result: unknown }[] };
+type Tool = zod.infer<zod.ZodObject<typeof TOOL_KEYS>> & {
+  result?: unknown;
+  results?: { when: Dict; result: unknown }[];
+};
 
 const ExampleSchema = z.preprocess(
   (example) => (typeof example === "string" ? { text: example } : example),
   strict({ text: z.string().default(""), tool_calls: z.array(ToolCallSchema).default([]) }),
 );
 const ExamplesSchema = strict({ pass: z.array(ExampleSchema).default([]), fail: z.array(ExampleSchema).default([]) });
-export type Examples = z.infer<typeof ExamplesSchema>;
+export type Examples = zod.infer<typeof ExamplesSchema>;
 
 type ContentPart =
   | { type: "text"; text: string }
@@ -453,7 +459,7 @@ const ChargeSchema = z.object({
   input_tokens: orNull(z.number()),
   output_tokens: orNull(z.number()),
 });
-type Charge = z.infer<typeof ChargeSchema>;
+type Charge = zod.infer<typeof ChargeSchema>;
 
 export const AnswerSchema = z.object({
   timestamp: z.string(),
@@ -486,7 +492,7 @@ export const AnswerSchema = z.object({
   /** The calls behind `cost_usd`: each turn, and each billed attempt that failed. */
   charges: z.array(ChargeSchema).optional(),
 });
-export type Answer = z.infer<typeof AnswerSchema>;
+export type Answer = zod.infer<typeof AnswerSchema>;
 
 export const newAnswer = (fields: Partial<Answer>): Answer =>
   AnswerSchema.parse({ timestamp: new Date().toISOString(), text: "", ...fields });
@@ -497,7 +503,7 @@ export interface Question {
   messages: Message[];
   /** The key of the reply that holds the judge's finding, the form that it must have, and that form in words. */
   field: string;
-  schema: z.ZodType;
+  schema: zod.ZodType;
   wanted: string;
   criteria: string[];
   /** The answer's text, and its letter if it is one of two. */
@@ -522,10 +528,10 @@ const JudgementSchema = z.object({
   scores: orNull(z.array(z.number())),
   ...JUDGE_REPLY_KEYS,
 });
-type Judgement = z.infer<typeof JudgementSchema>;
+type Judgement = zod.infer<typeof JudgementSchema>;
 /** A judge's reply to a checker, with its finding under the question's field. */
 const RulingSchema = z.looseObject({ judge: z.string(), question_hash: z.string(), ...JUDGE_REPLY_KEYS });
-export type Ruling = z.infer<typeof RulingSchema>;
+export type Ruling = zod.infer<typeof RulingSchema>;
 
 const MarksSchema = z.array(z.tuple([z.int(), z.int()]));
 
@@ -536,7 +542,7 @@ export interface Verdict {
   /** The value that was read from the answer. */
   read?: string;
   /** Where in the answer's text the check failed, as start and end. */
-  marks?: z.infer<typeof MarksSchema>;
+  marks?: zod.infer<typeof MarksSchema>;
   /** What reports count across trials, such as the fields that were right. */
   facts?: Dict;
   /** Of combined checks: each one's own verdict. */
@@ -552,7 +558,7 @@ const PartSchema = z.object({
     return z.array(PartSchema).optional();
   },
 });
-export type Part = z.infer<typeof PartSchema>;
+export type Part = zod.infer<typeof PartSchema>;
 
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({
@@ -565,11 +571,11 @@ export const GoalSchema = z.object({
   /** A search found that the rest could not change the pick at this bar. */
   stopped_early: z.object({ reason: z.enum(["cannot clear", "costs more", "cost unknown"]), bar: Share }).optional(),
 });
-export type Goal = z.infer<typeof GoalSchema>;
+export type Goal = zod.infer<typeof GoalSchema>;
 
 /** Says that a run's tasks are the first, or a random sample, of more. */
 export const ScopeSchema = z.object({ tasks: z.int(), of: orNull(z.int()), is_random: z.boolean() });
-export type Scope = z.infer<typeof ScopeSchema>;
+export type Scope = zod.infer<typeof ScopeSchema>;
 
 /** What figures need to know of a task. A lone results file tells that much, and holds no definition. */
 export interface RunTask extends Pick<Task, "id" | "hash" | "copy" | "category"> {
@@ -624,7 +630,7 @@ export const RECORD_KEYS = {
 };
 /** A record may also hold what a plug-in put there. */
 const RecordSchema = z.looseObject(RECORD_KEYS);
-export interface TrialRecord extends z.infer<z.ZodObject<typeof RECORD_KEYS>> {}
+export interface TrialRecord extends zod.infer<zod.ZodObject<typeof RECORD_KEYS>> {}
 
 const Names = z.array(Text).min(1, "needs at least one name");
 export const OPTION_KEYS = {
@@ -652,7 +658,7 @@ export const OPTION_KEYS = {
   bar: Share,
   failUnder: Share,
 };
-export interface RunOptions extends Partial<Omit<z.infer<z.ZodObject<typeof OPTION_KEYS>>, "variants">> {
+export interface RunOptions extends Partial<Omit<zod.infer<zod.ZodObject<typeof OPTION_KEYS>>, "variants">> {
   /** A text may be given as a file only where a plug-in reads those. */
   variants?: (Omit<Variant, "system" | "prompt"> & Partial<Record<"system" | "prompt", string | { file: string }>>)[];
 }
@@ -694,9 +700,9 @@ export interface Plugins {
   checkers: Record<string, Checker>;
   commands: Record<string, Command>;
   /** Further keys of a run's options, of a catalog entry and of a task. */
-  optionKeys: z.ZodRawShape;
-  modelKeys: z.ZodRawShape;
-  taskKeys: z.ZodRawShape;
+  optionKeys: zod.ZodRawShape;
+  modelKeys: zod.ZodRawShape;
+  taskKeys: zod.ZodRawShape;
   /** Adds the plug-ins that a run's options or its workspace name. */
   extend?(builtIns: Plugins, options: RunOptions): Promise<Plugins>;
   /** Change where a run's models, tasks and variants come from. */
@@ -1902,7 +1908,7 @@ interface CheckContext {
 }
 
 export interface Checker {
-  schema: z.ZodObject;
+  schema: zod.ZodObject;
   run(check: Check, answer: Answer, context: CheckContext): Verdict | Promise<Verdict>;
   /** Its `value` holds numbers. Other checkers get 3.10 as the text that was typed. */
   takesNumbers?: boolean;
@@ -1912,9 +1918,9 @@ export interface Checker {
 
 export const COMMON_KEYS = { type: z.string(), label: z.string().optional(), skip_if_declined: z.boolean().optional() };
 
-export function defineChecker<Shape extends z.ZodRawShape>(
+export function defineChecker<Shape extends zod.ZodRawShape>(
   shape: Shape,
-  run: (check: z.infer<z.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
+  run: (check: zod.infer<zod.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
 ): Checker {
   return { schema: strict({ ...COMMON_KEYS, ...shape }), run: (check, ...rest) => run(check as never, ...rest) };
 }
@@ -1923,7 +1929,7 @@ export const verdict = (passed: boolean, detail: string): Verdict => ({ passed, 
 
 /** Accepts a value if `use` does not throw on it, and reports the thrown reason otherwise. */
 export function unlessThrows<T>(use: (value: T) => unknown) {
-  return (value: T, context: z.RefinementCtx) => {
+  return (value: T, context: zod.RefinementCtx) => {
     try {
       use(value);
     } catch (error) {
@@ -1945,7 +1951,12 @@ const TERM_KEYS = {
 const verdictOnAbsence = ({ truncated }: Answer, detail: string) =>
   verdict(!truncated, truncated ? `${detail}, but the answer was cut off at the token limit` : detail);
 
-function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answer, wanted: boolean, section?: string) {
+function checkTerms(
+  check: zod.infer<zod.ZodObject<typeof TERM_KEYS>>,
+  answer: Answer,
+  wanted: boolean,
+  section?: string,
+) {
   const bounds = section === undefined ? undefined : findSection(answer.text, section);
   const text = bounds ? answer.text.slice(...bounds) : answer.text;
   const where =
@@ -1985,7 +1996,7 @@ const CALL_KEYS = {
   args: AnyDict.default({}),
   arg_match: z.enum(["substring", "exact", "word"]).default("word"),
 };
-type ToolCheck = z.infer<z.ZodObject<typeof CALL_KEYS>>;
+type ToolCheck = zod.infer<zod.ZodObject<typeof CALL_KEYS>>;
 
 export function argumentFits(actual: unknown, expected: unknown, how: ToolCheck["arg_match"]): boolean {
   if (actual === undefined) return false;
@@ -2387,10 +2398,10 @@ export function withoutBlanks({ value, place }: Source): Source {
   return { value: isDict(value) ? withoutUnset(mapValues(value, blank)) : value, place };
 }
 
-export function validate<Schema extends z.ZodType>(schema: Schema, source: Source): z.infer<Schema> {
+export function validate<Schema extends zod.ZodType>(schema: Schema, source: Source): zod.infer<Schema> {
   const result = schema.safeParse(source.value, { reportInput: true });
   if (result.success) return result.data;
-  const explain = (issue: z.core.$ZodIssue) => {
+  const explain = (issue: zod.core.$ZodIssue) => {
     if (issue.code === "unrecognized_keys") return `${source.place([...issue.path, issue.keys[0]])}: ${issue.message}`;
     const key = issue.path.findLast((each) => typeof each === "string");
     const isMissing = issue.code === "invalid_type" && issue.input === undefined;
@@ -2435,7 +2446,7 @@ export interface Draft {
 /** What the tasks of one run share while they load. */
 export interface Loader {
   plugins: Plugins;
-  schema: z.ZodObject;
+  schema: zod.ZodObject;
   variants: Variant[];
   /** From a file's name in a message to the file. */
   files: Map<string, string>;
@@ -3004,7 +3015,7 @@ export const RUN_INFO_KEYS = {
   /** What a reader of the results should know. */
   notes: z.array(z.string()).default([]),
 };
-export interface RunInfo extends z.infer<z.ZodObject<typeof RUN_INFO_KEYS>> {}
+export interface RunInfo extends zod.infer<zod.ZodObject<typeof RUN_INFO_KEYS>> {}
 
 /** run.json. It may also hold what a plug-in stored. */
 const RunFileSchema = z.looseObject({
@@ -3713,7 +3724,7 @@ const EndpointSchema = z.object({
   max_completion_tokens: z.number().nullish(),
   pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
 });
-export type Endpoint = z.infer<typeof EndpointSchema>;
+export type Endpoint = zod.infer<typeof EndpointSchema>;
 export const ListingSchema = z.object({
   endpoints: z.array(EndpointSchema),
   architecture: z.object({ input_modalities: z.array(z.string()).optional() }).nullish(),
@@ -3727,9 +3738,9 @@ const ModelListSchema = z.array(
       .nullish(),
   }),
 );
-type ModelList = z.infer<typeof ModelListSchema>;
+type ModelList = zod.infer<typeof ModelListSchema>;
 
-export async function fetchData<Schema extends z.ZodType>(access: Access, route: string, schema: Schema) {
+export async function fetchData<Schema extends zod.ZodType>(access: Access, route: string, schema: Schema) {
   const response = await clientFor(access)
     .get(route, { signal: AbortSignal.timeout(10_000) })
     .asResponse();

@@ -1,7 +1,6 @@
 /** benchmark(): tests any function, with any input and response. It writes nothing. */
 
 import { inspect } from "node:util";
-import { z } from "zod";
 import {
   type Answer,
   AnyDict,
@@ -28,6 +27,7 @@ import {
   Text,
   type Verdict,
   validate,
+  z,
 } from "../eval.ts";
 import { averageOf } from "./checkers/combined.ts";
 import { aFunction, type Grade, readGrade, unlessAborted } from "./user-code.ts";

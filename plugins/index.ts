@@ -1,6 +1,15 @@
 /** Everything that comes in the box beyond the harness. Steps, revisions and studies run in this order. */
 
-import { displayPath, flattenCheck, type Plugin, type Plugins, type RunTask, type Study, Text } from "../eval.ts";
+import {
+  displayPath,
+  flattenCheck,
+  ignore,
+  type Plugin,
+  type Plugins,
+  type RunTask,
+  type Study,
+  Text,
+} from "../eval.ts";
 import { applications } from "./applications/index.ts";
 import { choice } from "./checkers/choice.ts";
 import { anyOf, average } from "./checkers/combined.ts";
@@ -20,7 +29,6 @@ import { picking } from "./pick/index.ts";
 import { reviews } from "./review/index.ts";
 import { withHeartbeat } from "./runs/heartbeat.ts";
 import { atTodaysPrices } from "./runs/prices.ts";
-import { pinBaseline, studyBaseline } from "./studies/baseline.ts";
 import { compareWithBest } from "./studies/comparison.ts";
 import { studyJudgeBias } from "./studies/judge-bias.ts";
 import { studyChanges, studyNotableTasks } from "./studies/notable.ts";
@@ -29,6 +37,7 @@ import { userCode } from "./user-code.ts";
 declare module "../eval.ts" {
   interface RunOptions {
     benchmark?: string;
+    baseline?: string;
   }
 }
 
@@ -41,33 +50,69 @@ const ofChecker =
     return tasks.some(mayUse) ? (await load())() : undefined;
   };
 
+const moreCheckers: Plugin = {
+  checkers: {
+    exact,
+    numeric,
+    choice,
+    short_answer: shortAnswer,
+    json_schema: jsonSchema,
+    json_fields: jsonFields,
+    any: anyOf,
+    mean: average,
+  },
+};
+
+const benchmarkFiles: Plugin = {
+  optionKeys: { benchmark: Text },
+  setupSteps: [
+    async (setup) => {
+      const { benchmark } = setup.options;
+      if (!benchmark) return setup;
+      return (await import("./inputs/benchmark-file.ts")).useBenchmarkFile(setup, displayPath(benchmark));
+    },
+  ],
+};
+
+const baselines: Plugin = {
+  optionKeys: { baseline: Text },
+  workSteps: [
+    async (work, notify) => {
+      const { baseline } = work.plan.settings;
+      if (!baseline) return { ...work, options: { ...work.options, baseline: undefined } };
+      return (await import("./studies/baseline.ts")).pinBaseline(baseline, work, notify);
+    },
+  ],
+  studies: [
+    async (run, { baseline, notify = ignore }, plugins) => {
+      if (!baseline) return { conclude: () => ({ fields: { baseline: null } }) };
+      return (await import("./studies/baseline.ts")).studyBaseline(baseline, run, plugins, notify);
+    },
+  ],
+};
+
+const moreStudies: Plugin = {
+  studies: [
+    studyChanges,
+    async (run) => {
+      if (!run.info.contestants.some(({ variant }) => variant)) return undefined;
+      return (await import("./inputs/variant-study.ts")).studyVariants(run);
+    },
+    ofChecker("judge", async () => (await import("./studies/references.ts")).studyReferences),
+    ofChecker("short_answer", async () => (await import("./studies/labels.ts")).studyLabels),
+    ofChecker("exact", async () => (await import("./studies/labels.ts")).studyDecoration),
+    ofChecker("json_fields", async () => (await import("./studies/fields.ts")).studyFields),
+    studyJudgeBias,
+    studyNotableTasks,
+  ],
+};
+
 export const PLUGINS: Plugin[] = [
   { commands: COMMANDS },
   userCode,
   mock,
-  {
-    checkers: {
-      exact,
-      numeric,
-      choice,
-      short_answer: shortAnswer,
-      json_schema: jsonSchema,
-      json_fields: jsonFields,
-      any: anyOf,
-      mean: average,
-    },
-  },
-  {
-    optionKeys: { benchmark: Text },
-    setupSteps: [
-      async (setup) => {
-        const { benchmark } = setup.options;
-        return benchmark
-          ? (await import("./inputs/benchmark-file.ts")).useBenchmarkFile(setup, displayPath(benchmark))
-          : setup;
-      },
-    ],
-  },
+  moreCheckers,
+  benchmarkFiles,
   decidingJudges,
   textFiles,
   datasets,
@@ -75,21 +120,10 @@ export const PLUGINS: Plugin[] = [
   conversations,
   applications,
   picking,
-  { optionKeys: { baseline: Text }, workSteps: [pinBaseline, withHeartbeat] },
   { revisions: [atTodaysPrices] },
   reviews,
-  { studies: [compareWithBest, studyBaseline, studyChanges] },
-  {
-    studies: [
-      async (run) =>
-        run.info.contestants.some(({ variant }) => variant)
-          ? (await import("./inputs/variant-study.ts")).studyVariants(run)
-          : undefined,
-      ofChecker("judge", async () => (await import("./studies/references.ts")).studyReferences),
-      ofChecker("short_answer", async () => (await import("./studies/labels.ts")).studyLabels),
-      ofChecker("exact", async () => (await import("./studies/labels.ts")).studyDecoration),
-      ofChecker("json_fields", async () => (await import("./studies/fields.ts")).studyFields),
-    ],
-  },
-  { studies: [studyJudgeBias, studyNotableTasks] },
+  { studies: [compareWithBest] },
+  baselines,
+  { workSteps: [withHeartbeat] },
+  moreStudies,
 ];

@@ -1,7 +1,7 @@
 /** The `init` command: a workspace that runs with no key. */
 
 import fs from "node:fs";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   AnyDict,
   asset,
@@ -16,6 +16,7 @@ import {
   Text,
   taskSchema,
   writeFile,
+  z,
 } from "../eval.ts";
 import { BenchmarkSchema } from "./inputs/benchmark-file.ts";
 
@@ -45,13 +46,13 @@ function editorSchemas(plugins: Plugins): [string, unknown][] {
     benchmark: BenchmarkSchema.extend({ models }),
   };
   // zod shows only the full form of a value that has a shorthand, so other forms are let through.
-  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: zod.core.$ZodTypes; jsonSchema: Dict }) => {
     const { def } = zodSchema._zod;
     if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
     for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
   };
   return Object.entries(
-    mapValues<z.ZodType, unknown>(schemas, (schema) =>
+    mapValues<zod.ZodType, unknown>(schemas, (schema) =>
       z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
     ),
   );

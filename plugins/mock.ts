@@ -1,6 +1,5 @@
 /** Simulated models and judges: they spend nothing, and answer from a task's examples by a seeded draw. */
 
-import { z } from "zod";
 import {
   asText,
   type Contestant,
@@ -22,6 +21,7 @@ import {
   testPython,
   textOf,
   usesPython,
+  z,
 } from "../eval.ts";
 
 declare module "../eval.ts" {

@@ -4,7 +4,6 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
-import { z } from "zod";
 import {
   type Answer,
   asText,
@@ -38,6 +37,7 @@ import {
   type Verdict,
   validate,
   withThinkingApart,
+  z,
 } from "../eval.ts";
 
 /** Throw an error with `retry: true` to have the call tried again. */

@@ -1,6 +1,6 @@
 /** The user's own application as a contestant: a program, or an HTTP endpoint. Their code is loaded on first use. */
 
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   AnyDict,
   type Catalog,
@@ -15,6 +15,7 @@ import {
   type Setup,
   Text,
   unique,
+  z,
 } from "../../eval.ts";
 
 const Variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not its value");
@@ -34,7 +35,7 @@ export const KEYS_OF = {
 const EntrySchema = z.object({ ...KEYS_OF.command, ...KEYS_OF.http }).partial();
 
 declare module "../../eval.ts" {
-  interface ModelEntry extends z.infer<typeof EntrySchema> {
+  interface ModelEntry extends zod.infer<typeof EntrySchema> {
     /** The variables that hold the keys of the catalog's other models. */
     withheld?: string[];
   }

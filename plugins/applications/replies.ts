@@ -1,6 +1,5 @@
 /** What an application gives back, as an answer or as that trial's error. */
 
-import { z } from "zod";
 import {
   type Answer,
   AnswerSchema,
@@ -14,6 +13,7 @@ import {
   type ModelRequest,
   parseJson,
   unique,
+  z,
 } from "../../eval.ts";
 import { askUsersCode } from "../user-code.ts";
 

@@ -1,6 +1,5 @@
 /** `choice`: the option letters that an answer gives. */
-import { z } from "zod";
-import { anyWord, defineChecker, matchAt, unique, verdict } from "../../eval.ts";
+import { anyWord, defineChecker, matchAt, unique, verdict, z } from "../../eval.ts";
 import {
   ALTERNATIVE,
   either,

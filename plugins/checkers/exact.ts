@@ -1,6 +1,5 @@
 /** `exact`: the whole answer, letter for letter. */
-import { z } from "zod";
-import { clip, defineChecker, foldCase, foldTypography, quote, Term, verdict } from "../../eval.ts";
+import { clip, defineChecker, foldCase, foldTypography, quote, Term, verdict, z } from "../../eval.ts";
 import { readShortAnswer } from "./short-answer.ts";
 
 export const exact = defineChecker(

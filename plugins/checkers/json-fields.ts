@@ -1,5 +1,5 @@
 /** `json_fields`: an answer's JSON against an expected one, field by field. */
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Checker,
   clip,
@@ -14,6 +14,7 @@ import {
   sum,
   tidy,
   unique,
+  z,
 } from "../../eval.ts";
 import { findJson, showJson } from "./reading.ts";
 import { spelling } from "./short-answer.ts";
@@ -22,7 +23,7 @@ import { spelling } from "./short-answer.ts";
 
 const Tolerance = z.number().min(0);
 const Rule = strict({ tolerance: Tolerance, ordered: z.boolean(), ignore: z.boolean() }).partial();
-type Rule = z.infer<typeof Rule>;
+type Rule = zod.infer<typeof Rule>;
 
 /** JSON in which a whole number too long for a double is text, and so keeps its digits. */
 const parseExactly = (json: string) =>
@@ -50,7 +51,7 @@ const KEYS = {
     )
     .default({}),
 };
-type Settings = z.infer<z.ZodObject<typeof KEYS>>;
+type Settings = zod.infer<zod.ZodObject<typeof KEYS>>;
 
 /** A part of the expected value that is compared. One with no parts is a field. */
 interface Expected {
@@ -223,7 +224,7 @@ const { schema, run } = defineChecker(KEYS, (check, { text }) => {
   };
 });
 
-function requireField(check: Dict, context: z.RefinementCtx): void {
+function requireField(check: Dict, context: zod.RefinementCtx): void {
   const { value, fields } = check as Settings;
   const expected = expectedOf(value, {}, fields);
   if (expected && (expected.parts.length > 0 || Array.isArray(value))) return;

@@ -1,6 +1,6 @@
 /** The `judge` checker: the run's judges decide, by criteria or by comparing the answer with the reference. */
 
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Answer,
   asksJudges,
@@ -30,6 +30,7 @@ import {
   unique,
   type Verdict,
   verdict,
+  z,
 } from "../../eval.ts";
 
 const KEYS = {
@@ -38,7 +39,7 @@ const KEYS = {
   value: z.unknown().optional(),
   optional: z.boolean().optional(),
 };
-type Settings = z.infer<z.ZodObject<typeof KEYS>>;
+type Settings = zod.infer<zod.ZodObject<typeof KEYS>>;
 
 /** What a judged trial's record keeps in `facts`. */
 export interface JudgedFacts {
@@ -164,7 +165,7 @@ const judge = defineChecker(KEYS, async (settings, answer, { task, author, consu
   return decide(settings, rulings.flat());
 });
 
-function checkSettings({ criteria, compare, value }: Settings, context: z.RefinementCtx): void {
+function checkSettings({ criteria, compare, value }: Settings, context: zod.RefinementCtx): void {
   if (compare ? !isEmpty(value) : criteria) return;
   const message = compare
     ? 'needs a reference to compare with, and "expected" is missing or empty'

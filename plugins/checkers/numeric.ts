@@ -1,6 +1,5 @@
 /** `numeric`: the number that an answer gives. */
 
-import { z } from "zod";
 import {
   anyWord,
   type Checker,
@@ -11,6 +10,7 @@ import {
   type TextSpan,
   UNSPACED,
   verdict,
+  z,
 } from "../../eval.ts";
 import {
   ALTERNATIVE,

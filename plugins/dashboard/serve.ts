@@ -2,7 +2,6 @@
 
 import { once } from "node:events";
 import path from "node:path";
-import { z } from "zod";
 import {
   type Command,
   type Dict,
@@ -19,6 +18,7 @@ import {
   renderPage,
   Text,
   validate,
+  z,
 } from "../../eval.ts";
 import { overrule } from "../review/store.ts";
 import { type Site, startServer } from "../server.ts";

@@ -1,7 +1,6 @@
 /** Makes one task of each row of a dataset. */
 
 import path from "node:path";
-import { z } from "zod";
 import {
   asText,
   count,
@@ -30,6 +29,7 @@ import {
   validate,
   within,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 import { findFile, isFileName } from "../inputs/workspace-files.ts";
 import { fitExpected, fromJsonCell, gatherExpected } from "./answers.ts";

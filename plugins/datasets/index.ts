@@ -1,7 +1,6 @@
 /** Datasets: one task for each row. The code that reads them is loaded only for a task that has one. */
 
-import { z } from "zod";
-import { type Plugin, strict, Text } from "../../eval.ts";
+import { type Plugin, strict, Text, z } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Draft {

@@ -2,7 +2,7 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   asksJudges,
   attachmentsOf,
@@ -28,6 +28,7 @@ import {
   type Task,
   Text,
   validate,
+  z,
 } from "../../eval.ts";
 import { findFile, type Refuse, readToSend, toPlainText } from "./workspace-files.ts";
 
@@ -35,7 +36,7 @@ const PdfEngine = z.enum(["native", "cloudflare-ai", "mistral-ocr"]);
 
 declare module "../../eval.ts" {
   interface ModelEntry {
-    pdf_engine?: z.infer<typeof PdfEngine>;
+    pdf_engine?: zod.infer<typeof PdfEngine>;
   }
 }
 

@@ -1,7 +1,7 @@
 /** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
 
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Catalog,
   collect,
@@ -30,6 +30,7 @@ import {
   within,
   withoutBlanks,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 import { DatasetSchema } from "../datasets/index.ts";
 import { readVariants, TextOrFile, WrittenVariantSchema } from "./text-files.ts";
@@ -97,7 +98,7 @@ export const BenchmarkSchema = strict({
   variants: z.array(WrittenVariantSchema).optional(),
 });
 
-type Benchmark = z.infer<typeof BenchmarkSchema>;
+type Benchmark = zod.infer<typeof BenchmarkSchema>;
 
 function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Setup, faults: string[]): Catalog {
   const field: Catalog = new Map();

@@ -1,7 +1,7 @@
 /** Messages and tools in all the shapes that OpenAI's API has, as logs and datasets hold them. */
 
-import { z } from "zod";
-import { asText, type Dict, isDict, strict, TOOL_KEYS } from "../../eval.ts";
+import type * as zod from "zod";
+import { asText, type Dict, isDict, strict, TOOL_KEYS, z } from "../../eval.ts";
 
 const PartSchema = z
   .looseObject({ type: z.enum(["text", "image_url", "file", "input_audio", "video_url", "refusal"]) })
@@ -32,7 +32,7 @@ export const MessageSchema = strict({
 }).refine(({ role, content }) => content !== null || role === "assistant", { path: ["content"], error: "is missing" });
 
 /** A tool may also be written as OpenAI's API has it, under `function`. */
-export function toolList(keys: z.ZodRawShape) {
+export function toolList(keys: zod.ZodRawShape) {
   const unwrap = (tool: unknown) => {
     if (!isDict(tool) || !isDict(tool.function)) return tool;
     const { type: _, function: inner, ...rest } = tool;

@@ -1,6 +1,5 @@
 /** Tasks of several turns: tools that give results, and further turns of the user's. */
 
-import { z } from "zod";
 import {
   type Answer,
   AnyDict,
@@ -26,6 +25,7 @@ import {
   validate,
   verdict,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 import { MessageSchema, toolList } from "./chat-shapes.ts";
 

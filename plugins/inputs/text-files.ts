@@ -1,7 +1,7 @@
 /** `{"file": "prompts/support.md"}` in the place of a text: in tasks, in variants and as `--system`. */
 
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   collect,
   type Dict,
@@ -24,6 +24,7 @@ import {
   VariantSchema,
   validate,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 import { Derived, hasTemplate } from "../datasets/index.ts";
 import { findFile, isFileName, readToSend, toPlainText } from "./workspace-files.ts";
@@ -36,7 +37,7 @@ declare module "../../eval.ts" {
 }
 
 const FileSchema = strict({ file: Text });
-const orFile = (text: z.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
+const orFile = (text: zod.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
 export const TextOrFile = orFile(Text);
 export const WrittenVariantSchema = VariantSchema.extend({
   system: TextOrFile.optional(),
@@ -68,7 +69,7 @@ function refuseFileName(text: unknown, namer: string, place: () => string): void
 
 /** `namer` is the file that the variants are written in. Faults go to `faults`, and leave a variant without that text. */
 export function readVariants(
-  variants: z.infer<typeof WrittenVariantSchema>[],
+  variants: zod.infer<typeof WrittenVariantSchema>[],
   namer: string,
   placeOf: (keys: KeyPath) => string,
   faults: string[],

@@ -1,7 +1,7 @@
 /** What a board holds: its settings, and its models with their results. */
 
-import { z } from "zod";
-import { DEFAULTS, hash, type Profile, Share, unique } from "../../eval.ts";
+import type * as zod from "zod";
+import { DEFAULTS, hash, type Profile, Share, unique, z } from "../../eval.ts";
 import { TaskFactsSchema } from "../runs/results-files.ts";
 import { addResult, type Results } from "./results.ts";
 
@@ -29,7 +29,7 @@ export const ModelSchema = z.object({
     .object({ runs: z.array(z.string()), trials: z.int(), figures: z.record(z.string(), z.number().nullable()) })
     .optional(),
 });
-export type Model = z.infer<typeof ModelSchema> & { results: Results };
+export type Model = zod.infer<typeof ModelSchema> & { results: Results };
 
 /** One line of board.jsonl. Of two that set one thing, the later `at` holds. A default has none. */
 export const SettingSchema = z.strictObject({
@@ -43,7 +43,7 @@ export const SettingSchema = z.strictObject({
   removed: z.object({ name: z.string(), settings: z.string().nullable() }).optional(),
   at: z.iso.datetime().optional(),
 });
-export type Setting = z.infer<typeof SettingSchema>;
+export type Setting = zod.infer<typeof SettingSchema>;
 
 export class Board {
   readonly settings = new Map<string, Setting>();

@@ -1,7 +1,7 @@
 /** A board of 0.1.0 has no results/. Its summary.json gives each task's outcomes and each model's totals. */
 
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   displayPath,
   inferTask,
@@ -16,6 +16,7 @@ import {
   tidy,
   validate,
   withCost,
+  z,
 } from "../../eval.ts";
 import { oldestFirst } from "../runs/merging.ts";
 import type { Model } from "./board.ts";
@@ -48,8 +49,8 @@ const OldBoardSchema = z.object({
   ),
   tasks: z.array(z.object({ id: z.string(), category: z.string(), cells: z.array(CellSchema.nullable()) })),
 });
-export type OldBoard = z.infer<typeof OldBoardSchema>;
-type OldModel = z.infer<typeof OldModelSchema>;
+export type OldBoard = zod.infer<typeof OldBoardSchema>;
+type OldModel = zod.infer<typeof OldModelSchema>;
 
 export function readOldBoard(folder: string): OldBoard | undefined {
   const file = path.join(folder, "summary.json");
@@ -65,7 +66,7 @@ export const tasksOfOldBoard = ({ tasks }: OldBoard) =>
   tasks.map((task) => inferTask({ ...only(task, "id", "category"), hash: "", is_graded: isGraded(task) }));
 
 /** An answer that was not scored was a refusal, or else had no checker. */
-function outcomesIn({ passed, scored, errors }: z.infer<typeof CellSchema>, isRefusal: boolean): Result["status"][] {
+function outcomesIn({ passed, scored, errors }: zod.infer<typeof CellSchema>, isRefusal: boolean): Result["status"][] {
   if (scored + errors === 0) return [isRefusal ? "refused" : "unscored"];
   return [...Array(passed).fill("pass"), ...Array(Math.max(0, scored - passed - errors)).fill("fail")];
 }

@@ -1,7 +1,7 @@
 /** What the board's maintainer is told in the terminal: what has changed, what was left out, and what to run. */
 
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   count,
   groupBy,
@@ -16,6 +16,7 @@ import {
   readText,
   type Summary,
   unique,
+  z,
 } from "../../eval.ts";
 import { shellWord } from "../review/study.ts";
 import type { Model } from "./board.ts";
@@ -48,7 +49,7 @@ export function takeStock(folder: string, rows: Row[], formerNames: Map<string, 
 }
 type Stock = ReturnType<typeof takeStock>;
 
-function describeFigures({ missing, out_of_date, pass_rate, cost_per_trial_usd }: z.infer<typeof FiguresSchema>) {
+function describeFigures({ missing, out_of_date, pass_rate, cost_per_trial_usd }: zod.infer<typeof FiguresSchema>) {
   if (missing === 0) return `${percent(pass_rate)} at ${perThousand(cost_per_trial_usd)} per 1,000 trials`;
   return out_of_date ? `partial, ${count(out_of_date, "task")} out of date` : "partial";
 }

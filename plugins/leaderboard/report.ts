@@ -1,6 +1,5 @@
 /** A board as a run, so that its figures are computed where a run's are, and what a board has to say beyond them. */
 
-import { z } from "zod";
 import {
   type Contender,
   type Interval,
@@ -21,6 +20,7 @@ import {
   type TrialRecord,
   tidy,
   unique,
+  z,
 } from "../../eval.ts";
 import { correctRun } from "../review/correction.ts";
 import { namesOf } from "./board.ts";

@@ -1,6 +1,6 @@
 /** A result is the public part of a trial's record. This file turns one into the other, and says which ones count. */
 
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   AnswerSchema,
   asText,
@@ -17,6 +17,7 @@ import {
   Share,
   type TrialRecord,
   withCost,
+  z,
 } from "../../eval.ts";
 import { identify, matchTasks } from "../runs/identity.ts";
 import { isOfVersion, replaces } from "../runs/merging.ts";
@@ -30,7 +31,7 @@ const JudgeSchema = z.object({
   self: z.boolean().optional(),
   ...COST_KEYS,
 });
-type Judge = z.infer<typeof JudgeSchema>;
+type Judge = zod.infer<typeof JudgeSchema>;
 
 /** All that is published of a trial, in the order of a line. No key may hold free text. */
 export const ResultSchema = z.object({
@@ -57,7 +58,7 @@ export const ResultSchema = z.object({
   copy: z.int().optional(),
   prompt_hash: RECORD_KEYS.prompt_hash,
 });
-export type Result = z.infer<typeof ResultSchema>;
+export type Result = zod.infer<typeof ResultSchema>;
 
 /** One model's results, by task version and trial. */
 export type Results = Map<string, Result>;

@@ -1,6 +1,5 @@
 /** One logged chat completion as a dataset's row: what was asked, what was answered, and how to grade another answer. */
 
-import { z } from "zod";
 import {
   asText,
   type Dict,
@@ -18,6 +17,7 @@ import {
   textOf,
   validate,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 import { MessageSchema, toolList } from "../inputs/chat-shapes.ts";
 

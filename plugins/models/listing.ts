@@ -1,6 +1,6 @@
 /** The `models` command: OpenRouter's models with their prices, cheapest first. */
 
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Access,
   type Command,
@@ -24,6 +24,7 @@ import {
   unique,
   validate,
   withCommas,
+  z,
 } from "../../eval.ts";
 import { addModels } from "./adding.ts";
 
@@ -75,7 +76,7 @@ function toOffer({
   context_length = null,
   architecture,
   ...rest
-}: z.infer<typeof ListedSchema>): Offer[] {
+}: zod.infer<typeof ListedSchema>): Offer[] {
   const writesText = architecture?.output_modalities?.includes("text") !== false;
   if (!pricing || pricing.prompt < 0 || rest.alias_target || /^(~|openrouter\/)/.test(id) || !writesText) return [];
   const price = { input: tidy(pricing.prompt * 1e6), output: tidy(pricing.completion * 1e6) };

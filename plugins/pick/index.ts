@@ -1,7 +1,6 @@
 /** `pick` and --sample. Their code is loaded only when they are used. */
 
-import { z } from "zod";
-import type { Plugin } from "../../eval.ts";
+import { type Plugin, z } from "../../eval.ts";
 import type {} from "./report.ts";
 
 declare module "../../eval.ts" {

@@ -1,7 +1,7 @@
 /** The `review` command. */
 
 import { once } from "node:events";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Command,
   count,
@@ -21,6 +21,7 @@ import {
   terminalReport,
   throwIfAny,
   validate,
+  z,
 } from "../../eval.ts";
 import { mergeRuns } from "../runs/merging.ts";
 import { findAnyRun } from "../runs/results-files.ts";
@@ -42,7 +43,7 @@ const FlagsSchema = z.object({
   out: Text.optional(),
   in: Text.optional(),
 });
-type Flags = z.infer<typeof FlagsSchema>;
+type Flags = zod.infer<typeof FlagsSchema>;
 type Reviewable = Map<string, Groups>;
 
 /** The models that have a rate for reviews to correct, best first. */

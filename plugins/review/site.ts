@@ -1,8 +1,7 @@
 /** The review page, and what it may read and write. */
 
 import fs from "node:fs";
-import { z } from "zod";
-import { dataUrl, InputError, type Run, renderPage, validate } from "../../eval.ts";
+import { dataUrl, InputError, type Run, renderPage, validate, z } from "../../eval.ts";
 import type { Site } from "../server.ts";
 import { type Exhibit, type Item, storedFile } from "./exhibits.ts";
 import { readReviews, saveReviews } from "./store.ts";

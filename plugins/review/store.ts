@@ -1,7 +1,7 @@
 /** reviews.jsonl: one line for each verdict that a person gave. Lines are only added, so two files merge by joining. */
 
 import fs from "node:fs";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   collect,
   groupBy,
@@ -19,6 +19,7 @@ import {
   type TrialRecord,
   throwIfAny,
   validate,
+  z,
 } from "../../eval.ts";
 import { REVIEWS_FILE } from "./index.ts";
 
@@ -37,7 +38,7 @@ const ReviewSchema = z.object({
     .optional(),
   date: z.string().refine((date) => Date.parse(date) >= 0, "is not a date"),
 });
-export type Review = z.infer<typeof ReviewSchema>;
+export type Review = zod.infer<typeof ReviewSchema>;
 
 /** By answer, its reviews. The newest comes first, and counts. */
 export type Reviews = Map<string, Review[]>;

@@ -1,7 +1,7 @@
 /** A lone file of records as a run: Featherbench's, or one that `export` wrote. */
 
 import path from "node:path";
-import { z } from "zod";
+import type * as zod from "zod";
 import {
   type Dict,
   digest,
@@ -29,6 +29,7 @@ import {
   type TrialRecord,
   validate,
   withoutUnset,
+  z,
 } from "../../eval.ts";
 
 export const TaskFactsSchema = z.object({
@@ -71,7 +72,7 @@ function completeRecord(line: Dict): Dict {
 function survey(records: Iterable<TrialRecord & { of_run?: unknown }>, file: string) {
   const [tasks, profiles] = [new Map<string, { task: RunTask; at: string }>(), new Map<string, Dict>()];
   const [blended, unfinished] = [new Set<string>(), new Set<string>()];
-  const contexts: z.infer<typeof ContextSchema>[] = [];
+  const contexts: zod.infer<typeof ContextSchema>[] = [];
   let newest = "";
   for (const record of records) {
     const { task: id, model, slug, variant, simulated, settings_hash, timestamp: at } = record;
@@ -136,7 +137,7 @@ export function findAnyRun(name: string, notify: Notify): Run {
 }
 
 /** Undefined if a file of the run's records would read as the run does. */
-function contextOf({ run, summary }: Report): z.infer<typeof ContextSchema> | undefined {
+function contextOf({ run, summary }: Report): zod.infer<typeof ContextSchema> | undefined {
   const shared = groupBy(run.tasks, ({ unit }) => unit);
   const unrecorded = new Set(summary.tasks.filter(({ cells }) => !cells.some(Boolean)).map(({ id }) => id));
   const isSpecial = ({ id, unit, copy, is_graded, is_refusal_neutral }: RunTask) =>

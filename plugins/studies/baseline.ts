@@ -8,13 +8,14 @@ import {
   type Gaps,
   hash,
   InputError,
-  ignore,
   listSome,
   type Notify,
   type Plugins,
   type Profile,
+  type Run,
   type RunTask,
   revise,
+  type Study,
   type Summary,
   type Table,
   type Tally,
@@ -40,9 +41,6 @@ interface BaselineModel extends Comparison {
 }
 
 declare module "../../eval.ts" {
-  interface RunOptions {
-    baseline?: string;
-  }
   interface Summary {
     baseline: { run_id: string; changed_tasks: number; models: BaselineModel[] } | null;
   }
@@ -107,10 +105,9 @@ function checkOverlap(
 }
 
 /** Before any spend. The baseline is then named by its place, since "latest" moves on. */
-export async function pinBaseline(work: Work, notify: Notify): Promise<Work> {
+export async function pinBaseline(name: string, work: Work, notify: Notify): Promise<Work> {
   const { plan, profiles, tasks, options } = work;
-  if (!plan.settings.baseline) return { ...work, options: { ...options, baseline: undefined } };
-  const opened = await openBaseline(plan.settings.baseline, plan.plugins, notify);
+  const opened = await openBaseline(name, plan.plugins, notify);
   checkOverlap(opened, profiles, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
   const baseline = displayPath(opened.run.locations[0]);
   return { ...work, options: { ...options, baseline }, plan: { ...plan, settings: { ...plan.settings, baseline } } };
@@ -168,8 +165,7 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
   };
 }
 
-export const studyBaseline: Plugins["studies"][number] = async (run, { baseline: name, notify = ignore }, plugins) => {
-  if (!name) return { conclude: () => ({ fields: { baseline: null } }) };
+export async function studyBaseline(name: string, run: Run, plugins: Plugins, notify: Notify): Promise<Study> {
   const baseline = await openBaseline(name, plugins, notify);
   const shared = new Map<string, number>();
   return {
@@ -196,4 +192,4 @@ export const studyBaseline: Plugins["studies"][number] = async (run, { baseline:
       return { fields, tables: [baselineTable(fields.baseline)], failedGates };
     },
   };
-};
+}
