@@ -89,7 +89,7 @@ async function latencyError(model, checker) {
 const PARTS = {
   async start() {
     const [ours, imports] = [[], []];
-    for (let round = 0; round < 11; round++) {
+    for (let round = 0; round < 31; round++) {
       ours.push((await measureRun(1)).wall);
       imports.push((await measure(workspace(), BARE, "imports")).wall);
     }
