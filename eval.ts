@@ -1,4 +1,54 @@
 #!/usr/bin/env node
+/**
+ * quillbench: which is the cheapest model that clears our bar, and how sure can we be?
+ *
+ * This file is the whole harness, and runs without plugins/. A Task put to a Contestant gives an Answer. Judges read
+ * it, a checker gives it a Verdict, and all that is stored as a TrialRecord. Records are summed up and reported.
+ * To follow a run, read execute(), runTrial(), Caller and summarize().
+ *
+ * Each section has one job and uses only those above it.
+ *
+ *   vocabulary  Basics         limits, text, hashes, errors and a fair queue
+ *               Types          Task, Contestant, Answer, Verdict, TrialRecord and the options
+ *               Hooks          what a plug-in can add
+ *               Cost           what an answer cost
+ *   asking      Transport      HTTP under the `openai` client
+ *               Faults         a service's error → try again, stop, or a refusal
+ *               Reasoning      an answer's text, with its thinking apart
+ *               Streams        a streamed reply → Answer
+ *               Providers      ModelRequest → Answer, over HTTP
+ *   grading     Typography     curly quotes, dashes and spaces → plain ones
+ *               Patterns       Python's regex dialect → RegExp, under a time limit
+ *               Extraction     the fences, JSON or section in an answer
+ *               Terms          whether an answer says a term, negates it, or declines
+ *               Python         a task's tests in the sandbox
+ *               Checkers       (Check, Answer) → Verdict
+ *               Judging        the blind request to a judge, and its reply
+ *   loading     Files          text and JSON, with the place of every fault
+ *               Tasks          task files → Task
+ *               Plug-ins       plugins/, if it is there → Plugins
+ *               Catalog        models.json → Contestant
+ *               Plan           options and a workspace → Plan
+ *   storing     Disk           reading by line, and writing that survives a crash
+ *               Runs           run folders: finding, reading and creating them
+ *               Paid answers   the one index behind the cache and resuming
+ *   running     Calls          the only place that spends: pacing, retries, budget and stopping
+ *               Trials         answer → judge → grade → record
+ *               Preflight      faults that can be found before any spend
+ *   deciding    Statistics     intervals
+ *               Tallies        records → counts by model and task
+ *               Coverage       what a run set out to do, and what it lacks
+ *               Figures        numbers as text
+ *               Ranking        tallies → each model's figures, in order
+ *               Decision       the pick, whether it is proven, and the sentence
+ *               Summary        Run → Summary, with the plug-ins' studies
+ *   reporting   Tables         a summary as rows of text
+ *               Text reports   terminal and Markdown
+ *               Page           the data behind report.html.njk
+ *   using       Execution      options → Work → a stored run and its reports
+ *               Terminal       progress, Ctrl-C and exit codes
+ *               Command line   flags, and main()
+ */
 import { isUtf8 } from "node:buffer";
 import { spawn, spawnSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
@@ -558,7 +608,7 @@ const PartSchema = z.object({
     return z.array(PartSchema).optional();
   },
 });
-export type Part = zod.infer<typeof PartSchema>;
+type Part = zod.infer<typeof PartSchema>;
 
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({
@@ -703,6 +753,8 @@ export interface Plugins {
   optionKeys: zod.ZodRawShape;
   modelKeys: zod.ZodRawShape;
   taskKeys: zod.ZodRawShape;
+  /** Those of an entry's further keys that change its answers, so that runs which differ in them are not merged. */
+  settingKeys: (keyof ModelEntry)[];
   /** Adds the plug-ins that a run's options or its workspace name. */
   extend?(builtIns: Plugins, options: RunOptions): Promise<Plugins>;
   /** Change where a run's models, tasks and variants come from. */
@@ -2610,6 +2662,7 @@ async function loadTaskFolder(loader: Loader): Promise<Task[]> {
 
 const NAMED_HOOKS = ["providers", "checkers", "commands", "optionKeys", "modelKeys", "taskKeys"] as const;
 const LISTED_HOOKS = [
+  "settingKeys",
   "setupSteps",
   "taskSteps",
   "lineUpSteps",
@@ -2707,7 +2760,9 @@ export function makeContestant(
   const [route, portableRoute] = [addressOf(entry), addressOf(entry, {})].map((address) =>
     hash([kind, model, address, pins, quantizations, options, identity]),
   );
-  const settingsOn = (way: string) => hash([way, sortedEntries(params), variant?.system, variant?.prompt]).slice(0, 12);
+  const further = plugins.settingKeys.flatMap((key) => entry[key] ?? []);
+  const settingsOn = (way: string) =>
+    hash([way, sortedEntries(params), variant?.system, variant?.prompt, ...further]).slice(0, 12);
   const profile = {
     name,
     handle,
@@ -2824,7 +2879,7 @@ function numberCopies(tasks: Task[]): Task[] {
   });
 }
 
-export function chooseContestants({ options, catalog, field, plugins, variants, params }: Setup, faults: string[]) {
+function chooseContestants({ options, catalog, field, plugins, variants, params }: Setup, faults: string[]) {
   const enabled = [...field].filter(([, entry]) => entry.enabled).map(([handle]) => handle);
   const handles = unique(options.models?.flatMap((name) => (name === "all" ? [...field.keys()] : [name])) ?? enabled);
   if (handles.length === 0) faults.push("models.json: no model is enabled. Enable one, or pass --models vendor/slug.");
@@ -2955,7 +3010,7 @@ export function writeFile(file: string, pieces: string | Iterable<string>): void
 }
 
 /** Indented JSON in pieces, with each of the `tasks`, which can be very many, on one line. */
-export function* jsonPieces({ tasks, ...rest }: { tasks: unknown[] }): Generator<string> {
+function* jsonPieces({ tasks, ...rest }: { tasks: unknown[] }): Generator<string> {
   yield `${JSON.stringify(rest, null, 2).slice(0, -2)},\n  "tasks": [`;
   for (const [index, task] of tasks.entries()) yield `${index > 0 ? "," : ""}\n    ${JSON.stringify(task)}`;
   yield "\n  ]\n}\n";
@@ -2990,7 +3045,7 @@ class Journal {
 
 // ── Runs ──
 
-export const RUNS = "runs";
+const RUNS = "runs";
 export const CACHE = path.join(RUNS, ".cache");
 export const RUN_FORMAT = 1;
 

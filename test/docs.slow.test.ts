@@ -24,7 +24,7 @@ const SHELL_SETUP = `
   npm() { :; }
 `;
 
-const servedBy = (tag) => ({ endpoints: [endpoint({ tag })] });
+const servedBy = (tag) => ({ pricing: endpoint().pricing, endpoints: [endpoint({ tag })] });
 const models = {
   "anthropic/claude-haiku-4.5": servedBy("anthropic"),
   "openai/gpt-5.6-luna": servedBy("openai"),

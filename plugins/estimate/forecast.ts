@@ -1,4 +1,5 @@
 /** What a call is expected to cost: from the tokens used in earlier runs where they can tell, else by assumption. */
+import fs from "node:fs";
 import {
   type Answer,
   asText,
@@ -6,6 +7,7 @@ import {
   type Contestant,
   collect,
   costOf,
+  fileNamesOf,
   ignore,
   isPresent,
   type Listings,
@@ -106,10 +108,15 @@ function measureUsage({ tasks, contestants, judges }: Plan): Map<Contestant, Map
   return uses;
 }
 
-/** From the length of the text, and a flat amount for each attachment. */
-function assumedInput({ messages, tools }: ModelRequest): number {
-  const characters = sum(messages.map((message) => textOf(message).length)) + asText(tools).length;
-  return characters / ASSUMED.charactersPerToken + attachmentsOf(messages).length * ASSUMED.attachmentTokens;
+/** From the length of the text and of each text file, and a flat amount for any other attachment. */
+function assumedInput({ messages, tools }: ModelRequest, { files }: Plan): number {
+  const textFiles = fileNamesOf(messages).flatMap((name) => (name.endsWith(".txt") && files.get(name)) || []);
+  const lengths = [
+    ...messages.map((message) => textOf(message).length),
+    ...textFiles.map((file) => fs.statSync(file).size),
+  ];
+  const others = attachmentsOf(messages).length - textFiles.length;
+  return (sum(lengths) + asText(tools).length) / ASSUMED.charactersPerToken + others * ASSUMED.attachmentTokens;
 }
 
 /** What a model is expected to cost on these tasks. */
@@ -130,7 +137,7 @@ export class Forecast {
     const meanOver = (field: "output" | "usd" | "characters") =>
       mean(Array.from(uses.values(), (use) => use[field]).filter(isPresent));
     const same = this.plan.tasks.filter(({ id }) => uses.get(id)?.isSamePrompt);
-    const assumed = sum(same.map((task) => assumedInput(this.requestFor(contestant, task))));
+    const assumed = sum(same.map((task) => assumedInput(this.requestFor(contestant, task), this.plan)));
     const inputScale = assumed > 0 ? sum(same.map(({ id }) => uses.get(id)?.input ?? 0)) / assumed : undefined;
     return { output: meanOver("output"), usd: meanOver("usd"), characters: meanOver("characters"), inputScale };
   });
@@ -156,12 +163,17 @@ export class Forecast {
     const [own, means] = [this.uses.get(contestant)?.get(task.id), this.meansOf(contestant)];
     if (own?.isSamePrompt && own.usd !== null) return own.usd;
     const turns = 1 + (task.follow_ups?.length ?? 0);
-    const input = own?.isSamePrompt ? own.input : assumedInput(request) * (means?.inputScale ?? turns);
+    const input = own?.isSamePrompt ? own.input : assumedInput(request, this.plan) * (means?.inputScale ?? turns);
     return this.priced(contestant, input, own?.output ?? means?.output ?? ASSUMED.answerTokens * turns, request);
   }
 
   judgeCost(judge: Contestant, request: ModelRequest): number | null {
-    return this.priced(judge, assumedInput(request), this.meansOf(judge)?.output ?? ASSUMED.judgementTokens, request);
+    return this.priced(
+      judge,
+      assumedInput(request, this.plan),
+      this.meansOf(judge)?.output ?? ASSUMED.judgementTokens,
+      request,
+    );
   }
 
   /** Stands in for an answer that has not been given, in a question to a judge. */

@@ -94,10 +94,10 @@ function describeAssumption(models: Estimate["models"]): string {
   const [measured, assumed] = [true, false].map((wanted) =>
     models.filter((each) => each.calls > 0 && each.measured === wanted),
   );
-  const { charactersPerToken, answerTokens, judgementTokens } = ASSUMED;
+  const { charactersPerToken, attachmentTokens, answerTokens, judgementTokens } = ASSUMED;
   const assumes =
-    `assumes ${charactersPerToken} characters a token, no tool turn, ${answerTokens} output tokens an answer and ` +
-    `${judgementTokens} a judgement. A reasoning model can use many times more.`;
+    `assumes ${charactersPerToken} characters a token, ${attachmentTokens} tokens an image or PDF, no tool turn, ` +
+    `${answerTokens} output tokens an answer and ${judgementTokens} a judgement. A reasoning model can use many times more.`;
   if (measured.length === 0) return `The estimate ${assumes}`;
   const basis = `The estimate uses the tokens that ${listSome(measured.map(({ name }) => name))} really used in earlier runs.`;
   return assumed.length > 0 ? `${basis} For the others it ${assumes}` : basis;

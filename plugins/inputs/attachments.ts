@@ -188,6 +188,7 @@ const checkReaders: Plugins["preflights"][number] = ({ tasks, contestants, judge
 export const attachments: Plugin = {
   taskKeys: KEYS,
   modelKeys: { pdf_engine: PdfEngine.optional() },
+  settingKeys: ["pdf_engine"],
   taskSteps: [attach],
   inline,
   requestSteps: [nameEngine],

@@ -51,8 +51,7 @@ async function measureRun(rows) {
 }
 
 /** From opening the file until a filter has been applied, a cell has opened and the next failure is shown. */
-async function measurePage(space) {
-  if (!CHROMIUM) return "not measured: no Chromium";
+async function secondsUntilUsable(space) {
   const browser = await launchBrowser();
   const page = await browser.newPage();
   const started = performance.now();
@@ -63,7 +62,14 @@ async function measurePage(space) {
   await page.locator("dialog[open] #position", { hasText: /^2 of/ }).waitFor();
   const seconds = (performance.now() - started) / 1000;
   await browser.close();
-  return `${seconds.toFixed(2)} s`;
+  return seconds;
+}
+
+async function measurePage(space) {
+  if (!CHROMIUM) return "not measured: no Chromium";
+  const waits = [];
+  for (let round = 0; round < 5; round++) waits.push(await secondsUntilUsable(space));
+  return `${median(waits).toFixed(2)} s at the median, ${Math.max(...waits).toFixed(2)} s at worst`;
 }
 
 async function measureCommands({ space }) {

@@ -41,3 +41,10 @@ test("an estimate uses the tokens that the model really used, and is held agains
     );
   });
 });
+
+test("an attached text counts by its length", async (t) => {
+  const task = { prompt: "Read", files: ["book.txt"] };
+  const space = await scripted(t, { "tasks/book.json": task, "book.txt": "word ".repeat(80_000) });
+  // 100,000 tokens in at $1 a million, and 1,000 out at $2.
+  assert.equal(JSON.parse((await space.run("--dry-run", "--json")).stdout).estimate_usd.toFixed(3), "0.102");
+});

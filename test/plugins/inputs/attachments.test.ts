@@ -10,7 +10,7 @@ import { byTask } from "../../support/results.ts";
 import { RUBRIC, scripted } from "../../support/scripted.ts";
 import { xlsx } from "../../support/sheets.ts";
 import { standIn } from "../../support/stand-in.ts";
-import { catalog, workspace } from "../../support/workspace.ts";
+import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
 
 const image = (signature, size = 300) => Buffer.concat([Buffer.from(signature, "latin1"), randomBytes(size)]);
 const PNG = "\x89PNG\r\n\x1a\n";
@@ -183,6 +183,16 @@ test("a model or a judge with no PDF reader is a fault before any spend, unless 
       { type: "text", text: '<file name="a.txt">\nNotes\n</file>' },
     ]);
   }
+});
+
+test("runs whose PDFs were read by different engines are not merged as one model's", async (t) => {
+  const space = await scripted(t, { ...pingTasks(2, { files: ["b.pdf"] }), "b.pdf": PDF });
+  for (const [task, pdf_engine] of Object.entries({ t01: "cloudflare-ai", t02: "mistral-ocr" })) {
+    space.write({ "models.json": { alpha: { ...catalog("alpha").alpha, pdf_engine } } });
+    await space.run("--tasks", task);
+  }
+  const { stdout } = await space.cli("show", ...space.runs(), "--json");
+  assert.equal(JSON.parse(stdout).models[0].trials, 1);
 });
 
 test("a row lists its files, or has none, and an edited file is asked about again", async (t) => {
