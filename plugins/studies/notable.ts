@@ -71,18 +71,19 @@ export function studyNotableTasks({ tasks }: Run): Study {
         judgedWell.set(record.task, only(record, "model", "trial"));
     },
     conclude(contenders) {
-      const tallies = contenders.filter(({ model }) => !model.stopped_early).map(({ tally }) => tally);
+      const hasFullModel = contenders.some(({ model }) => !model.stopped_early);
+      // A model that a search stopped has a say on the tasks that it answered.
+      const cellsOf = (id: string) =>
+        contenders.flatMap(({ model, tally }) => tally.cells.get(id) ?? (model.stopped_early ? [] : [undefined]));
       const where = (holds: (cells: (Cell | undefined)[]) => boolean) =>
-        tasks
-          .map(({ id }) => id)
-          .filter((id) => tallies.length > 0 && holds(tallies.map(({ cells }) => cells.get(id))));
+        tasks.map(({ id }) => id).filter((id) => hasFullModel && holds(cellsOf(id)));
       const notable = {
         failed_by_all: where((cells) => cells.every((cell) => cell?.passed === 0 && failures(cell) > 0)),
         failed_yet_judged_well: tasks.map(({ id }) => id).filter((id) => judgedWell.has(id)),
         flaky: where((cells) => cells.some(isFlaky)),
         passed_by_all: where((cells) => cells.every((cell) => cell?.scored && cell.passed === cell.scored)).length,
       };
-      const flakyOn = (id: string) => tallies.filter(({ cells }) => isFlaky(cells.get(id)))[0].profile.name;
+      const flakyOn = (id: string) => contenders.filter(({ tally }) => isFlaky(tally.cells.get(id)))[0].model.name;
       const answers = {
         failed_by_all: undefined,
         failed_yet_judged_well: notable.failed_yet_judged_well.flatMap((id) => judgedWell.get(id) ?? []),

@@ -166,3 +166,16 @@ test("Ctrl-C ends a search with its answers kept", async (t) => {
   await space.run("--resume", "latest");
   assert.deepEqual([space.summary().pick, distinct(space.server.calls)], ["fair", space.server.calls.length]);
 });
+
+test("a task that only a stopped model passed is not failed by every model", async (t) => {
+  const space = await field(t, (call) => {
+    const isRight = handleOf(call) === "fair" ? numberOf(call) % 10 > 0 : numberOf(call) % 10 === 0;
+    return { text: isRight ? "pong" : "miss", cost: FIELD[handleOf(call)].cost };
+  });
+  await space.run(...PICK, "--models", "tiny,small,fair");
+  const passed = new Set(space.records().flatMap((record) => (record.passed ? record.task : [])));
+  const fairsMisses = Array.from({ length: 12 }, (_, index) => `t/${10 * index + 10}`);
+  const failedByAll = fairsMisses.filter((id) => !passed.has(id));
+  assert.ok(failedByAll.length < 12, "a stopped model has passed one of them");
+  assert.deepEqual(space.summary().notable_tasks.failed_by_all, failedByAll);
+});
