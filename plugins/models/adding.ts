@@ -91,7 +91,8 @@ export async function addModels(
   for (const model of slugs) {
     const [known] = [...catalog].find(([, entry]) => entry.provider === "openrouter" && entry.model === model) ?? [];
     if (known) {
-      notify(`Kept ${known}, which is ${model} already${catalog.get(known)?.enabled ? "" : " and is not enabled"}.`);
+      const advice = catalog.get(known)?.enabled ? "" : ' It runs only if you name it, or give it "enabled": true.';
+      notify(`Kept ${known}, which is ${model} already.${advice}`);
       continue;
     }
     const { endpoints } = await fetchData(access, `/models/${model}/endpoints`, ListingSchema).catch((error) => {
