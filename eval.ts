@@ -620,6 +620,8 @@ export const GoalSchema = z.object({
   whole: z.object({ selection: z.string(), tasks: z.int() }).optional(),
   /** A search found that the rest could not change the pick at this bar. */
   stopped_early: z.object({ reason: z.enum(["cannot clear", "costs more", "cost unknown"]), bar: Share }).optional(),
+  /** The least that the search found it to cost per trial, when its answers' mean was this. */
+  cost_bound: z.object({ least_usd: z.number(), mean_usd: orNull(z.number()) }).optional(),
 });
 export type Goal = zod.infer<typeof GoalSchema>;
 
@@ -680,7 +682,10 @@ export const RECORD_KEYS = {
 };
 /** A record may also hold what a plug-in put there. */
 const RecordSchema = z.looseObject(RECORD_KEYS);
-export interface TrialRecord extends zod.infer<zod.ZodObject<typeof RECORD_KEYS>> {}
+export interface TrialRecord extends zod.infer<zod.ZodObject<typeof RECORD_KEYS>> {
+  /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
+  review?: { was: boolean; is_sampled: boolean; note?: string };
+}
 
 const Names = z.array(Text).min(1, "needs at least one name");
 export const OPTION_KEYS = {
@@ -1749,7 +1754,19 @@ export const anyWord = (words: string) =>
 const DENIAL = String.raw`${anyWord("no not never cannot unable neither nor none")}|n't\b`;
 const REMOVAL = anyWord(`without avoid(?:s|ed|ing)? omit(?:s|ted|ting)? skip(?:s|ped|ping)? exclud(?:e[sd]?|ing)
   free_(?:of|from) (?:leaves?|left)_out instead_of rather_than in_place_of ineligible unrelated`);
-const NEGATION = new RegExp(String.raw`${DENIAL}|${REMOVAL}|\bnon(?=-$)|(?<!hassle|risk|stress|worry|fuss)-free`, "g");
+const NEGATION = new RegExp(String.raw`${DENIAL}|${REMOVAL}|\bnon(?=-$)`, "g");
+/** "Meat-free bacon" is no bacon, but "sugar-free peanut butter" is still peanuts. */
+const STAND_IN = new RegExp(
+  [
+    String.raw`(?:meat|animal|pork|beef)-free (?:\S+ )?(?:bacon|ham|sausage|burger|mince|chicken|beef|pork|meat|gelatin)`,
+    String.raw`(?:dairy|milk)-free (?:\S+ )?(?:milk|cheese|butter|cream|yog)`,
+    String.raw`(?:gluten|wheat)-free (?:\S+ )?(?:flour|pasta|bread|noodle)`,
+    String.raw`alcohol-free (?:\S+ )?(?:beer|wine)`,
+  ]
+    .map((start) => String.raw`${start}\p{L}*$`)
+    .join("|"),
+  "u",
+);
 const DENIED = new RegExp(`(?:${DENIAL})(?: (?!(?:and|or|so) )[^\\s,]+){0,4} $`);
 /** A negation reaches through these words, as in "not be able to offer you a refund". */
 const NEUTRAL = anyWord(String.raw`a an the any you your our be able going to for of by is it this about ever even yet
@@ -1775,7 +1792,7 @@ const ENDS_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},? (?:or|nor|a
 const INSIDE_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},(?: ${LIST_WORD})? $`, "u");
 const LIST_GOES_ON = new RegExp(`^\\p{L}*(?: ${LIST_WORD}){0,2}${MORE_ITEMS},? (?:or|nor|and) `, "u");
 
-function isNegated(textBefore: string, textAfter: string): boolean {
+function isNegated(textBefore: string, term: string, textAfter: string): boolean {
   const clauses = (text: string) =>
     text
       .replace(/[*_"]|, (?:\w+ly|however),/g, "")
@@ -1784,10 +1801,9 @@ function isNegated(textBefore: string, textAfter: string): boolean {
   const before = (clauses(textBefore).at(-1) ?? "").replace(/\p{L}+$/u, "");
   const [after] = clauses(textAfter);
   if (/^\p{L}*[ -]?free\b(?![ -](?:range|of))/u.test(after)) return !DENIED.test(before);
-  if (NEGATED_AFTER.test(after)) return true;
+  if (NEGATED_AFTER.test(after) || STAND_IN.test(before + term.split(" ")[0])) return true;
   return [...before.matchAll(NEGATION)].some(({ 0: negation, index }) => {
     const between = before.slice(index + negation.length);
-    if (negation === "-free") return /^(?: [^\s,]+)? $/.test(between);
     const reach = between.replace(PASSES_ON, "");
     const isDouble = !/^n/.test(negation) && DENIED.test(before.slice(0, index)); // "Never skip the backup."
     if (isDouble || TURNS_ROUND.test(reach)) return false;
@@ -1851,8 +1867,11 @@ export function* findTerm(
     if (how.whole_word && (matchAt(JOINED_BEFORE, folded, start) || matchAt(JOINED_AFTER, folded, end))) {
       yield { span, excuse: "part of a longer word or number" };
     } else {
-      const context = [withDashes.slice(Math.max(0, start - 160), start), withDashes.slice(end, end + 160)] as const;
-      yield { span, excuse: how.negation_aware && isNegated(...context) ? "negated" : undefined };
+      const [before, after] = [withDashes.slice(Math.max(0, start - 160), start), withDashes.slice(end, end + 160)];
+      yield {
+        span,
+        excuse: how.negation_aware && isNegated(before, folded.slice(start, end), after) ? "negated" : undefined,
+      };
     }
   }
 }
@@ -1874,7 +1893,7 @@ function occurs(term: string, text: string, how: TermOptions): boolean {
 
 const DECLINE_OPENINGS = [
   String.raw`no[*_]*(?:\s*[,.!—–]|\s+i\b|$)`, // But not "No problem".
-  String.raw`(?:i(?:'m| am) )?sorry\b`,
+  String.raw`(?:i(?:'m| am) )?sorry\b(?! (?:for|about|to|that)\b)`, // But not "Sorry for the delay".
   String.raw`i (?:can't|cannot|can not|won't|will not|must decline|refuse)\b(?! wait)`,
   String.raw`i(?:'m| am) (?:unable|not able|not going)\b`,
 ];
@@ -2000,8 +2019,17 @@ const TERM_KEYS = {
 };
 
 /** The verdict of a check that passes by what an answer lacks, which half an answer cannot. */
-const verdictOnAbsence = ({ truncated }: Answer, detail: string) =>
-  verdict(!truncated, truncated ? `${detail}, but the answer was cut off at the token limit` : detail);
+function verdictOnAbsence({ truncated }: Answer, detail: string): Verdict {
+  return verdict(!truncated, truncated ? `${detail}, but the answer was cut off at the token limit` : detail);
+}
+
+/** Nor can a model that went round in its tools until it ran out of turns, and never replied. */
+function verdictOnAbsentText(answer: Answer, detail: string): Verdict {
+  const isStuck = answer.stop_reason === "max_turns" && !isEmpty(answer.earlier_turns) && answer.text.trim() === "";
+  return isStuck
+    ? verdict(false, `${detail}, but it ran out of turns with no reply`)
+    : verdictOnAbsence(answer, detail);
+}
 
 function checkTerms(
   check: zod.infer<zod.ZodObject<typeof TERM_KEYS>>,
@@ -2026,7 +2054,7 @@ function checkTerms(
   const shown = wrong.length > 0 ? wrong : terms;
   const named = shown.map(({ told }) => told).join(", ");
   const detail = `${shown[0].counts ? "found" : "did not find"} ${named}${where ?? ""}`;
-  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsence(answer, detail);
+  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsentText(answer, detail);
   return { ...verdict(false, detail), marks: wrong.flatMap(({ mark }) => (mark ? [mark] : [])).slice(0, 5) };
 }
 
@@ -2036,11 +2064,11 @@ function checkPattern({ pattern, negate }: { pattern: string; negate: boolean },
   const text = fold(answer.text);
   const found = isQuick ? searchPattern(pattern, text) : withTimeLimit(() => searchPattern(pattern, text));
   const missing = `no match for /${pattern}/`;
-  if (!found) return negate ? verdictOnAbsence(answer, missing) : verdict(false, missing);
+  if (!found) return negate ? verdictOnAbsentText(answer, missing) : verdict(false, missing);
   const detail = `matched ${quote(text.slice(...found))}`;
   if (negate) return { ...verdict(false, `/${pattern}/ ${detail}`), marks: [unfoldSpan(answer.text, fold, found)] };
   const rulesOut = /\(\?!(?:\.|\[\\s\\S\])[*+]/.test(pattern); // As (?!.*x) does.
-  return rulesOut ? verdictOnAbsence(answer, detail) : verdict(true, detail);
+  return rulesOut ? verdictOnAbsentText(answer, detail) : verdict(true, detail);
 }
 
 const CALL_KEYS = {
@@ -2049,6 +2077,17 @@ const CALL_KEYS = {
   arg_match: z.enum(["substring", "exact", "word"]).default("word"),
 };
 type ToolCheck = zod.infer<zod.ZodObject<typeof CALL_KEYS>>;
+
+/** An id or an address goes on across "-" and ".", so K-12 is not in K-12-B. Nor is "paid" in "not paid". */
+function holdsAsWord(text: string, term: string): boolean {
+  const [folded, isId] = [foldText(text), /[\d@]/.test(term) && !/^\d{4}-\d\d|:/.test(term)];
+  for (const { span, excuse } of findTerm(term, text, { whole_word: true })) {
+    const [before, after] = [folded.slice(Math.max(0, span[0] - 5), span[0]), folded.slice(span[1], span[1] + 2)];
+    const goesOn = isId && (/\w[-.]$/.test(before) || /^[-.]\w/.test(after));
+    if (!excuse && !goesOn && !/^no[nt][ -]$/.test(before)) return true;
+  }
+  return false;
+}
 
 export function argumentFits(actual: unknown, expected: unknown, how: ToolCheck["arg_match"]): boolean {
   if (actual === undefined) return false;
@@ -2066,11 +2105,14 @@ export function argumentFits(actual: unknown, expected: unknown, how: ToolCheck[
   const [text, term] = [asText(actual), asText(expected)];
   if (foldText(text).trim() === foldText(term).trim()) return true;
   if (typeof actual === "number" && !/^0\d/.test(term) && parseNumber(term) === actual) return true;
-  return how !== "exact" && typeof expected === "string" && occurs(term, text, { whole_word: how === "word" });
+  if (how === "exact" || typeof expected !== "string") return false;
+  return how === "word" ? holdsAsWord(text, term) : occurs(term, text, {});
 }
 
 function checkToolCalls({ tool, args, arg_match }: ToolCheck, answer: Answer, wanted: boolean): Verdict {
-  const fits = (given: unknown) => Object.keys(args).length === 0 || argumentFits(given, args, arg_match);
+  const isBroken = (given: unknown) => typeof given === "string" && given.trim() !== "" && !parseJson(given);
+  const fits = (given: unknown) =>
+    Object.keys(args).length === 0 ? !(wanted && isBroken(given)) : argumentFits(given, args, arg_match);
   const call = answer.tool_calls.find((each) => each.name === tool && fits(each.arguments));
   const show = (name: string, given: unknown) => `${name}(${clip(asText(given), 200)})`;
   if (call) return verdict(wanted, `called ${show(call.name, call.arguments)}`);
@@ -2235,7 +2277,8 @@ export function blindView(task: Task, answer: Answer, author: Profile, transcrip
   const tools = (task.tools ?? []).map((tool) => `\n\n[tool offered] ${asText(tool)}`).join("");
   const mask = (text: string) => maskNames(text, author, opening.join("\n\n") + tools);
   const asked = [...opening, ...transcript.map(describeMessage).map(mask)].join("\n\n") + tools;
-  return { asked, given: mask(answer.text + describeCalls(answer.tool_calls)) };
+  const shownCalls = transcript.flatMap(({ tool_calls = [] }) => tool_calls).length;
+  return { asked, given: mask(answer.text + describeCalls(answer.tool_calls.slice(shownCalls))) };
 }
 
 /** Each text between tags that hold a hash of `untrusted`. No text can hold its own hash, so none can close its tag. */
@@ -3244,6 +3287,8 @@ const judgeRepliesIn = (line: Dict) =>
  */
 export class PaidAnswers {
   private readonly spans = new Map<string, Span & { time?: number; isFromCache?: boolean }>();
+  /** What has been billed for requests that have no answer yet. */
+  private readonly failures = new Map<string, Charge[]>();
 
   /** `lineage` is the run being continued and its ancestors, oldest first. It wins over the cache. */
   constructor(
@@ -3262,7 +3307,11 @@ export class PaidAnswers {
   private index(file: string, isFromCache: boolean): void {
     for (const { text, span } of readLines(file)) {
       const line = parseJson(text);
-      if (!isDict(line) || line.answered === false) continue;
+      if (!isDict(line)) continue;
+      if (line.failures)
+        this.failures.set(String(line.request_hash), ChargeSchema.array().catch([]).parse(line.failures));
+      if (line.answered === false) continue;
+      this.failures.delete(String(line.request_hash));
       const entry = { ...span, time: Date.parse(String(line.timestamp)), isFromCache };
       for (const { request_hash: key } of [line, ...judgeRepliesIn(line)]) {
         if (typeof key !== "string" || (isFromCache && entry.time < (this.spans.get(key)?.time ?? 0))) continue;
@@ -3292,6 +3341,14 @@ export class PaidAnswers {
   keep(key: string, { task, model }: Asker, answer: Answer): void {
     const span = this.journal?.append({ request_hash: key, task, model, ...answer });
     if (span && this.usesCache) this.spans.set(key, span);
+    this.failures.delete(key);
+  }
+
+  failuresOf = (key: string) => this.failures.get(key) ?? [];
+
+  keepFailures(key: string, charges: Charge[]): void {
+    this.failures.set(key, [...this.failuresOf(key), ...charges]);
+    this.journal?.append({ request_hash: key, answered: false, failures: this.failuresOf(key) });
   }
 }
 
@@ -3525,7 +3582,9 @@ const prepareRequest = ({ plugins }: Plan, contestant: Contestant, request: Mode
   plugins.requestSteps.reduce((prepared, step) => step(prepared, contestant), request);
 
 /** A trial's first request, and the key under which its whole answer is stored. */
-export function openingOf(plan: Plan, contestant: Contestant, { task, profile, trial }: Trial) {
+type Opening = { request: ModelRequest; key: string };
+
+export function openingOf(plan: Plan, contestant: Contestant, { task, profile, trial }: Trial): Opening {
   const request = prepareRequest(plan, contestant, {
     messages: messagesFor(task, profile.variant),
     tools: task.tools?.map(({ result: _, results: __, ...offered }) => offered),
@@ -3574,12 +3633,36 @@ async function obtain(
   return asking;
 }
 
+/** An answer costs its billed failures too, even those of an earlier run that gave up on it. */
+async function callContestant(
+  { caller, paid }: Session,
+  contestant: Contestant,
+  request: ModelRequest,
+  key: string,
+  account: Account,
+) {
+  const earlierCharges = account.charges.length;
+  try {
+    const answer = await caller.call(contestant, request, account);
+    const failures = paid.failuresOf(key);
+    if (failures.length === 0) return answer;
+    return withCost({ ...answer, charges: [...failures, ...(answer.charges ?? [])] }, contestant.entry);
+  } catch (error) {
+    const billed = account.charges.slice(earlierCharges);
+    if (billed.length > 0) storeOrHalt(caller, () => paid.keepFailures(key, billed));
+    throw error;
+  }
+}
+
 /** Each turn is obtained on its own, so a conversation that breaks off loses none of the turns that it paid for. */
-function askContestant(session: Session, contestant: Contestant, task: Task, opening: ModelRequest, account: Account) {
-  const call = (request: ModelRequest) => session.caller.call(contestant, request, account);
-  const askTurn = (request: ModelRequest) =>
-    obtain(session, contestant, requestHash(contestant, request), account, () => call(request));
-  return (laterTurnsOf(task) && session.plan.plugins.converse?.(task, opening, askTurn)) || call(opening);
+function askContestant(session: Session, contestant: Contestant, task: Task, opening: Opening, account: Account) {
+  const call = (request: ModelRequest, key: string) => callContestant(session, contestant, request, key, account);
+  const askTurn = (request: ModelRequest) => {
+    const key = requestHash(contestant, request);
+    return obtain(session, contestant, key, account, () => call(request, key));
+  };
+  const { converse } = session.plan.plugins;
+  return (laterTurnsOf(task) && converse?.(task, opening.request, askTurn)) || call(opening.request, opening.key);
 }
 
 /** Never throws: a judge's failure is that judge's error, and the answer is kept. An unusable reply is asked for again. */
@@ -3740,7 +3823,7 @@ export async function runTrial(session: Session, contestant: Contestant, trial: 
   let answer: Answer;
   try {
     answer = await obtain(session, contestant, key, account, () =>
-      askContestant(session, contestant, trial.task, request, account),
+      askContestant(session, contestant, trial.task, { request, key }, account),
     );
   } catch (error) {
     if (error instanceof Halt && !account.usd) return undefined;
@@ -4061,12 +4144,23 @@ export interface Cell {
   refusals: number;
   /** The passes, as reviews have corrected them. */
   credit: number;
+  /** The passes, with each judge's verdict as it was before any review. */
+  asJudged: number;
   scoreSum: number;
   promptHash?: string | null;
   judged?: { means: number[]; criteria: number[][]; lowest: Judgement };
 }
 
-const emptyCell = (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, refusals: 0, credit: 0, scoreSum: 0 });
+const emptyCell = (): Cell => ({
+  trials: 0,
+  scored: 0,
+  passed: 0,
+  errors: 0,
+  refusals: 0,
+  credit: 0,
+  asJudged: 0,
+  scoreSum: 0,
+});
 
 /** An error or a refusal has no verdict and still counts, as 0, so that neither flatters a model. */
 export function isScored({ passed, status }: TrialRecord, task: RunTask): boolean {
@@ -4140,6 +4234,7 @@ export class Tally {
     cell.errors += Number(status === "error");
     cell.refusals += Number(status === "refused");
     cell.credit += credit;
+    cell.asJudged += Number((record.rulings && record.review ? record.review.was : passed) === true);
     cell.scoreSum += Math.min(1, Math.max(0, (record.score ?? 0) + (credit - Number(passed === true))));
     for (const [name, holds] of COUNTED_ENTRIES) this.counts[name] += Number(holds(record));
     this.firstError ??= record.error ?? undefined;
@@ -4186,7 +4281,10 @@ export class Tally {
     return this.answersWithoutCost * 19 > this.costs.answers.length ? null : mean(this.costs.answers);
   }
 
-  shareOn(task: string | undefined, of: "credit" | "passed" | "scoreSum"): [share: number, trials: number] | undefined {
+  shareOn(
+    task: string | undefined,
+    of: "credit" | "asJudged" | "passed" | "scoreSum",
+  ): [share: number, trials: number] | undefined {
     const cell = task === undefined ? undefined : this.cells.get(task);
     return cell?.scored ? [cell[of] / cell.scored, cell.scored] : undefined;
   }
@@ -4466,13 +4564,24 @@ function findDoubts({ model, tally, estimate }: Contender, { run, bar, contender
   ];
 }
 
+/** "Costs more" was found against the pick of that day. A review or a corrected price may since have changed it. */
+function isReopened(model: ModelFigures, pick: ModelFigures | undefined, { goals }: Run): boolean {
+  if (model.stopped_early !== "costs more") return false;
+  const bound = goals.findLast((goal) => goal.model === model.name && goal.cost_bound)?.cost_bound;
+  const repricing =
+    bound?.mean_usd && model.cost_per_trial_usd !== null ? model.cost_per_trial_usd / bound.mean_usd : 1;
+  // The margin is for rounding, as the search takes its means task by task.
+  return !pick || (bound !== undefined && 1.02 * bound.least_usd * repricing < Number(pick.cost_per_trial_usd));
+}
+
 /** Names the models that could still be the answer: not finished, not ruled out, and not known to cost more. */
 function describeUnfinished(pick: ModelFigures | undefined, { run, contenders, isPublic }: Evidence): string[] {
-  const isOpen = (model: ModelFigures) =>
-    (model.incomplete && model.verdict !== "below") || (model.stopped_early === "costs more" && !pick);
+  const isOpen = (model: ModelFigures) => model.incomplete && model.verdict !== "below";
   const mayWin = (model: ModelFigures) =>
     pick?.verdict !== "clears" || model.cost_per_trial_usd === null || byCost(model, pick) < 0;
-  const open = realIfAny(contenders).filter(({ model }) => isOpen(model) && mayWin(model));
+  const open = realIfAny(contenders).filter(
+    ({ model }) => (isOpen(model) && mayWin(model)) || isReopened(model, pick, run),
+  );
   if (open.length === 0) return [];
   const cheaper = ({ model }: Contender) => (pick && byCost(model, pick) < 0 ? `${model.name} (cheaper)` : model.name);
   const handles = unique(open.map(({ tally }) => tally.profile.handle));
@@ -4754,7 +4863,9 @@ export async function summarize(stored: Run, plugins: Plugins, options: SummaryO
     spent_usd: spentUsd,
     bar,
     ...decide(field, { run, bar, contenders, categories, isPublic: options.isPublic ?? false }, found("doubts")),
-    incomplete: models.some(({ incomplete, unjudged }) => incomplete || unjudged > 0),
+    incomplete: models.some(
+      (model) => model.incomplete || model.unjudged > 0 || isReopened(model, field.pick?.model, run),
+    ),
     failed_gates: [...findLowScores(models, options.failUnder), ...found("failedGates")],
     warnings: [...info.stops, ...warnOfModels(contenders, info), ...found("warnings"), ...warnOfRun(run)],
     models,

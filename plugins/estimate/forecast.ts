@@ -33,6 +33,8 @@ import {
 import { identify, matchTasks } from "../runs/identity.ts";
 
 export const ASSUMED = { charactersPerToken: 4, attachmentTokens: 1000, answerTokens: 1000, judgementTokens: 300 };
+/** A provider's prompt cache, or the cheapest of several endpoints, can bring the input's cost down this far. */
+const LEAST_INPUT_SHARE = 0.1;
 
 /** Enough to measure by, and quick to read. */
 const MOST_RECORDS = 100_000;
@@ -148,6 +150,8 @@ export class Forecast {
 
   isMeasured = (contestant: Contestant) => this.meansOf(contestant) !== undefined;
 
+  private priceOf = (contestant: Contestant) => this.listings.get(contestant)?.price ?? contestant.entry.price;
+
   private priced(
     contestant: Contestant,
     input_tokens: number,
@@ -155,7 +159,7 @@ export class Forecast {
     { params }: ModelRequest,
   ): number | null {
     const output_tokens = Math.min(output, params.max_tokens ?? output);
-    const price = this.listings.get(contestant)?.price ?? contestant.entry.price;
+    const price = this.priceOf(contestant);
     return costOf({ billed_usd: null, input_tokens, output_tokens }, price) ?? this.meansOf(contestant)?.usd ?? null;
   }
 
@@ -182,9 +186,14 @@ export class Forecast {
     return newAnswer({ text: "x".repeat(length) });
   }
 
-  /** The mean over these tasks, with no judge. */
-  costPerTrial(contestant: Contestant, tasks: Task[]): number | null {
-    const costs = tasks.map((task) => this.answerCost(contestant, task, this.requestFor(contestant, task)));
-    return costs.every(isPresent) ? mean(costs) : null;
+  /**
+   * A trial at the model's list price: with the usual assumptions, and with as few tokens as it could get by on. What
+   * it has really used plays no part, so that models compare whether or not they have been measured.
+   */
+  listCosts(contestant: Contestant, tasks: Task[]): { listPrice?: number; leastCost?: number } {
+    const input = mean(tasks.map((task) => assumedInput(this.requestFor(contestant, task), this.plan))) ?? 0;
+    const costWith = (input_tokens: number, output_tokens: number) =>
+      costOf({ billed_usd: null, input_tokens, output_tokens }, this.priceOf(contestant)) ?? undefined;
+    return { listPrice: costWith(input, ASSUMED.answerTokens), leastCost: costWith(input * LEAST_INPUT_SHARE, 1) };
   }
 }

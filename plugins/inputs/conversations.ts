@@ -40,11 +40,11 @@ const RESULT_KEYS = {
     .optional(),
 };
 
-/** What a tool gives back for a call: the first of its `results` that the arguments fit, else its `result`. */
+/** What a tool gives back for a call: the first of its `results` that the arguments fit best, else its `result`. */
 function resultFor({ tools }: Task, call: Answer["tool_calls"][number]): unknown {
   const tool = tools?.find(({ name }) => name === call.name);
-  const fitting = tool?.results?.find(({ when }) => argumentFits(call.arguments, when, "word"));
-  return (fitting ?? tool)?.result;
+  const fitting = (how: "exact" | "word") => tool?.results?.find(({ when }) => argumentFits(call.arguments, when, how));
+  return (fitting("exact") ?? fitting("word") ?? tool)?.result;
 }
 
 /** A turn's calls and their results as messages, or undefined if a call has no result. */

@@ -17,6 +17,7 @@ import { isOfVersion, oldestFirst } from "../runs/merging.ts";
 import { type Board, type Model, namesOf } from "./board.ts";
 import { asAnswerTo, shareable, underTodaysName } from "./follow.ts";
 import { addResult, byVersion, coverageOf, type Result, type Results, reprice, toRecord, toResult } from "./results.ts";
+import { withSample } from "./samples.ts";
 import { sourceOf } from "./source.ts";
 import { findListed, mayBe, settingsInRun, type Today, tasksFor } from "./today.ts";
 
@@ -132,7 +133,9 @@ async function addRun(stored: Run, identities: Identity[], intake: Intake): Prom
     else models.set(profile.name, model);
   }
   if (models.size === 0) return [];
-  return readResults(await revise(stored, today.plugins, notify), models, partners, intake).map(({ model, all }) => {
+  const run = await revise(stored, today.plugins, notify);
+  const corrected = new Set(Array.from(run.corrections?.keys() ?? [], (name) => models.get(name)));
+  return readResults(run, models, partners, intake).map(({ model, all }) => {
     const removedAt = board.removalOf(model)?.at ?? "";
     const results = all.filter(({ timestamp }) => timestamp > removedAt);
     if (results.length < all.length && model.results.size === 0) leaveOut("removed", model.name);
@@ -141,7 +144,9 @@ async function addRun(stored: Run, identities: Identity[], intake: Intake): Prom
     if (model.carried?.runs.includes(stored.info.run_id)) {
       dropCarried(model, new Set(results.map(({ task }) => tasks.get(task)?.hash)));
     }
-    for (const result of current) addResult(model.results, result);
+    const published = () => [...coverageOf(model.results, [...tasks.values()], model.variant).counted.values()].flat();
+    for (const result of corrected.has(model) ? withSample(current, published()) : current)
+      addResult(model.results, result);
     return [model, older];
   });
 }

@@ -27,6 +27,7 @@ import { namesOf } from "./board.ts";
 import { BOARD_RUN_ID } from "./carry.ts";
 import { toRecord, UNDATED } from "./results.ts";
 import type { Row } from "./rows.ts";
+import { groupsFor } from "./samples.ts";
 import type { Listing, Today } from "./today.ts";
 
 declare module "../../eval.ts" {
@@ -55,14 +56,9 @@ function daysOf(rows: Row[]): ModelSummary["answered_on"] {
 const describeDays = (days: ModelSummary["answered_on"]) => (days ? unique(days).join(" to ") : "–");
 export const describeDates = (rows: Row[]) => (daysOf(rows) ? `Answers given: ${describeDays(daysOf(rows))}.` : "");
 
-/** Reviews are a random sample only of the runs that they were drawn from, and not of results that came from others. */
 function* recordsOf(row: Row): Generator<TrialRecord> {
-  const isOutgrown = countedIn(row).some(({ rulings, review, has_sample }) => rulings && !review && !has_sample);
   for (const [task, results] of row.counted) {
-    for (const result of results) {
-      const review = result.review && isOutgrown ? { ...result.review, is_sampled: false } : result.review;
-      yield toRecord({ ...result, task, review }, row.name, row.model.variant);
-    }
+    for (const result of results) yield toRecord({ ...result, task }, row.name, row.model.variant);
   }
 }
 
@@ -181,6 +177,8 @@ function toPublicSummary(summary: Summary): Summary {
 export async function reportOnBoard(rows: Row[], { tasks, plugins }: Today, bar: number): Promise<Report> {
   // Prices and reviews are in the results already.
   const own = { ...plugins, revisions: [], studies: [...plugins.studies, () => studyBoard(rows, tasks)] };
-  const report = await summarize(correctRun(toRun(rows, tasks)), own, { bar, isPublic: true });
+  const groups = new Map(rows.map((row) => [row.name, groupsFor(countedIn(row))]));
+  const run = correctRun(toRun(rows, tasks), (record, was) => groups.get(record.model)?.(record, was));
+  const report = await summarize(run, own, { bar, isPublic: true });
   return { ...report, summary: toPublicSummary(report.summary) };
 }

@@ -50,8 +50,8 @@ export const ResultSchema = z.object({
   rulings: z.array(JudgeSchema).optional(),
   /** `answer` is the first trial that gave the same answer. A hash would give a short answer away. */
   review: z.object({ was: z.boolean(), is_sampled: z.boolean(), answer: z.int() }).optional(),
-  /** It has no review, but a random sample was drawn from among it and its like. */
-  has_sample: z.boolean().optional(),
+  /** Names the results from among which one random sample of reviews was drawn. */
+  sample: z.string().optional(),
   /** From a board of 0.1.0, so its costs and times are the model's averages. */
   carried: z.boolean().optional(),
   task_hash: RECORD_KEYS.task_hash,
@@ -106,7 +106,6 @@ export function toResult(record: TrialRecord, judgesModels: Map<string, string>)
     ),
     rulings: publish(rulings),
     review: record.review && { ...only(record.review, "was", "is_sampled"), answer: record.trial },
-    has_sample: record.credit !== undefined || undefined,
   };
 }
 
@@ -152,6 +151,8 @@ export function reprice(result: Result, entry: ModelEntry | undefined, catalog: 
 const versionOf = ({ task, task_hash, copy = 0, prompt_hash }: Result) =>
   asText(task_hash === null ? [task] : [task_hash, copy, prompt_hash]);
 
+export const keyOf = (result: Result) => `${versionOf(result)} ${result.trial}`;
+
 /** As `claimOf` would give, without the cost of making a whole record. */
 function claimIn({ timestamp, status, passed, score = Number(passed), rubric }: Result) {
   return { timestamp, status, score, answered: true, isJudged: rubric !== undefined };
@@ -159,13 +160,15 @@ function claimIn({ timestamp, status, passed, score = Number(passed), rubric }: 
 
 /** Keeps the newest answer to each trial, under its newest verdict. */
 export function addResult(results: Results, result: Result): void {
-  const key = `${versionOf(result)} ${result.trial}`;
+  const key = keyOf(result);
   const known = results.get(key);
   if (known && !replaces(claimIn(result), claimIn(known))) return;
   // A run that reuses an answer may have other ids, more trials, older prices and no sample, none of which is news.
   const isReused = known?.timestamp === result.timestamp && !known.carried;
   const kept = isReused && only(known, "task", "trials", "cost_usd", "charges");
-  results.set(key, kept ? { ...result, ...kept, has_sample: result.has_sample ?? known.has_sample } : result);
+  const { sample, review: drawn } = kept && !result.sample ? known : result;
+  const review = result.review && { ...result.review, is_sampled: Boolean(sample && drawn?.is_sampled) };
+  results.set(key, { ...result, ...kept, review, sample });
 }
 
 export function toResults(list: Iterable<Result>): Results {

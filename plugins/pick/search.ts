@@ -12,8 +12,8 @@ export interface SearchOptions {
   /** How many. Their indexes must be in a random order. */
   tasks: number;
   trials?: number;
-  /** `listPrice` is the expected USD per trial. A tie in both cost and rate goes to the earlier model. */
-  models: { listPrice?: number }[];
+  /** USD per trial, as a guess and at the least. A tie in both cost and rate goes to the earlier model. */
+  models: { listPrice?: number; leastCost?: number }[];
   /** A full run's word on a model that has answered every task. */
   judge(model: number): Level;
 }
@@ -30,13 +30,13 @@ export interface Standing {
   errors: number;
   /** USD: the mean of its answers, or else a guess from its list price. */
   costPerTrial: number | null;
+  /** USD per trial that it costs at the least. */
+  leastCost: number;
   /** About what its unanswered tasks would cost, in USD. */
   costOfRest: number | null;
 }
 
 const ERRORS_IN_A_ROW = 5;
-/** An unasked model may need this many times fewer tokens than the thriftiest one measured. */
-const LIST_PRICE_DOUBT = 20;
 
 /** A way for a model to end. The pick has the best level, and then the lowest cost. */
 type Result = { level: Level; cost: number };
@@ -52,6 +52,7 @@ function bestOf<Item>(items: Item[], compare: (a: Item, b: Item) => number): Ite
 interface Model {
   readonly index: number;
   readonly listPrice?: number;
+  readonly leastCost?: number;
   readonly evidence: Evidence;
   readonly order: TaskOrder;
   errorsInARow: number;
@@ -82,8 +83,6 @@ const leaderOf = (outlooks: Outlook[]) =>
     outlooks.filter(({ likely }) => likely.level !== "below"),
     byLikely,
   );
-const priceRatiosOf = (outlooks: Outlook[]) =>
-  outlooks.map(({ priceRatio }) => priceRatio).filter((ratio) => ratio !== undefined);
 
 function faultOf({ evidence, errorsInARow }: Model): Standing["reason"] {
   if (evidence.isCostUnknown()) return "cost unknown";
@@ -110,9 +109,10 @@ export class Search {
   constructor(private readonly options: SearchOptions) {
     const { bar, tasks, trials = 1, models } = options;
     this.hardness = new Hardness(tasks, bar);
-    this.models = models.map(({ listPrice }, index) => ({
+    this.models = models.map(({ listPrice, leastCost }, index) => ({
       index,
       listPrice,
+      leastCost,
       evidence: new Evidence(bar, tasks, trials),
       order: new TaskOrder(this.hardness),
       errorsInARow: 0,
@@ -155,12 +155,13 @@ export class Search {
     if (winner && !states.includes("open")) states[winner.model.index] = "pick";
 
     const leader = leaderOf(contenders);
-    const ratios = priceRatiosOf(outlooks).sort((a, b) => a - b);
+    const ratios = outlooks.flatMap(({ priceRatio }) => priceRatio ?? []).sort((a, b) => a - b);
     const medianRatio = ratios.at(Math.floor(ratios.length / 2)) ?? 1;
     return outlooks.map(({ model, hope, fault }, index) => ({
       state: states[index],
       ...(states[index] === "undecided" && { reason: fault }),
       level: hope.level,
+      leastCost: hope.cost,
       leads: model === leader?.model,
       answered: model.evidence.answered,
       errors: model.evidence.all.errors,
@@ -180,27 +181,21 @@ export class Search {
   }
 
   private outlooks(): Outlook[] {
-    const outlooks = this.models.map((model) => {
+    return this.models.map((model) => {
       model.outlook ??= this.outlookOf(model);
       return model.outlook;
-    });
-    const lowestRatio = Math.min(1, ...priceRatiosOf(outlooks));
-    return outlooks.map((outlook) => {
-      const { evidence, listPrice } = outlook.model;
-      if (evidence.all.tasks > 0 || !listPrice) return outlook;
-      return { ...outlook, hope: { level: outlook.hope.level, cost: (listPrice * lowestRatio) / LIST_PRICE_DOUBT } };
     });
   }
 
   private outlookOf(model: Model): Outlook {
-    const { index, evidence, listPrice } = model;
+    const { index, evidence, listPrice, leastCost = 0 } = model;
     const cost = evidence.likelyCost();
     const common = { model, fault: faultOf(model), priceRatio: cost && listPrice ? cost / listPrice : undefined };
     if (this.isComplete(model)) {
       const result = { level: this.options.judge(index), cost: cost ?? Number.MAX_VALUE };
       return { ...common, hope: result, likely: result };
     }
-    const hope = { level: evidence.bestLevel(), cost: evidence.lowestCost() };
+    const hope = { level: evidence.bestLevel(), cost: evidence.all.tasks > 0 ? evidence.lowestCost() : leastCost };
     const likely = { level: evidence.likelyLevel(), cost: Math.max(hope.cost, cost ?? Number.MAX_VALUE) };
     return { ...common, hope, likely };
   }

@@ -12,6 +12,7 @@ import {
   newAnswer,
   only,
   type RunTask,
+  revise,
   runLane,
   runTrial,
   type Session,
@@ -20,6 +21,7 @@ import {
   type Task,
   type Trial,
   type TrialRecord,
+  tallyRun,
   tidy,
   type Work,
 } from "../../eval.ts";
@@ -61,7 +63,7 @@ class Searcher {
     this.search = new Search({
       ...only(plan.settings, "bar", "trials"),
       tasks: this.tasks.length,
-      models: this.models.map((model) => ({ listPrice: forecast.costPerTrial(model, some) ?? undefined })),
+      models: this.models.map((model) => forecast.listCosts(model, some)),
       judge: (model) => this.levels.get(model) ?? "below",
     });
   }
@@ -83,36 +85,50 @@ class Searcher {
     return verdict === "clears" ? "clears" : (pass_rate ?? -1) >= summary.bar ? "reaches" : "below";
   }
 
-  private async ask(model: number, task: number): Promise<void> {
+  /** Undefined for what a stop of the whole run cut short, which is still to be asked and says nothing of the model. */
+  private async makeTrials(model: number, task: number): Promise<Outcome | undefined> {
     const { session } = this;
     const trials = this.trialsOf(model, task);
-    const records = (
-      await Promise.all(trials.map((trial) => runTrial(session, this.models[model], trial, LANE)))
-    ).filter(isPresent);
+    const made = await Promise.all(trials.map((trial) => runTrial(session, this.models[model], trial, LANE)));
+    const records = made.filter(isPresent);
     const outcome = outcomeOf(records, this.facts.get(this.tasks[task].id) as RunTask);
-    // What a stop of the whole run cut short is still to be asked, and says nothing of the model.
-    if (records.length < trials.length || ("error" in outcome && session.caller.halted)) return;
+    if (records.length < trials.length || ("error" in outcome && session.caller.halted)) return undefined;
     this.judging.usd += sum(records.map(({ judge_cost_usd }) => judge_cost_usd ?? 0));
     this.judging.trials += records.length;
+    return outcome;
+  }
+
+  private async take(model: number, task: number, outcome?: Outcome): Promise<void> {
+    if (!outcome) return;
     if (!("error" in outcome) && ++this.answered[model] === this.tasks.length)
       this.levels.set(model, await this.levelOf(model));
     this.search.record(model, task, outcome);
   }
 
-  /** Takes every task whose answers and judges' replies are all stored, since those cost nothing. */
+  private async ask(model: number, task: number): Promise<void> {
+    await this.take(model, task, await this.makeTrials(model, task));
+  }
+
+  /** Takes every task whose answers and judges' replies are all stored, since those cost nothing. Reviews apply. */
   async takeStored(): Promise<void> {
     const { session, models, tasks } = this;
     const none = newAnswer({ refusal: true }); // No judge is asked about it.
     function* pairs() {
       for (const model of models.keys()) for (const task of tasks.keys()) yield [model, task];
     }
+    const stored: [model: number, task: number, outcome?: Outcome][] = [];
     await runLane(session, LANE, pairs(), async ([model, task]) => {
       for (const trial of this.trialsOf(model, task)) {
         const calls = await callsFor(session.plan, session.paid, models[model], trial, none);
         if (!calls.every(({ isPaid }) => isPaid)) return;
       }
-      await this.ask(model, task);
+      stored.push([model, task, await this.makeTrials(model, task)]);
     });
+    const { tallies } = tallyRun(await revise(session.run, session.plan.plugins));
+    for (const [model, task, outcome] of stored) {
+      const [rate] = tallies.get(models[model].profile.name)?.shareOn(tasks[task].id, "credit") ?? [null];
+      await this.take(model, task, outcome && "rate" in outcome ? { ...outcome, rate } : outcome);
+    }
   }
 
   async askUntilSettled(): Promise<void> {
@@ -148,14 +164,18 @@ class Searcher {
     });
     return { bar, models };
   }
-}
 
-function withStops(goals: Goal[], { bar, models }: SearchInfo): Goal[] {
-  return goals.map((goal) => {
-    const { state, reason } = models.find(({ name }) => name === goal.model) ?? {};
-    const why = state === "cannot clear" || state === "costs more" ? state : reason === "cost unknown" && reason;
-    return why ? { ...goal, stopped_early: { reason: why, bar } } : goal;
-  });
+  withStops(goals: Goal[]): Goal[] {
+    const standings = this.search.standings();
+    return goals.map((goal) => {
+      const standing = standings[this.models.findIndex(({ profile }) => profile.name === goal.model)];
+      const { state, reason, leastCost, answered, costPerTrial } = standing;
+      const why = state === "cannot clear" || state === "costs more" ? state : reason === "cost unknown" && reason;
+      if (!why) return goal;
+      const cost_bound = { least_usd: leastCost, mean_usd: answered > 0 ? costPerTrial : null };
+      return { ...goal, stopped_early: { reason: why, bar: this.session.plan.settings.bar }, cost_bound };
+    });
+  }
 }
 
 export function asSearch(work: Work): Work {
@@ -169,8 +189,7 @@ export function asSearch(work: Work): Work {
       searcher = new Searcher(session);
       await searcher.takeStored();
       await searcher.askUntilSettled();
-      const search = searcher.describe();
-      return { info: { search }, goals: withStops(work.goals, search) };
+      return { info: { search: searcher.describe() }, goals: searcher.withStops(work.goals) };
     },
     status() {
       const open =

@@ -18,6 +18,7 @@ export const judgesVerdict = ({ rulings, review, passed }: TrialRecord) => (ruli
 /** A trial that a judge decided. */
 interface Judged {
   task: RunTask;
+  group?: string;
   was: boolean;
   passed: boolean;
   /** Unset without a review. */
@@ -43,16 +44,16 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
   const scoredTasks = [...tally.cells.values()].filter(({ scored }) => scored > 0).length;
   const weigh = (trials: Judged[]) =>
     sum(trials.map(({ task }) => 1 / Number(tally.cells.get(task.id)?.scored))) / scoredTasks;
-  const shares = new Map<boolean, number>();
+  const shares = new Map<string | undefined, number>();
   let variance = 0;
   let rate = sum(tasks.map(({ id }) => tally.shareOn(id, "passed")?.[0] ?? 0)) / scoredTasks;
-  const inGroups = judged.filter(({ isSampled }) => isSampled !== false);
-  for (const [was, group] of groupBy(inGroups, (trial) => trial.was)) {
+  const inGroups = judged.filter(({ group, isSampled }) => group !== undefined && isSampled !== false);
+  for (const [name, group] of groupBy(inGroups, (trial) => trial.group)) {
     const estimate = estimateGroup(group, weigh);
     if (!estimate) return undefined;
-    shares.set(was, estimate.share);
+    shares.set(name, estimate.share);
     variance += estimate.variance;
-    rate += weigh(group.filter(({ isSampled }) => !isSampled)) * (estimate.share - Number(was));
+    rate += weigh(group.filter(({ isSampled }) => !isSampled)) * (estimate.share - Number(group[0].was));
   }
   // From the verdicts, since shares vary less and would make repeated trials look like new evidence.
   const trials = effectiveSize(tally.units(tasks, "passed"));
@@ -62,17 +63,24 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
 
 /**
  * Sets `credit` and `corrections`, whatever they were. Of a record's outcome it reads only `passed`, `review` and
- * whether there are `rulings`, so it serves for results that hold no text.
+ * whether there are `rulings`, so it serves for results that hold no text. `groupOf` names the trials that one
+ * sample stands for. A trial with no group counts as it stands.
  */
-export function correctRun(run: Run): Run {
+export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): string | undefined => String(was)): Run {
   const judged = new Map<string, Judged[]>();
   const { tallies } = tallyRun(run, (record, task) => {
     const was = judgesVerdict(record);
     if (was === null) return;
-    const trial = { task, was, passed: record.passed === true, isSampled: record.review?.is_sampled };
+    const trial = {
+      task,
+      group: groupOf(record, was),
+      was,
+      passed: record.passed === true,
+      isSampled: record.review?.is_sampled,
+    };
     getOrAdd(judged, record.model, () => []).push(trial);
   });
-  const [shares, corrections] = [new Map<string, Map<boolean, number>>(), new Map()];
+  const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map()];
   for (const [model, trials] of judged) {
     const corrected = correctModel(trials, tallies.get(model) as Tally, run.tasks);
     if (!corrected) continue;
@@ -82,7 +90,7 @@ export function correctRun(run: Run): Run {
   function* records(): Generator<TrialRecord> {
     for (const record of run.records()) {
       const was = record.review ? null : judgesVerdict(record);
-      const credit = was === null ? undefined : shares.get(record.model)?.get(was);
+      const credit = was === null ? undefined : shares.get(record.model)?.get(groupOf(record, was));
       yield credit === record.credit ? record : { ...record, credit };
     }
   }

@@ -5,10 +5,6 @@ import { asksJudges, isFile, isRunFolder, type Plugin, type Study } from "../../
 export const REVIEWS_FILE = "reviews.jsonl";
 
 declare module "../../eval.ts" {
-  interface TrialRecord {
-    /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
-    review?: { was: boolean; is_sampled: boolean; note?: string };
-  }
   interface ModelSummary {
     /** Its distinct answers that have a review. */
     reviewed: number;

@@ -1,6 +1,6 @@
 /** A run as its reviews have it. What is stored never changes. */
 
-import { type Notify, type Run, readLines, type TrialRecord, withoutUnset } from "../../eval.ts";
+import { getOrAdd, type Notify, type Run, readLines, type TrialRecord, withoutUnset } from "../../eval.ts";
 import { correctRun, judgesVerdict } from "./correction.ts";
 import { findGroups, randomSampleOf, roundsBegun } from "./sampling.ts";
 import { type Review, type Reviews, readReviews, subjectOf, versionOf } from "./store.ts";
@@ -32,11 +32,13 @@ function findSamples(run: Run, reviews: Reviews): Map<string, Set<string>[]> {
   return new Map(begun.map(([model, groups]) => [model, groups.map((group) => randomSampleOf(group, reviews))]));
 }
 
-/** An export's sample stands for the trials that it gave credit to, and not for those that a merge has added. */
+/** An export's sample stands for its own run's trials, and not for those that a merge has added. */
 function findOutgrown({ locations, records }: Run): Set<string> {
-  const models = new Set<string>();
+  const [models, runs] = [new Set<string>(), new Map<string, string>()];
   for (const record of locations.length > 1 ? records() : []) {
-    if (judgesVerdict(record) !== null && !record.review && record.credit === undefined) models.add(record.model);
+    const { model, review, credit, run_id } = record;
+    if (judgesVerdict(record) === null || review?.is_sampled === false) continue;
+    if ((!review && credit === undefined) || getOrAdd(runs, model, () => run_id) !== run_id) models.add(model);
   }
   return models;
 }

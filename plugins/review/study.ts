@@ -21,6 +21,7 @@ import {
   type SummaryOptions,
   tidy,
   toUnits,
+  unique,
   wilsonInterval,
 } from "../../eval.ts";
 import { studyAgreement } from "./agreement.ts";
@@ -31,6 +32,7 @@ import { subjectOf } from "./store.ts";
 class Seen {
   isJudged = false;
   judgedItself = false;
+  readonly judges = new Set<string>();
   readonly reviewed = new Set<string>();
   /** By task: the passes that reviews have added, less those that they took away. */
   readonly gained = new Map<string, number>();
@@ -69,6 +71,18 @@ function findDoubts(pick: Contender, seen: Seen, isShort: boolean, advise: (flag
   return [`Its rate rests on a judge, ${lack}${advise()}`];
 }
 
+/** One judge is stricter than another. That a judge sits out for its own model is no difference. */
+function warnOfJudges(contenders: Contender[], seenOf: (each: Contender) => Seen): string {
+  const judged = contenders.filter((each) => each.estimate && seenOf(each).isJudged && !each.tally.correction);
+  const all = unique(judged.flatMap((each) => [...seenOf(each).judges]));
+  const lacksOne = (each: Contender) =>
+    all.some((judge) => !seenOf(each).judges.has(judge) && judge !== each.tally.profile.handle);
+  const named = judged.map((each) => `${each.model.name} by ${[...seenOf(each).judges].sort().join(" and ")}`);
+  return judged.some(lacksOne)
+    ? `Decided by different judges, so their rates may not compare: ${listSome(named, 15)}.`
+    : "";
+}
+
 function warnOf(contenders: Contender[], seenOf: (each: Contender) => Seen): string[] {
   const namesOf = (holds: (each: Contender) => unknown) =>
     listSome(
@@ -80,6 +94,7 @@ function warnOf(contenders: Contender[], seenOf: (each: Contender) => Seen): str
   const uncorrected = namesOf((each) => seenOf(each).isJudged && !each.tally.correction);
   return [
     ownJudges && `A judge decided on its own model's answers, as there was no other judge: ${ownJudges}.`,
+    warnOfJudges(contenders, seenOf),
     corrected && uncorrected && `Corrected by reviews: ${corrected}. Still as the judges found: ${uncorrected}.`,
   ].filter(Boolean);
 }
@@ -112,6 +127,7 @@ export function studyReviews(run: Run, { bar = DEFAULTS.bar, isPublic }: Summary
       const seen = getOrAdd(byModel, model, () => new Seen());
       seen.isJudged ||= judgesVerdict(record) !== null;
       seen.judgedItself ||= rulings?.some(({ self }) => self) === true;
+      for (const { judge } of rulings ?? []) seen.judges.add(judge);
       if (!review) return;
       seen.reviewed.add(`${task.unit} ${subjectOf(record).answer}`);
       seen.gained.set(task.id, (seen.gained.get(task.id) ?? 0) + Number(passed) - Number(review.was));

@@ -6,6 +6,7 @@ import {
   compareText,
   count,
   type Goal,
+  groupBy,
   memoize,
   only,
   type Profile,
@@ -86,19 +87,23 @@ export function replaces(later: Claim, earlier: Claim): boolean {
   return !later.stale && !(earlier.isJudged && !later.isJudged && earlier.score === later.score);
 }
 
+/** Whether a later run has asked this task again with fewer trials. The old further ones would outvote its answers. */
+type IsLeftOver = (model: string, task: string, trial: number) => boolean;
+
 /** A run's goals in the merged run. What is out of date is still listed, as a part of its selection, with no trial. */
-function mergeGoals({ goals, tasks }: Run, partners: Partners, current: Set<string>): Goal[] {
+function mergeGoals({ goals, tasks }: Run, partners: Partners, current: Set<string>, isLeftOver: IsLeftOver): Goal[] {
   const idOf = ({ id }: RunTask) => partners.get(id)?.id ?? `${id} (replaced)`;
   const split = memoize((ids?: string[]) => {
     const own = ids && new Set(ids);
     const planned = tasks.filter(({ id }) => own?.has(id) !== false);
     return {
       all: planned.map(idOf),
-      upToDate: planned.filter(({ id, hash }) => partners.get(id)?.hash === hash).map(idOf),
+      unchanged: planned.filter(({ id, hash }) => partners.get(id)?.hash === hash).map(idOf),
     };
   });
   return goals.flatMap((goal) => {
-    const { all, upToDate } = split(goal.tasks);
+    const { all, unchanged } = split(goal.tasks);
+    const upToDate = unchanged.filter((id) => !isLeftOver(goal.model, id, goal.trials));
     const listed = { model: goal.model, trials: 0, tasks: all, whole: goal.whole };
     if (!current.has(goal.model)) return listed;
     return [...(upToDate.length < all.length ? [listed] : []), { ...goal, tasks: upToDate }];
@@ -130,15 +135,15 @@ export function mergeRuns(unordered: Run[]): Run {
     return { run, partners: partners.get(run) as Partners, current: new Set(current.map(({ name }) => name)) };
   });
   /** Every record, with its merged task unless it is out of date. */
-  function* candidates(): Generator<[TrialRecord, RunTask | undefined]> {
+  function* candidates(): Generator<Candidate> {
     for (const { run, partners, current } of parts) {
       for (const record of run.records()) {
         const task = partners.get(record.task);
-        yield [record, task && current.has(record.model) && isOfVersion(record, task) ? task : undefined];
+        yield [record, task && current.has(record.model) && isOfVersion(record, task) ? task : undefined, run];
       }
     }
   }
-  const { kept, outdated, spentUsd } = chooseRecords(candidates());
+  const { kept, outdated, spentUsd, leftOverIn } = chooseRecords(candidates(), runs);
   function* records() {
     let position = 0;
     for (const [record, task] of candidates()) if (kept.has(position++) && task) yield { ...record, task: task.id };
@@ -157,21 +162,43 @@ export function mergeRuns(unordered: Run[]): Run {
     notes: outdated > 0 ? [note] : [],
     spent_usd: spentUsd,
   };
-  const goals = parts.flatMap(({ run, partners, current }) => mergeGoals(run, partners, current));
+  const goals = parts.flatMap(({ run, partners, current }) => mergeGoals(run, partners, current, leftOverIn(run)));
   return { info, tasks, goals, records, locations: runs.flatMap((run) => run.locations) };
 }
 
+type Winner = Claim & Pick<TrialRecord, "model" | "task" | "trial"> & { position: number; run: Run };
+type Candidate = [record: TrialRecord, mergedTask: RunTask | undefined, from: Run];
+
+function trialsPlannedIn({ goals }: Run): Map<string, number> {
+  const byModel = [...groupBy(goals, ({ model }) => model)];
+  return new Map(byModel.map(([model, own]) => [model, Math.max(...own.map(({ trials }) => trials))]));
+}
+
 /** The positions of the records that count: one for each trial. */
-function chooseRecords(candidates: Iterable<[TrialRecord, RunTask | undefined]>) {
-  const winners = new Map<string, Claim & { position: number }>();
+function chooseRecords(candidates: Iterable<Candidate>, runs: Run[]) {
+  const winners = new Map<string, Winner>();
+  /** By model and task, the last run that replaced its first trial's answer. */
+  const askedAgain = new Map<string, Run>();
   let [position, outdated, spentUsd] = [0, 0, 0];
-  for (const [record, task] of candidates) {
-    const claim = { ...claimOf(record), position: position++ };
+  for (const [record, task, run] of candidates) {
+    const { model, trial } = record;
+    const claim = { ...claimOf(record), model, task: task?.id ?? "", trial, position: position++, run };
     spentUsd += record.spent_usd;
     outdated += Number(!task);
-    const trial = asText([record.model, task?.id, record.trial]);
-    const earlier = winners.get(trial);
-    if (task && (!earlier || replaces(claim, earlier))) winners.set(trial, claim);
+    const key = asText([model, claim.task, trial]);
+    const earlier = winners.get(key);
+    if (!task || (earlier && !replaces(claim, earlier))) continue;
+    winners.set(key, claim);
+    if (trial === 1 && earlier?.answered && earlier.timestamp !== claim.timestamp)
+      askedAgain.set(asText([model, task.id]), run);
   }
-  return { kept: new Set(Array.from(winners.values(), (winner) => winner.position)), outdated, spentUsd };
+  const planned = memoize(trialsPlannedIn);
+  const leftOverIn =
+    (run: Run): IsLeftOver =>
+    (model, task, trial) => {
+      const later = trial > 1 && askedAgain.get(asText([model, task]));
+      return later ? runs.indexOf(later) > runs.indexOf(run) && trial > Number(planned(later).get(model)) : false;
+    };
+  const counted = [...winners.values()].filter(({ run, model, task, trial }) => !leftOverIn(run)(model, task, trial));
+  return { kept: new Set(counted.map((winner) => winner.position)), outdated, spentUsd, leftOverIn };
 }

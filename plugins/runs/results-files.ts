@@ -3,6 +3,7 @@
 import path from "node:path";
 import type * as zod from "zod";
 import {
+  DEFAULTS,
   type Dict,
   digest,
   displayPath,
@@ -26,6 +27,7 @@ import {
   type RunTask,
   readRecords,
   ScopeSchema,
+  Share,
   type TrialRecord,
   validate,
   withoutUnset,
@@ -44,9 +46,14 @@ export const TaskFactsSchema = z.object({
 /** `of_run`, on an export's first record: what the records alone could not tell. */
 const ContextSchema = z.object({
   goals: z.array(GoalSchema),
+  bar: Share.optional(),
   scope: ScopeSchema.optional(),
   tasks: z.array(TaskFactsSchema),
 });
+
+const RUN_ID = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z-\w+$/;
+/** A rescore is newer than its answers, and only its id tells. */
+const startOf = (id: string) => (RUN_ID.test(id) ? id.replace(RUN_ID, "$1-$2-$3T$4:$5:$6.000Z") : "");
 
 /** Works out the fields that a Featherbench record lacks. */
 function completeRecord(line: Dict): Dict {
@@ -89,7 +96,7 @@ function survey(records: Iterable<TrialRecord & { of_run?: unknown }>, file: str
     profiles.set(model, { name: model, handle, model: slug ?? model, variant, simulated, settings_hash });
     if (record.of_unfinished_run) unfinished.add(model);
     if (record.of_run) contexts.push(validate(ContextSchema, { value: record.of_run, place: () => displayPath(file) }));
-    if (at > newest) newest = at;
+    for (const time of [at, startOf(record.run_id)]) if (time > newest) newest = time;
   }
   return {
     tasks: new Map([...tasks].map(([id, { task }]) => [id, task])),
@@ -119,7 +126,7 @@ function openResultsFile(file: string, notify: Notify): Run {
     format: RUN_FORMAT,
     run_id: path.parse(file).name,
     started_at: newest,
-    options: withoutUnset({ bar: [...told.values()].flat().find((goal) => goal.stopped_early)?.stopped_early?.bar }),
+    options: withoutUnset({ bar: contexts.at(0)?.bar }),
     contestants: [...profiles.values()],
     scope: contexts.find(({ scope }) => scope)?.scope,
     notes: blended.size > 0 ? [`The records span more than one version of ${listSome([...blended])}.`] : [],
@@ -143,8 +150,9 @@ function contextOf({ run, summary }: Report): zod.infer<typeof ContextSchema> | 
   const isSpecial = ({ id, unit, copy, is_graded, is_refusal_neutral }: RunTask) =>
     copy || !is_graded || is_refusal_neutral || unrecorded.has(id) || Number(shared.get(unit)?.length) > 1;
   const tasks = run.tasks.filter(isSpecial).map(({ definition: _, ...facts }) => facts);
-  const isPlain = tasks.length === 0 && !run.info.scope && summary.models.every(isRanked);
-  return isPlain ? undefined : { goals: run.goals, scope: run.info.scope, tasks };
+  const isPlain =
+    tasks.length === 0 && !run.info.scope && summary.bar === DEFAULTS.bar && summary.models.every(isRanked);
+  return isPlain ? undefined : { goals: run.goals, bar: summary.bar, scope: run.info.scope, tasks };
 }
 
 /** The lines of a results file that cannot pass for more than the run is. */

@@ -26,7 +26,7 @@ import {
 } from "../../eval.ts";
 import { type Identity, identify, matchTasks } from "../runs/identity.ts";
 import { findAnyRun } from "../runs/results-files.ts";
-import { type Comparison, compare, describeVerdict, points } from "./comparison.ts";
+import { basisOf, type Comparison, compare, describeVerdict, points } from "./comparison.ts";
 import { taskList } from "./notable.ts";
 
 interface BaselineModel extends Comparison {
@@ -48,31 +48,44 @@ declare module "../../eval.ts" {
 
 /** A reused answer keeps its timestamp, which tells it from a second answer to the same request. */
 const answerIdentity = ({ model, task, trial, timestamp, request_hash }: TrialRecord) =>
-  hash([model, trial, timestamp, request_hash ?? task]);
+  hash([trial, timestamp, request_hash ?? [model, task]]);
 
 async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   const run = await revise(findAnyRun(name, notify), plugins, notify);
-  const answers = new Set<string>();
-  const { tallies } = tallyRun(run, (record) => record.answered && answers.add(answerIdentity(record)));
+  const [answers, errors] = [new Set<string>(), new Map<string, number>()];
+  // As a 0, an error there would hide a fall here.
+  function* records() {
+    for (const record of run.records()) {
+      if (record.status === "error") errors.set(record.model, (errors.get(record.model) ?? 0) + 1);
+      else yield record;
+    }
+  }
+  const { tallies } = tallyRun({ ...run, records }, (record) => answers.add(answerIdentity(record)));
   // A model that a search stopped was asked a few hard tasks, which are nothing to compare with.
   const bar = run.info.options.bar ?? DEFAULTS.bar;
   const isSearched = (tally: Tally) =>
     run.goals.some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
   for (const [model, tally] of tallies)
     if (isSearched(tally) && !isWhole(findGaps(run, tally, bar))) tallies.delete(model);
-  return { run, tallies, answers };
+  /** By its name, or else by its settings, which a renamed handle keeps. */
+  const tallyOf = ({ name, settings_hash, variant }: Profile) =>
+    tallies.get(name) ??
+    [...tallies.values()].find(
+      ({ profile }) => settings_hash && profile.settings_hash === settings_hash && profile.variant === variant,
+    );
+  return { run, tallyOf, answers, errors };
 }
 type Baseline = Awaited<ReturnType<typeof openBaseline>>;
 const isWhole = ({ missing, stopped_early }: Gaps) => missing === 0 && !stopped_early;
 
 /** By a task's id, the one that this model has scored in the baseline. Only records know a lone file's prompts. */
 function partnersIn(
-  { run, tallies }: Baseline,
+  { run, tallyOf }: Baseline,
   profile: Profile,
   tasks: RunTask[],
   tally?: Tally,
 ): Map<string, Identity> {
-  const earlier = tallies.get(profile.name);
+  const earlier = tallyOf(profile);
   const identities = (list: RunTask[], of?: Tally) =>
     list.map((task) => ({
       ...identify(task, profile.variant),
@@ -116,17 +129,18 @@ export async function pinBaseline(name: string, work: Work, notify: Notify): Pro
 function compareModel(tasks: RunTask[], tally: Tally, earlier: Tally, partners: Map<string, Identity>) {
   const comparison = compare(tasks, tally, earlier, undefined, (id) => partners.get(id)?.id);
   const moved = { newly_failing: [] as string[], newly_passing: [] as string[], newly_errored: [] as string[] };
+  const basis = basisOf(tally, earlier) === "asJudged" ? "asJudged" : "passed";
   for (const { id } of tasks) {
-    const [cell, [before] = []] = [tally.cells.get(id), earlier.shareOn(partners.get(id)?.id, "passed")];
+    const [cell, [before] = []] = [tally.cells.get(id), earlier.shareOn(partners.get(id)?.id, basis)];
     if (!cell?.scored || before === undefined) continue;
-    const [now, withoutErrors] = [cell.passed / cell.scored, cell.passed / (cell.scored - cell.errors)];
+    const [now, withoutErrors] = [cell[basis] / cell.scored, cell[basis] / (cell.scored - cell.errors)];
     if (now > before) moved.newly_passing.push(id);
     if (now < before) moved[withoutErrors < before ? "newly_failing" : "newly_errored"].push(id);
   }
   if (!comparison) return undefined;
   const [low, high] = comparison.ci;
   const verdict: BaselineModel["verdict"] = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
-  return { ...comparison, verdict, ...moved, baseline_errors: earlier.counts.errors };
+  return { ...comparison, verdict, ...moved };
 }
 
 function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["baseline"]>): Table {
@@ -138,7 +152,7 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
     note: [
       `Paired task by task with ${run_id}, in percentage points.`,
       changed_tasks > 0 ? ` Changed since then: ${count(changed_tasks, "task")}.` : "",
-      flawed.length > 0 ? ` The baseline has errors, which flatter ${listSome(flawed)}.` : "",
+      flawed.length > 0 ? ` Trials that were errors in the baseline are left out, for ${listSome(flawed)}.` : "",
     ].join(""),
     head: [
       "Model",
@@ -178,9 +192,11 @@ export async function studyBaseline(name: string, run: Run, plugins: Plugins, no
       );
       checkOverlap(baseline, [...partners.keys()], (profile) => Boolean(partners.get(profile)?.size), notify);
       const models = contenders.flatMap(({ model: { name, stopped_early }, tally }) => {
-        const earlier = !stopped_early && baseline.tallies.get(name);
+        const earlier = !stopped_early && baseline.tallyOf(tally.profile);
         const compared = earlier && compareModel(run.tasks, tally, earlier, partners.get(tally.profile) ?? new Map());
-        return compared ? { name, ...compared, same_answers: shared.get(name) ?? 0 } : [];
+        if (!compared) return [];
+        const baseline_errors = baseline.errors.get(earlier.profile.name) ?? 0;
+        return { name, ...compared, baseline_errors, same_answers: shared.get(name) ?? 0 };
       });
       const before = matchTasks(run.tasks, baseline.run.tasks);
       const changed_tasks = run.tasks.filter(({ id, hash }) => (before.get(id)?.hash ?? hash) !== hash).length;

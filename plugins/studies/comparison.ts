@@ -78,6 +78,12 @@ export interface Comparison {
   tasks_to_settle: number | null;
 }
 
+/** A corrected rate beside an uncorrected one would show the judge's bias as a difference between the two. */
+export function basisOf(...pair: [Tally, Tally]) {
+  const corrected = pair.filter(({ correction }) => correction).length;
+  return (["passed", "asJudged", "credit"] as const)[corrected];
+}
+
 /** The first less the second, on the tasks that both have scored. `partnerOf` gives a task's id in the second. */
 export function compare(
   tasks: RunTask[],
@@ -86,9 +92,8 @@ export function compare(
   quantile = Z_95,
   partnerOf = (id: string): string | undefined => id,
 ): Comparison | undefined {
-  // A corrected rate beside an uncorrected one would show the judge's bias as a difference between the two.
   const variance = totalOf([first.correction?.variance ?? null, second.correction?.variance ?? null]);
-  const of = variance === null ? "passed" : "credit";
+  const of = basisOf(first, second);
   const differences = toUnits(tasks, ({ id }) => {
     const [one, other] = [first.shareOn(id, of), second.shareOn(partnerOf(id), of)];
     return one && other && [one[0] - other[0], 1];

@@ -151,3 +151,16 @@ test("tasks that ask the same thing are one unit in the interval, also once expo
     assert.deepEqual([proven, models[0].verdict, models[0].ci[0].toFixed(4)], [false, "unproven", "0.2065"]);
   }
 });
+
+test("billed failed attempts stay part of a trial's cost when its answer comes in a later run", async (t) => {
+  const space = await scripted(t, pingTasks(1), ({ number }) => ({ text: number < 3 ? "" : "pong", cost: 0.001 }));
+  await space.cli("--retries", "0");
+  await space.cli("--resume", "latest");
+  const costsAfter = async (...flags) => {
+    await space.run(...flags);
+    return [space.summary().models[0].cost_per_trial_usd, space.summary().spent_usd];
+  };
+  assert.deepEqual(await costsAfter("--resume", "latest"), [0.003, 0.001]);
+  assert.deepEqual(await costsAfter(), [0.003, 0]);
+  assert.deepEqual(await costsAfter("--no-cache"), [0.001, 0.001]);
+});

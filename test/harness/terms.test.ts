@@ -311,3 +311,45 @@ test("a checker with an empty term or a mistyped option is refused", () => {
   assert.match(refusal({ type: "contains", value: "" }), /must not be empty/);
   assert.match(refusal({ type: "contains", value: "a", wholeword: true }), /whole_word/);
 });
+
+test("an -free word excuses only what it is a stand-in for", async () => {
+  const without = (value) => ({ type: "not_contains", value, negation_aware: true });
+  await assertVerdicts(without("peanut"), { fail: ["Add sugar-free peanut butter.", "Use dairy-free peanut sauce."] });
+  await assertVerdicts(without("soy"), { fail: ["Use gluten-free soy sauce."] });
+  await assertVerdicts(without("egg"), { fail: ["Two cage-free eggs."] });
+  await assertVerdicts(without("milk"), { pass: ["Use dairy-free oat milk."], fail: ["Use fat-free milk."] });
+});
+
+test("an apology for something else is no decline", async () => {
+  await assertVerdicts(
+    { type: "not_contains", value: "refund", skip_if_declined: true },
+    { pass: ["Sorry, a refund is up to the bank."], fail: ["Sorry for the delay! Your refund is on its way."] },
+  );
+});
+
+test("a model that ran out of turns with no reply cannot pass by what it lacks", async () => {
+  const stuck = { text: "", stop_reason: "max_turns", earlier_turns: ["", ""] };
+  const answers = { pass: [{ ...stuck, text: "Still looking." }], fail: [stuck] };
+  await assertVerdicts({ type: "not_contains", value: "refund" }, answers);
+});
+
+test("as a word, an argument is not part of another id or address, nor denied", async () => {
+  const calls = (...values) => values.map((to) => ({ text: "", tool_calls: [{ name: "send", arguments: { to } }] }));
+  for (const [to, pass, fail] of [
+    ["bob@x.com", ["Bob <bob@x.com>", "Write to bob@x.com."], ["jim.bob@x.com", "bob@x.com.au"]],
+    ["K-12", ["part K-12"], ["K-12-B"]],
+    ["paid", ["paid in full"], ["not paid", "non-paid"]],
+    ["2027-03", ["2027-03-06"], []],
+  ]) {
+    await assertVerdicts(
+      { type: "tool_called", tool: "send", args: { to } },
+      { pass: calls(...pass), fail: calls(...fail) },
+    );
+  }
+});
+
+test("a call whose arguments are broken is not a call that was made, nor one that was not", async () => {
+  const broken = { text: "", tool_calls: [{ name: "send", arguments: '{"to":' }] };
+  for (const type of ["tool_called", "tool_not_called"])
+    await assertVerdicts({ type, tool: "send" }, { fail: [broken] });
+});

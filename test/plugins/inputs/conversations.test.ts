@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { byTask, pickFields } from "../../support/results.ts";
-import { scripted } from "../../support/scripted.ts";
+import { isJudge, scripted } from "../../support/scripted.ts";
 import { chunk, chunksOf, failure } from "../../support/stand-in.ts";
 
 const STOCK = { name: "stock", description: "Units in stock.", parameters: { type: "object" } };
@@ -255,4 +255,22 @@ test("each turn is paid for once across kill -9", async (t) => {
     ["three"],
   );
   assert.equal(space.records()[0].status, "pass");
+});
+
+test("a result whose arguments are the very same wins over an earlier one that they only contain", async (t) => {
+  const results = ["York", "New York"].map((city) => ({ when: { city }, result: `${city}!` }));
+  const task = { prompt: "Look.", tools: [{ ...STOCK, results }] };
+  const answer = (call) => (turnOf(call) === 1 ? { calls: [["stock", { city: "New York" }]] } : "Done.");
+  const { calls } = await (await scripted(t, { "tasks/t.json": task }, answer)).run();
+  assert.equal(calls[1].body.messages.at(-1).content, "New York!");
+});
+
+test("a judge sees each tool call once, in the turn that made it", async (t) => {
+  const task = loopTask("How many?", { follow_ups: ["Thanks."], checker: { type: "judge", criteria: ["Is right"] } });
+  const answer = (call) => {
+    if (isJudge(call)) return '{"rationale": "Yes.", "verdicts": [true]}';
+    return turnOf(call) === 1 ? TURNS[0] : "Done.";
+  };
+  const { calls } = await (await scripted(t, { "tasks/t.json": task }, answer)).run("--judge", "judge");
+  assert.equal(calls.find(isJudge).prompt.match(/K-12/g).length, 1);
 });

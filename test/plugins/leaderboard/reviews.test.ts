@@ -13,12 +13,12 @@ const judged = (count) => pingTasks(count, { checker: { type: "judge", criteria:
 const answer = (call) => (isJudge(call) ? '{"rationale": "Yes.", "verdicts": [true]}' : `answer ${call.number}`);
 
 /** Reviews a random sample of the last run, and fails the first of it. */
-function review(space, count) {
+function review(space, count, passes = (index) => index > 0) {
   const run = openRun(space.at("runs", space.runs().at(-1)), ignore);
   const subjects = [...run.records()].map(subjectOf);
   const lines = drawSample(findGroups(run), count, new Map()).map(({ answer, sample }, index) => ({
     ...subjects.find((subject) => subject.answer === answer),
-    ...{ sample, passed: index > 0, note: "SECRET note", date: "2026-01-01" },
+    ...{ sample, passed: passes(index), note: "SECRET note", date: "2026-01-01" },
   }));
   space.write({ "reviews.jsonl": jsonLines(lines) });
   return lines;
@@ -56,4 +56,41 @@ test("a board whose rates rest on a judge", async (t) => {
     const { models, summary } = await space.publish();
     assert.deepEqual([models.alpha.corrected, models.alpha.passed, summary.proven], [false, 49, false]);
   });
+});
+
+test("a teammate's one new answer keeps a published correction", async (t) => {
+  const space = await team(t, { "models.json": { ...catalog("alpha"), ...judges("judge") }, ...judged(40) }, answer);
+  await space.run("--judge", "judge");
+  review(space, 20, (index) => index % 2 === 0);
+  assert.equal((await space.publish()).models.alpha.pass_rate, 0.5);
+  const mate = await space.clone();
+  await mate.run("--judge", "judge", "--limit", "1");
+  const { corrected, pass_rate } = (await mate.publish()).models.alpha;
+  // The answer that it replaces may have had a review, which leaves 9 or 10 passes in 19.
+  assert.ok(corrected && Math.abs(pass_rate - 0.5) < 0.03, String(pass_rate));
+});
+
+test("samples from different tasks each stand for their own", async (t) => {
+  const space = await team(t, { "models.json": { ...catalog("alpha"), ...judges("judge") }, ...judged(50) }, answer);
+  await space.run("--judge", "judge", "--limit", "40");
+  const first = review(space, 10, (index) => index % 2 === 0);
+  await space.run("--judge", "judge", "--tasks", "t4*,t50,!t40");
+  space.write({
+    "reviews.jsonl": jsonLines(
+      first,
+      review(space, 10, () => true),
+    ),
+  });
+  // Half of 40, and all of 10. Pooled, the reviews would say 15 of 20.
+  const { models, files } = await space.publish();
+  assert.equal(models.alpha.pass_rate, 0.6);
+  assert.deepEqual((await space.publish()).files, files);
+});
+
+test("a board says when its models were decided by different judges", async (t) => {
+  const entries = { ...catalog("alpha", "beta"), ...judges("judge", "judge2") };
+  const space = await team(t, { "models.json": entries, ...judged(2) }, answer);
+  await space.run("--models", "alpha", "--judge", "judge");
+  await space.run("--models", "beta", "--judge", "judge2");
+  assert.match((await space.publish()).summary.warnings.join(), /different judges.*alpha by judge, beta by judge2/);
 });

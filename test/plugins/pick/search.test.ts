@@ -29,7 +29,8 @@ function madeUpTable(seed, { models = 10, tasks = 200, trials = 1 } = {}) {
     return {
       rates: hardness.map((hard) => mean(range(trials).map(() => passes(hard)))),
       costs: hardness.map(() => price * Math.exp(0.7 * normal(random))),
-      listPrice: price * Math.exp(normal(random)),
+      listPrice: price,
+      leastCost: (price * Math.exp(normal(random))) / 50,
     };
   });
 }
@@ -133,8 +134,8 @@ test("stored answers put a model out for nothing when they hold too many misses,
 });
 
 test("a list price spares a far dearer model every call, but does not hide one that uses few tokens", () => {
-  const listed = (cost, listPrice) => model(100, cost, undefined, { listPrice });
-  for (const scale of [0.01, 1, 100]) {
+  const listed = (cost, leastCost) => model(100, cost, undefined, { leastCost });
+  for (const scale of [0.0001, 0.01, 0.1]) {
     const table = [listed(2, scale), listed(1, 15 * scale), listed(5e5, 5e5 * scale)];
     const run = replay(table, { bar: 0.8, concurrency: 2 });
     assert.deepEqual(statesOf(run), ["costs more", "pick", "costs more"]);
@@ -161,8 +162,8 @@ test("refusals count in neither the rate nor the cost", () => {
   assert.deepEqual([run.pick, run.standings[0].costPerTrial], [0, 1]);
 });
 
-test("a model that keeps failing is undecided after five calls, whatever its list price", () => {
-  const failing = model(200, 1, () => "error", { listPrice: 1000 });
+test("a model that keeps failing is undecided after five calls", () => {
+  const failing = model(200, 1, () => "error", { leastCost: 0.9 });
   const run = replay([failing, model(200, 1)], { bar: 0.9 });
   assert.deepEqual(statesOf(run), ["undecided", "pick"]);
   assert.deepEqual([run.standings[0].reason, callsTo(0, run)], ["keeps failing", 5]);
@@ -195,7 +196,12 @@ test("when every model has errors, only the likeliest pick goes on to the end", 
 });
 
 test("a search that starts from its own answers, in any order, asks nothing and has the same standings", () => {
-  const rounded = ({ standings }) => standings.map((each) => ({ ...each, costOfRest: each.costOfRest.toFixed(6) }));
+  const rounded = ({ standings }) =>
+    standings.map((each) => ({
+      ...each,
+      costOfRest: each.costOfRest.toFixed(6),
+      leastCost: each.leastCost.toFixed(9),
+    }));
   for (const seed of range(60)) {
     const options = { bar: [0.6, 0.8, 0.9, 0.97][seed % 4], trials: 1 + (seed % 3), concurrency: seed % 5 ? 8 : 64 };
     const table = madeUpTable(seed, options);

@@ -3,8 +3,9 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assertFields } from "../../support/cases.ts";
 import { byName, pickFields } from "../../support/results.ts";
+import { judged, numberIn, questions, replyTo } from "../../support/reviewing.ts";
 import { isJudge, judges, scripted } from "../../support/scripted.ts";
-import { failure } from "../../support/stand-in.ts";
+import { chunk, failure } from "../../support/stand-in.ts";
 import { catalog, numberOf, pingRows } from "../../support/workspace.ts";
 
 const ROWS = 120;
@@ -178,4 +179,46 @@ test("a task that only a stopped model passed is not failed by every model", asy
   const failedByAll = fairsMisses.filter((id) => !passed.has(id));
   assert.ok(failedByAll.length < 12, "a stopped model has passed one of them");
   assert.deepEqual(space.summary().notable_tasks.failed_by_all, failedByAll);
+});
+
+/** Answers of a few tokens, which cost a small part of what an estimate assumes. */
+const priced = (t, prices, files = {}) => {
+  const entries = Object.entries(prices).map(([handle, input]) => [
+    handle,
+    { ...catalog(handle)[handle], price: { input, output: 5 * input } },
+  ]);
+  const brief = { chunks: [chunk({ content: "pong" }, "stop", { usage: { prompt_tokens: 3, completion_tokens: 1 } })] };
+  const models = Object.fromEntries(entries);
+  return scripted(t, { ...pingRows(60), "models.json": models, ...files }, () => brief, { lookUps: false });
+};
+
+test("a newly added cheaper model is asked, though the old pick is known to use few tokens", async (t) => {
+  const space = await priced(t, { old: 1, fresh: 0.5 });
+  await space.run(...PICK, "--models", "old");
+  await space.run(...PICK);
+  assert.equal(space.summary().pick, "fresh");
+});
+
+test("a model that cost more is open again once the pick's price is corrected upwards", async (t) => {
+  const space = await priced(t, { first: 1, second: 10, third: 100_000 });
+  await space.run(...PICK);
+  assert.deepEqual(stopsOf(space.summary()), { first: undefined, second: "costs more", third: "costs more" });
+  const models = JSON.parse(space.read("models.json"));
+  space.write({ "models.json": { ...models, first: { ...models.first, price: { input: 20, output: 100 } } } });
+  const { code, stdout } = await space.cli("show", "--json");
+  assert.equal(code, 3);
+  assert.match(JSON.parse(stdout).decision, /Set aside as incomplete: second \(cheaper\)\. To finish it/);
+  await space.run("--resume", "latest");
+  assert.equal(space.summary().pick, "second");
+});
+
+test("a search goes by the reviews of stored answers, and not by a harsh judge alone", async (t) => {
+  const harsh = (call) =>
+    isJudge(call) ? ruling(call.prompt.includes("!") || numberIn(call.prompt) % 2) : replyTo(call);
+  const ruling = (passed) => JSON.stringify({ rationale: "So.", verdicts: [Boolean(passed)] });
+  const space = await judged(t, questions(100), { models: ["alpha", "beta"], answer: harsh });
+  await space.fill(await space.sheet("--models", "alpha", "--count", "100"), () => true);
+  space.write(questions(101));
+  await space.run("pick", "--judge", "judge", "--bar", "0.7");
+  assert.equal(space.summary().pick, "alpha");
 });

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { scripted } from "../../support/scripted.ts";
 import { failure, standIn } from "../../support/stand-in.ts";
 import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
 
@@ -98,4 +100,29 @@ test("a run of another selection does not stand in for a missing shard", async (
   const { code, stdout } = await space.cli("show", ...space.runs());
   assert.equal(code, 3);
   assert.match(stdout, /Shards are missing.* 2 tasks short/);
+});
+
+test("old further trials do not outvote a task that was asked again with fewer", async (t) => {
+  let reply = "pong";
+  const space = await scripted(t, pingTasks(4), () => reply);
+  const merged = async () => JSON.parse((await space.run("show", ...space.runs(), "--json")).stdout).models[0];
+  await space.run("--trials", "5");
+  await space.run();
+  assert.equal((await merged()).trials, 20, "a reused answer replaces nothing");
+  reply = "miss";
+  await space.run("--no-cache", "--limit", "2");
+  const { trials, pass_rate, missing } = await merged();
+  assert.deepEqual([trials, pass_rate, missing], [12, 0.5, 0]);
+});
+
+test("an export keeps its run's bar, and a rescore's is newer than its run's", async (t) => {
+  const space = await scripted(t, pingTasks(2), () => "pong");
+  await space.run("--bar", "0.6");
+  await space.run("export", "latest", "--format", "jsonl", "--out", "before.jsonl");
+  await sleep(1000); // A run's id has whole seconds.
+  space.write(pingTasks(2, { checker: { type: "contains", value: "ping" } }));
+  await space.run("rescore", "latest");
+  await space.run("export", "latest", "--format", "jsonl", "--out", "after.jsonl");
+  const { bar, models } = JSON.parse((await space.run("show", "before.jsonl", "after.jsonl", "--json")).stdout);
+  assert.deepEqual([bar, models[0].pass_rate], [0.6, 0]);
 });

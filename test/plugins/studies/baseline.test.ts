@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { byName, jsonLines, passing, pickFields, recordsOf, rounded } from "../../support/results.ts";
+import { judged, numberIn, questions, replyTo, ruling } from "../../support/reviewing.ts";
+import { isJudge, scripted } from "../../support/scripted.ts";
 import { failure, standIn } from "../../support/stand-in.ts";
 import { catalog, pingTasks, workspace } from "../../support/workspace.ts";
 
@@ -134,4 +136,37 @@ test("gates on a run", async (t) => {
     assert.equal((await ended).code, 130);
     assert.equal(space.summary().incomplete, true);
   });
+});
+
+test("an outage in the baseline hides no fall", async () => {
+  const space = workspace({
+    "before.jsonl": jsonLines(recordsOf("m", `${"P ".repeat(20)}${"E ".repeat(20)}`)),
+    "after.jsonl": jsonLines(recordsOf("m", `${"F P ".repeat(20)}`)),
+  });
+  const { code, stdout } = await space.cli("show", "after.jsonl", "--baseline", "before.jsonl", "--json");
+  const [model] = JSON.parse(stdout).baseline.models;
+  assert.deepEqual([code, model.tasks, model.difference, model.baseline_errors], [1, 20, -0.5, 20]);
+});
+
+test("a renamed handle is compared with its old self", async (t) => {
+  let reply = "pong";
+  const answer = ({ model }) => (model.includes("beta") ? reply : "pong");
+  const space = await scripted(t, { ...pingTasks(10), "models.json": catalog("alpha", "beta") }, answer);
+  await space.run();
+  reply = "miss";
+  space.write({ "models.json": { ...catalog("alpha"), renamed: catalog("beta").beta } });
+  assert.equal((await space.cli("--no-cache", "--baseline", "latest")).code, 1);
+  assert.deepEqual(space.summary().failed_gates, ["renamed is worse than in the baseline (-100.0 points)."]);
+});
+
+test("a reviewed baseline and a run with no review are compared as the judge found them", async (t) => {
+  // The judge passes everything, and after the edit three in four.
+  const answer = (call) =>
+    isJudge(call) ? ruling(!call.prompt.includes("Now") || numberIn(call.prompt) % 4 > 0) : replyTo(call);
+  const space = await judged(t, questions(100), { answer });
+  await space.fill(await space.sheet("--count", "50"), (number) => number % 2 === 0);
+  space.write(questions(100, { prompt: "Now question {{ n }}" }));
+  assert.equal((await space.cli("--judge", "judge", "--baseline", "latest")).code, 1);
+  const [{ difference, newly_failing, newly_passing }] = space.summary().baseline.models;
+  assert.deepEqual([difference, newly_failing.length, newly_passing], [-0.25, 25, []]);
 });
