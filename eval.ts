@@ -608,7 +608,7 @@ const PartSchema = z.object({
     return z.array(PartSchema).optional();
   },
 });
-type Part = zod.infer<typeof PartSchema>;
+export type Part = zod.infer<typeof PartSchema>;
 
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({

@@ -1,6 +1,5 @@
 /** The workspace as it is today: the board's tasks, and the models that a run could name. */
 
-import path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import {
   asText,
@@ -80,7 +79,7 @@ function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
     .reverse()
     .flatMap(({ system = [], variants }): VariantOptions[] => [
       ...(variants ? [{ variants }] : []),
-      ...Array.from(groupBy(system, (file) => path.parse(file).name).values(), (files) => ({ system: files })),
+      ...system.map((file) => ({ system: [file] })),
     ]);
   return [...new Map(all.map((options) => [asText(options), options])).values()];
 }

@@ -173,20 +173,20 @@ test("a user's plug-in that a run named is loaded again, also in a clone", async
 });
 
 test("each --system file is a variant", async (t) => {
-  const prompts = { "terse.md": "SECRET terse", "v1/p.md": "SECRET one", "v2/p.md": "SECRET two" };
+  const prompts = { "terse.md": "SECRET terse", "p/v1.md": "SECRET one", "p/v2.md": "SECRET two" };
   const space = await team(t, { "models.json": { alpha }, ...prompts });
   await space.run("--system", Object.keys(prompts).join());
   const first = await space.publish();
   const clone = await space.clone();
 
   await t.test("that a clone knows too, and whose text stays private", async () => {
-    assert.deepEqual(Object.keys(first.scores), ["alpha@terse", "alpha@v1/p.md", "alpha@v2/p.md"]);
+    assert.deepEqual(Object.keys(first.scores), ["alpha@terse", "alpha@v1", "alpha@v2"]);
     assert.doesNotMatch(JSON.stringify(first.files), /SECRET/);
     assert.deepEqual((await clone.publish()).files, first.files);
   });
 
   await t.test("that keeps its score, marked, when its file is edited or deleted", async () => {
-    clone.write({ "v2/p.md": "other" });
+    clone.write({ "p/v2.md": "other" });
     clone.delete("terse.md");
     const { scores, summary } = await clone.publish();
     assert.deepEqual(
