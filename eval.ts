@@ -2233,8 +2233,10 @@ function scoredOutcome({ passed, score, detail, read, marks = [], facts = {}, pa
 export async function grade(answer: Answer, task: Task, context: CheckContext): Promise<Outcome> {
   const { checker, refusal } = task;
   if (answer.refusal) {
-    const isScored = refusal === "pass" || refusal === "fail";
-    const outcome = isScored ? scoredOutcome(verdict(refusal === "pass", `a refusal counts as ${refusal}`)) : UNSCORED;
+    const hasVerdict = refusal === "pass" || refusal === "fail";
+    const outcome = hasVerdict
+      ? scoredOutcome(verdict(refusal === "pass", `a refusal counts as ${refusal}`))
+      : UNSCORED;
     return { ...outcome, status: "refused" };
   }
   if (!checker) return { ...UNSCORED, status: "unscored" };

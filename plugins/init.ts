@@ -30,17 +30,23 @@ const SAMPLE_TASKS = [
 const SAMPLE_DATA = "tasks/data/tickets.csv";
 const SIMULATED_MODELS = ["demo-small", "demo-medium", "demo-large"];
 
+const TEMPLATE = z.string().regex(/^\s*\{\{.*\}\}\s*$/);
+
+/** As a file may have it before it is loaded: with any value left to a row, and test code to a file. */
+function asWritten(shape: zod.ZodRawShape) {
+  const forms = (key: string) => (key === "test_code" ? [TEMPLATE, z.strictObject({ file: Text })] : [TEMPLATE]);
+  const entries = Object.entries(shape).map(([key, schema]) => [key, z.union([schema, ...forms(key)])]);
+  return z.strictObject(Object.fromEntries(entries)).partial();
+}
+
 function editorSchemas(plugins: Plugins): [string, unknown][] {
   const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
   const checkers = Object.entries(plugins.checkers).map(([type, { schema }]) =>
-    z
-      .strictObject(schema.shape)
-      .partial()
-      .extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+    asWritten(schema.shape).extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
   );
   const models = z.array(z.union([Text, modelSchema(plugins).extend({ name: Text.optional() })]));
   const schemas = {
-    task: taskSchema(plugins),
+    task: asWritten(taskSchema(plugins).shape),
     checker: z.union(checkers),
     models: z.object({ $schema: z.string().optional() }).catchall(modelSchema(plugins)),
     benchmark: BenchmarkSchema.extend({ models }),

@@ -65,8 +65,8 @@ export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plu
 }
 
 /**
- * Files go apart, so that a deleted one does not take the others with it, unless their variants' names depend on one
- * another. The last used come first, since the first variant with a name is today's.
+ * Files go apart, so that a deleted one does not take the others with it. The last used come first, since the first
+ * variant with a name is today's.
  */
 function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
   const lastAnswer = ({ results }: Model) => byVersion(results)[0]?.[0].timestamp ?? "";

@@ -81,6 +81,12 @@ test("the schemas accept every form that loads", () => {
   );
 });
 
+test("the schemas accept a value that a row or a file gives", () => {
+  assert.ok(fits("task", { dataset: "chats.jsonl", messages: "{{ input }}" }));
+  assert.ok(fits("task", { prompt: "p", checker: { type: "python_tests", test_code: { file: "check.py" } } }));
+  assert.ok(!fits("task", { messages: "hello" }));
+});
+
 test("the schemas reject a misspelt key at any depth", () => {
   const misspelt = [
     task({ cheker: {} }),
