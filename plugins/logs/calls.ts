@@ -14,6 +14,7 @@ import {
   parseJson,
   quote,
   type Source,
+  splitThinking,
   textOf,
   validate,
   withoutUnset,
@@ -42,7 +43,8 @@ function unwrap(logged: unknown): unknown {
 /** Without what only the logged model can read, such as its signed reasoning, and without a logger's own notes. */
 function plainMessage(message: unknown): unknown {
   if (!isDict(message)) return message;
-  const { content, tool_calls } = message;
+  const { content: given, tool_calls } = message;
+  const content = Array.isArray(given) ? given.filter((part) => !/thinking$/.test(part?.type)) : given;
   const plainCall = (call: unknown) =>
     isDict(call) ? { id: call.id, type: "function", function: call.function } : call;
   return withoutNulls({
@@ -52,6 +54,21 @@ function plainMessage(message: unknown): unknown {
   });
 }
 
+/** `holder` is a choice, a response or a whole line. Anthropic's API says `stop_reason`. */
+function requireWholeReply(holder: Dict, refuse: Refuse): void {
+  const ending = String(holder.finish_reason ?? holder.stop_reason);
+  if (LENGTH_REASON.test(ending) || /^(content_filter|error|refusal|pause_turn|\w*window_exceeded)$/.test(ending)) {
+    throw refuse(`the reply was cut off (${ending}), so it is no reference`);
+  }
+}
+
+/** Anthropic's API has the system text beside the messages, as a text or a list of text parts. */
+function systemMessages({ system }: Dict): Dict[] {
+  const texts = [system].flat().map((part) => (isDict(part) && part.type === "text" ? part.text : part));
+  const content = texts.every((text) => typeof text === "string") ? texts.join("\n\n") : system;
+  return isEmpty(content) ? [] : [{ role: "system", content }];
+}
+
 /** The assistant's message in a response. */
 function replyIn(response: unknown, refuse: Refuse): unknown {
   if (!isDict(response)) throw refuse('its "response" is not a chat completion');
@@ -59,10 +76,7 @@ function replyIn(response: unknown, refuse: Refuse): unknown {
   if (response.role === "assistant") return response;
   const [choice] = [response.choices].flat();
   if (!isDict(choice) || !isDict(choice.message)) throw refuse('its "response" has no choices[0].message');
-  const ending = String(choice.finish_reason);
-  if (LENGTH_REASON.test(ending) || /^(content_filter|error)$/.test(ending)) {
-    throw refuse(`the reply was cut off (${ending}), so it is no reference`);
-  }
+  requireWholeReply(choice, refuse);
   return { role: "assistant", ...choice.message };
 }
 
@@ -76,11 +90,13 @@ function splitCall(line: unknown, refuse: Refuse): { request: Dict; asked: unkno
   const all = hasResponse ? [...request.messages, replyIn(unwrap(line.response), refuse)] : request.messages;
   const reply = all.at(-1);
   if (!isDict(reply) || reply.role !== "assistant") throw refuse("does not end with the assistant's reply");
+  for (const holder of [line, reply]) requireWholeReply(holder, refuse);
   if (reply.refusal) throw refuse("the reply is a refusal, so it is no reference");
   if (request.functions || all.some((each) => each?.function_call || each?.role === "function")) {
     throw refuse('uses "functions", which "tools" has replaced');
   }
-  return { request, asked: all.slice(0, -1), reply };
+  const hasSystem = all.some((each) => each?.role === "system" || each?.role === "developer");
+  return { request, asked: [...(hasSystem ? [] : systemMessages(request)), ...all.slice(0, -1)], reply };
 }
 
 /** What an answer must look like. Defaults are left out, since a model may be unable to take the parameter at all. */
@@ -106,16 +122,24 @@ function findUnsendable(messages: Message[]): string | undefined {
   }
 }
 
+/** A call's arguments are compared as doubles, in which two such numbers can be the same. */
+function hasLongNumber(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === "object" && value !== null && Object.values(value).some(hasLongNumber);
+}
+
 function gradingOf(reply: Message, offered: unknown[], refuse: Refuse) {
   const calls = ((reply.tool_calls ?? []) as LoggedCall[]).map(({ function: { name, arguments: given } }) => {
     const parsed = parseJson(given.trim() || "{}");
     if (!isDict(parsed)) throw refuse(`the arguments of its call to ${quote(name)} are not a JSON object`);
     if (!offered.includes(name)) throw refuse(`its reply calls ${quote(name)}, which is not among its "tools"`);
+    if (hasLongNumber(parsed)) throw refuse(`its call to ${quote(name)} has a number too long to compare exactly`);
     return { name, arguments: parsed };
   });
   if (calls.length === 0) {
-    if (isEmpty(textOf(reply))) throw refuse("the reply is empty");
-    return { kind: "text", expected: textOf(reply), checker: { type: "judge", compare: true } };
+    const { text } = splitThinking(textOf(reply));
+    if (isEmpty(text)) throw refuse("the reply is empty");
+    return { kind: "text", expected: text, checker: { type: "judge", compare: true } };
   }
   // A strict schema makes a model write null for an argument that it leaves out.
   const checks = calls.map((call) => ({

@@ -153,6 +153,10 @@ test("a line that cannot be asked again, or has no whole reply, is named with it
     [{ input: "a", output: "b" }, /is neither/],
     [{ request: ask("a") }, /"response" is not a chat completion/],
     [logged(ask("a"), { content: "b" }, { finish_reason: "length" }), /cut off \(length\)/],
+    [{ request: ask("a"), response: { role: "assistant", content: "b", stop_reason: "max_tokens" } }, /cut off/],
+    [{ messages: [...ask("a").messages, { role: "assistant", content: "b" }], finish_reason: "length" }, /cut off/],
+    [logged(ask("a"), { content: "<think>Hmm, so" }), /the reply is empty/],
+    [logged({ ...ask("a"), tools: TOOLS }, calling(toolCall("refund", { ids: [2 ** 60] }))), /number too long/],
     [logged(ask("a"), { content: null, refusal: "No." }), /is a refusal/],
     [logged(ask("a"), { content: "" }), /the reply is empty/],
     [logged(ask(""), { content: "b" }), /no message of the user's/],
@@ -187,4 +191,19 @@ test("a line that cannot be asked again, or has no whole reply, is named with it
     /has no call that can be used\nnone\.jsonl:1: /,
   );
   assert.deepEqual(fs.readdirSync(space.at("tasks")), ["data", "some.json"]);
+});
+
+test("a system text beside the messages is kept, and reasoning in the reply is left out", async (t) => {
+  const part = (text) => ({ type: "text", text });
+  const reply = (content) => ({ role: "assistant", content, stop_reason: "end_turn" });
+  const thought = { type: "thinking", thinking: "Hmm.", signature: "s" };
+  const forms = [
+    { request: { system: "Be brief.", ...ask("Hi") }, response: reply([part("Hello")]) },
+    { request: { system: [part("Be brief.")], ...ask("Hi") }, response: reply([thought, part("Hello")]) },
+    { system: "Be brief.", messages: [...ask("Hi").messages, reply("<think>Hmm.</think>\n\nHello")] },
+  ];
+  const space = await emptyProject(t, { "a.jsonl": jsonLines(forms) });
+  assert.match((await space.run("import", "a.jsonl")).stdout, /1 call.*\n.*2 exact repeats and 0 bad/);
+  const [{ messages, expected }] = readJsonLines(space.at("tasks/data/a.jsonl"));
+  assert.deepEqual([messages, expected], [[{ role: "system", content: "Be brief." }, ...ask("Hi").messages], "Hello"]);
 });
