@@ -96,11 +96,16 @@ function secretsOf(contestant: Contestant) {
   };
 }
 
+/** Express and Flask call any text HTML, so the content type alone does not make a page. */
+const isPage = (body: string, type: string) =>
+  /\bx?html\b/i.test(type) && /^\s*<(!doctype|!--|\?xml|(html|head|body|title|meta|script|form|h1)\b)/i.test(body);
+
 function readBody(body: string, type: string, path?: string): Partial<Answer> {
   if (body.length > LIMITS.eventBytes) throw new Error(`the reply passed the limit of ${LIMITS.eventBytes / MB} MB`);
   if (type.includes("event-stream")) throw new Error("the reply is a stream. Have the endpoint reply in one piece");
   const json = parseJson(body.replace(/^\ufeff/, ""));
   if (json === undefined && (path || /\bjson\b/.test(type))) throw new Error("the reply is not JSON");
+  if (isPage(body, type)) throw new Error("the reply is a web page");
   if (!path) return typeof json === "string" && /\bjson\b/.test(type) ? { text: json } : readOutput(body);
   const step = (holder: unknown, key: string) =>
     holder && Object.hasOwn(holder, key) ? (holder as Dict)[key] : undefined;

@@ -3,6 +3,7 @@
 import {
   type Answer,
   AnswerSchema,
+  asText,
   CallError,
   count,
   type Dict,
@@ -43,6 +44,10 @@ export const inputOf = ({ messages, tools = [], params }: ModelRequest) => ({ me
 const hasFields = (value: unknown): value is Dict =>
   isDict(value) && ("text" in value || "tool_calls" in value || value.refusal === true);
 
+/** Many applications report a failure in their reply alone. `"error": null`, `""` or `{}` reports none. */
+const reportsError = (value: unknown) =>
+  isDict(value) && Boolean(value.error) && !/^(\{\}|\[\])$/.test(asText(value.error));
+
 /** Plain text, or a plug-in provider's fields as JSON. */
 export function readOutput(output: string): Partial<Answer> {
   if (output.length > LIMITS.answerCharacters) {
@@ -52,6 +57,7 @@ export function readOutput(output: string): Partial<Answer> {
   const text = output.replace(/^\ufeff/, "").trimEnd();
   const value = parseJson(text);
   if (value === undefined && /^\s*\{\s*"(text|tool_calls)"\s*:/.test(text)) throw new Error("the reply is broken JSON");
+  if (reportsError(value)) throw new Error("the reply reports an error");
   if (!hasFields(value)) return { text };
   const fields = FieldsSchema.safeParse(value);
   if (!fields.success) throw new Error(`the reply's fields are wrong: ${describe(fields.error)}`);

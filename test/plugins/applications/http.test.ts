@@ -130,3 +130,27 @@ test("a wrong entry is refused before any model is asked, and shows no header's 
   await space.run("--dry-run");
   assert.equal(calls.length, 0);
 });
+
+test("an error or a web page that comes with HTTP 200 is that trial's error", async (t) => {
+  const [JSON_TYPE, HTML] = ["application/json", "text/html; charset=utf-8"];
+  const failed = (error) => ({ status: "error", error });
+  const page = "<!DOCTYPE html><html><body>Sign in, pong</body></html>";
+  const cases = {
+    object: [JSON_TYPE, '{"error": {"message": "no pong"}}', failed(/reports an error: .*no pong/)],
+    words: ["text/plain", '{"ok": false, "error": "no pong"}', failed(/reports an error: .*no pong/)],
+    page: [HTML, `\n${page}`, failed(/is a web page: .*Sign in/)],
+    none: [JSON_TYPE, '{"error": null, "answer": "pong"}', { status: "pass" }],
+    express: [HTML, "<b>pong</b>", { status: "pass" }],
+    written: ["text/plain", page, { status: "pass" }],
+    meant: [JSON_TYPE, JSON.stringify({ text: '{"error": "pong"}' }), { status: "pass" }],
+  };
+  const { entry } = await application(t, ({ body }, response) => {
+    const [type, reply] = cases[body.messages[0].content];
+    response.setHeader("content-type", type);
+    return reply;
+  });
+  const space = await scripted(t, { "models.json": { app: entry }, ...tasksNamed(cases) });
+  await space.exits(3);
+  const records = byTask(space.records());
+  for (const [name, each] of Object.entries(cases)) await t.test(name, () => assertFields(records[name], each[2]));
+});
