@@ -122,8 +122,9 @@ function voteOnCriteria({ criteria = [] }: Settings, [{ judge, verdicts, rationa
   return { judge, lead: unmet.length > 0 ? -1 : 1, why: `${finding}. ${rationale}` };
 }
 
+const leadAs = ({ better }: Ruling, side: string) => (better === "tie" ? 0 : better === side ? 1 : -1);
+
 function voteOnComparison(_: Settings, [first, second]: Ruling[]): Vote {
-  const leadAs = ({ better }: Ruling, side: string) => (better === "tie" ? 0 : better === side ? 1 : -1);
   const leads = [leadAs(first, "A"), leadAs(second, "B")];
   const lead = Math.sign(sum(leads));
   const finding = ["the reference is better", "a tie with the reference", "better than the reference"][lead + 1];
@@ -136,7 +137,17 @@ function voteOnComparison(_: Settings, [first, second]: Ruling[]): Vote {
   };
 }
 
-/** Throws if the judges that failed could have changed a fail, since their failure is not the model's. */
+/** The errors of a judge that did reply. Any other is that of a call that failed. */
+const UNUSABLE_REPLY = /^(?:the judge (?:refused|ran out|gave conflicting)|no (?:verdicts|better) in |wanted .*, got )/;
+
+/** The lead of a judge that lacks a reply, had that gone for the answer (1) or against it (-1). */
+const leadIf = (own: Ruling[], missing: number) =>
+  Math.sign(sum(own.map((ruling, order) => (ruling.error === null ? leadAs(ruling, "AB"[order]) : missing))));
+
+/**
+ * Throws if a missing vote could have changed the verdict. A judge that replied unusably has abstained, which leaves a
+ * pass standing, but its failure is never the model's fail.
+ */
 function decide(settings: Settings, rulings: Ruling[]): Verdict {
   const byJudge = [...groupBy(rulings, ({ judge }) => judge).values()];
   const usable = byJudge.filter((own) => own.every(({ error }) => error === null));
@@ -144,7 +155,9 @@ function decide(settings: Settings, rulings: Ruling[]): Verdict {
   const lead = sum(votes.map((vote) => vote.lead));
   const passes = (total: number) => (settings.compare ? total >= 0 : total > 0);
   const passed = passes(lead);
-  if (votes.length === 0 || (!passed && passes(lead + byJudge.length - usable.length))) {
+  const isMissed = ({ error }: Ruling) => error !== null && !(passed && UNUSABLE_REPLY.test(error));
+  const contrary = byJudge.filter((own) => own.some(isMissed)).map((own) => leadIf(own, passed ? -1 : 1));
+  if (votes.length === 0 || passes(lead + sum(contrary)) !== passed) {
     const errors = rulings.flatMap(({ judge, error }) => (error === null ? [] : `${judge}: ${error}`));
     throw new Error(
       `${votes.length > 0 ? "too few judges" : "no judge"} gave a usable reply. ${unique(errors).join("; ")}`,

@@ -152,3 +152,38 @@ test("a comparison is asked in both orders, and passes unless the reference come
   assert.deepEqual(space.summary().comparisons, [{ model: "alpha", wins: 1, ties: 2, losses: 2, order_decided: 2 }]);
   assert.match(stdout, /Against the reference.*alpha +1 \(20%\) +2 \(40%\)/s);
 });
+
+test("a pass that a judge's failed call could have turned is an error, and only that judge is asked again", async (t) => {
+  const [yes, no, down] = [ruling(true, true), ruling(true, false), failure(400)];
+  const unusable = [
+    ruling(true),
+    { ...yes, finish: "length" },
+    { text: "", finish: "content_filter" },
+    `${yes.text} ${no.text}`,
+  ];
+  const panels = [[yes, no, down], [yes, down, down], [yes, yes, down], ...unusable.map((each) => [yes, each, each])];
+  const space = await scripted(t, { ...pingTasks(panels.length, JUDGED), ...PANEL }, (call) =>
+    isJudge(call) ? panels[numberOf(call) - 1]["abc".indexOf(call.model.at(-3))] : "the answer",
+  );
+  await space.exits(3, ["--judge", "judge-a,judge-b,judge-c"]);
+  assert.deepEqual(statuses(space), ["error", "error", "pass", "pass", "pass", "pass", "pass"]);
+
+  const flags = ["--judge", "judge-a,judge-b", "--tasks", "t02", "--fail-under", "1"];
+  await space.exits(3, flags);
+  space.server.answer = () => no;
+  const { calls } = await space.exits(1, flags);
+  assert.deepEqual([calls.map(({ model }) => model.at(-3)), statuses(space)], [["b"], ["fail"]]);
+});
+
+test("a comparison is an error only if the calls that failed could have turned it", async (t) => {
+  // Each judge's finding with the model's answer as A, and as B. A dash is a failed call, and "?" an unusable reply.
+  const panels = ["AA --", "AB --", "AA A-", "AA B-", "BA B-", "BA A-", "AA ??"];
+  const space = await scripted(t, { ...pingTasks(panels.length, COMPARED), ...PANEL }, (call) => {
+    if (!isJudge(call)) return "the model's";
+    const own = panels[numberOf(call) - 1].split(" ")["ab".indexOf(call.model.at(-3))];
+    const better = own[Number(/<answer-B-\w+>\nthe model's/.test(call.prompt))];
+    return { "-": failure(400), "?": "Hard to say." }[better] ?? JSON.stringify({ rationale: "So.", better });
+  });
+  await space.exits(3, ["--judge", "judge-a,judge-b"]);
+  assert.deepEqual(statuses(space), ["error", "pass", "pass", "error", "fail", "error", "pass"]);
+});
