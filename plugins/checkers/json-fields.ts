@@ -1,6 +1,7 @@
 /** `json_fields`: an answer's JSON against an expected one, field by field. */
 import type * as zod from "zod";
 import {
+  type Check,
   type Checker,
   clip,
   type Dict,
@@ -8,14 +9,16 @@ import {
   isDict,
   listSome,
   parseJson,
-  parseNumber,
+  quote,
   Share,
   strict,
+  suggest,
   sum,
   tidy,
   unique,
   z,
 } from "../../eval.ts";
+import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "./amounts.ts";
 import { findJson, showJson } from "./reading.ts";
 import { spelling } from "./short-answer.ts";
 
@@ -50,18 +53,23 @@ const KEYS = {
       z.preprocess((rule) => (rule === "ignore" ? { ignore: true } : rule), Rule),
     )
     .default({}),
+  ...SHOWN_KEY,
 };
 type Settings = zod.infer<zod.ZodObject<typeof KEYS>>;
 
 /** A part of the expected value that is compared. One with no parts is a field. */
 interface Expected {
   value: unknown;
+  /** The text of the table's cell that it comes from. */
+  shown?: unknown;
   key: string | number;
   /** The same for every item of a list, as in `lines[].sku`. */
   path: string;
   /** As in `lines[2].sku`. */
   place: string;
   rule: Rule;
+  /** For all fields, unlike a tolerance in the rule, which says that this one is a number. */
+  looseTolerance?: number;
   parts: Expected[];
 }
 
@@ -73,11 +81,8 @@ const pathKey = (path: string) =>
     .join(".");
 
 /** The expected value without what is ignored. A rule holds for all that is below its path. */
-function expectedOf(
-  value: unknown,
-  { tolerance, ordered }: Rule,
-  fields: Settings["fields"] = {},
-): Expected | undefined {
+function expectedOf(value: unknown, settings: Partial<Settings>): Expected | undefined {
+  const { tolerance: looseTolerance, ordered, shown, fields = {} } = settings;
   const rules = new Map(Object.entries(fields).map(([path, rule]) => [pathKey(path), rule]));
   const build = (node: Omit<Expected, "parts">): Expected[] => {
     const rule = { ...node.rule, ...rules.get(pathKey(node.path)), ...rules.get(pathKey(node.place)) };
@@ -89,12 +94,30 @@ function expectedOf(
     const parts = entries.flatMap(([key, part]) => {
       const step = (from: string, index: unknown) =>
         typeof key === "number" ? `${from}[${index}]` : from ? `${from}.${key}` : key;
-      return build({ value: part, key, path: step(node.path, ""), place: step(node.place, key), rule });
+      const [path, place] = [step(node.path, ""), step(node.place, key)];
+      return build({ value: part, shown: (node.shown as Dict | undefined)?.[key], key, path, place, rule });
     });
     const path = Array.isArray(node.value) ? `${node.path}[]` : node.path;
-    return (entries.length > 0 ? parts.length === 0 : rule.ignore) ? [] : [{ ...node, path, rule, parts }];
+    return (entries.length > 0 ? parts.length === 0 : rule.ignore)
+      ? []
+      : [{ ...node, path, rule, looseTolerance, parts }];
   };
-  return build({ value, key: "", path: "", place: "", rule: { tolerance, ordered } })[0];
+  return build({ value, shown, key: "", path: "", place: "", rule: { ordered } })[0];
+}
+
+/** A fault for each path in `fields` that none of these checks' values has. One row may well lack a field. */
+export function findUnknownPaths(checks: Check[]): string[] {
+  const ruled = checks.filter(({ type, fields }) => type === "json_fields" && Object.keys(fields ?? {}).length > 0);
+  const [paths, keys] = [new Set<string>(), new Set<string>()];
+  const visit = ({ path, place, parts }: Expected) => {
+    if (path) paths.add(path);
+    keys.add(pathKey(path)).add(pathKey(place));
+    for (const part of parts) visit(part);
+  };
+  for (const { value } of ruled) visit(expectedOf(value, {}) as Expected);
+  return unique(ruled.flatMap(({ fields }) => Object.keys(fields as Dict)))
+    .filter((path) => !keys.has(pathKey(path)))
+    .map((path) => `"fields" names ${quote(path)}, which is not in what is expected. ${suggest(path, [...paths])}`);
 }
 
 // ── Comparing ────────────────────────────────────────────────────────────────────────────────────────────────────────
@@ -117,28 +140,48 @@ const BOOLEANS = new Map([
 /** A spreadsheet gives every value as text. One with a leading zero, or too long for a double, is a name. */
 function asNumber(value: unknown): number | undefined {
   if (typeof value !== "string") return typeof value === "number" ? value : undefined;
-  return /^\s*(?:0\d|-?\d{16,}\s*$)/.test(value) ? undefined : parseNumber(value);
+  return /^\s*(?:0\d|-?\d{16,}\s*$)/.test(value) ? undefined : readAmount(value);
 }
 
-function isSame({ value, rule }: Expected, given: unknown): boolean {
+/** Two texts that look like numbers may be ids or versions, which neither a tolerance nor a closing zero reaches. */
+function areNames({ value, shown, rule }: Expected, given: unknown): boolean {
+  const texts = [shown ?? value, given];
+  if (rule.tolerance !== undefined || !texts.every((text) => typeof text === "string")) return false;
+  // A table has only texts, so there it is the form that tells.
+  return shown === undefined || texts.every((text) => /^\+?[\d ]+$/.test(text));
+}
+
+function isSameNumber(expected: Expected, given: unknown, wanted: number, found: number): boolean {
+  const { value, shown, rule, looseTolerance } = expected;
+  const texts = [shown ?? value, given].map(String);
+  if (unique(texts.flatMap((text) => text.match(/\p{Sc}/gu) ?? [])).length > 1) return false;
+  if (areNames(expected, given)) {
+    const [first, second] = texts.map((text) => text.replace(/[^\d.+%]/g, ""));
+    return wanted === found ? first === second : texts[0] === texts[1];
+  }
+  const forms = formsOfCell(wanted, typeof value === "number" && shown, rule.tolerance ?? looseTolerance);
+  return forms.some((form) => isNear(found, ...form));
+}
+
+function isSame(expected: Expected, given: unknown): boolean {
+  const { value, shown, rule, looseTolerance } = expected;
   if (given === undefined) return false;
   if (Array.isArray(value)) return Array.isArray(given) && given.length === 0;
   if (isDict(value)) return isDict(given);
   if (typeof given === "object" && given !== null) {
     // A cell can hold a list or an object.
     const inner = typeof value === "string" && /^\s*[[{]/.test(value) ? parseExactly(value) : undefined;
-    const expected = inner ? expectedOf(inner, rule) : undefined;
-    return expected !== undefined && isRight(expected, given);
+    const whole = inner && expectedOf(inner, { tolerance: looseTolerance, ...rule });
+    return Boolean(whole) && isRight(whole as Expected, given);
+  }
+  const [wantedNumber, foundNumber] = [asNumber(value), asNumber(given)];
+  if (wantedNumber !== undefined && foundNumber !== undefined) {
+    return isSameNumber(expected, given, wantedNumber, foundNumber);
   }
   const [wanted, found] = [value, given].map((each) => spelling(String(each ?? "")));
-  if (wanted === found) return true;
+  if (wanted === found || (typeof shown === "string" && spelling(shown) === found)) return true;
   if (given === null) return wanted === "null";
-  if (typeof given === "boolean") return typeof value === "string" && BOOLEANS.get(wanted) === found;
-  const { tolerance = 0 } = rule;
-  // Two texts, such as phone numbers, are not read as numbers unless a tolerance says that they are.
-  if (typeof value === "string" && typeof given === "string" && tolerance === 0) return false;
-  const [a = Number.NaN, b = Number.NaN] = [asNumber(value), asNumber(given)];
-  return Math.abs(a - b) <= tolerance + (tolerance && Number.EPSILON * Math.max(Math.abs(a), tolerance) * 4);
+  return typeof given === "boolean" && typeof value === "string" && BOOLEANS.get(wanted) === found;
 }
 
 const isRight = (expected: Expected, given: unknown) => compare(expected, given).every(({ right }) => right);
@@ -210,7 +253,7 @@ function explain({ expected: { place, value }, given, times }: Field): string {
 
 const { schema, run } = defineChecker(KEYS, (check, { text }) => {
   const found = findJson(text, Array.isArray(check.value) ? "array" : "object");
-  const fields = compare(expectedOf(check.value, check, check.fields) as Expected, found && parseExactly(found.json));
+  const fields = compare(expectedOf(check.value, check) as Expected, found && parseExactly(found.json));
   const wrong = fields.filter(({ right }) => !right);
   const [right, total] = [fields.length - wrong.length, sum(fields.map(({ times = 1 }) => times))];
   const byPath: Dict = Object.fromEntries([...fields, ...wrong].map((field) => [field.expected.path, field.right]));
@@ -226,7 +269,7 @@ const { schema, run } = defineChecker(KEYS, (check, { text }) => {
 
 function requireField(check: Dict, context: zod.RefinementCtx): void {
   const { value, fields } = check as Settings;
-  const expected = expectedOf(value, {}, fields);
+  const expected = expectedOf(value, { fields });
   if (expected && (expected.parts.length > 0 || Array.isArray(value))) return;
   context.addIssue({
     code: "custom",
@@ -235,4 +278,4 @@ function requireField(check: Dict, context: zod.RefinementCtx): void {
   });
 }
 
-export const jsonFields: Checker = { run, schema: schema.superRefine(requireField) };
+export const jsonFields: Checker = { run, schema: schema.superRefine(requireField), takesNumbers: true };

@@ -2,16 +2,16 @@
 
 import {
   type Check,
-  collect,
   type Dict,
   flattenCheck,
   groupBy,
   InputError,
   isDict,
   type Plugins,
-  parseJsonSource,
+  parseJson,
   untype,
 } from "../../eval.ts";
+import { fromCell } from "./cells.ts";
 import { columnKey, isStructure, printJson } from "./templates.ts";
 
 export interface AnswerContext {
@@ -20,12 +20,6 @@ export interface AnswerContext {
   isTable: boolean;
   /** Tells the user something about the task, once. */
   note(text: string): void;
-}
-
-/** The list or object that a text holds as JSON, or else the value as it is. */
-export function fromJsonCell(value: unknown): unknown {
-  if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
-  return collect([], () => parseJsonSource(value, "", () => true).value) ?? value;
 }
 
 /** The checks that take their value from `expected`. */
@@ -39,7 +33,7 @@ export const isAnswerList = (value: unknown): value is unknown[] =>
 
 /** The list of answers in a table's cell, or else the cell. One such as [1, 2, 3] is more often the answer itself. */
 export function listInCell(cell: unknown, takers: Check[]): unknown {
-  const list = fromJsonCell(cell);
+  const list = fromCell(cell);
   if (!isAnswerList(list)) return cell;
   const isMeant = list.every((item) => typeof item === "string") || takers.some(({ type }) => type === "short_answer");
   return isMeant ? list : cell;
@@ -57,6 +51,11 @@ export function fitAnswer(given: unknown, takers: Check[], context: AnswerContex
   if (takers.length === 0) return isTemplated && isStructure(given) ? printJson(given) : given;
   const value = context.isTable ? listInCell(given, takers) : given;
   if (!isStructure(value)) return value;
+  // What a program prints is a usual thing to expect exactly.
+  if (typeof given === "string" && !parseJson(given) && takers.some(({ type }) => type === "exact")) {
+    context.note(`exact takes a list such as ['a', 'b'] as one text. To accept any of its items, use "short_answer".`);
+    return given;
+  }
   const plain = untype(value, "text");
   const refusing = takers.find(({ type }) => !context.checkers[type]?.schema.shape.value?.safeParse(plain).success);
   if (!refusing) {
@@ -77,7 +76,7 @@ export function fitAnswer(given: unknown, takers: Check[], context: AnswerContex
 
 /** The same for a task's `expected`, which goes to each of its checks that has no value. */
 export function fitExpected(given: unknown, task: Dict, context: AnswerContext, isTemplated: boolean): unknown {
-  if (!isStructure(context.isTable ? fromJsonCell(given) : given)) return given;
+  if (!isStructure(context.isTable ? fromCell(given) : given)) return given;
   const later = [task.follow_ups].flat().map((turn) => (isDict(turn) ? turn.checker : undefined));
   const takers = [task.checker, ...later].flatMap((checker) => takersOf(checker, context.checkers));
   return fitAnswer(given, takers, context, isTemplated);
@@ -110,7 +109,7 @@ export function gatherExpected(row: Dict): unknown {
     .filter((name) => /^\s*expected\../i.test(name))
     .map((name): Entry => {
       const cell = row[name];
-      return [fieldPath(name), typeof cell === "string" ? fromJsonCell(cell.trim() || null) : cell];
+      return [fieldPath(name), typeof cell === "string" ? fromCell(cell.trim() || null) : cell];
     });
   return entries.length > 0 ? nest(entries) : undefined;
 }

@@ -43,12 +43,15 @@ export const ARITHMETIC_FILTERS = {
 
 const nunjucks = lazyPackage<{ nodes: Record<string, NodeClass> }>("nunjucks");
 
-function through(filter: keyof typeof ARITHMETIC_FILTERS, ...operands: unknown[]): TemplateNode {
+export function through(
+  filter: keyof typeof ARITHMETIC_FILTERS | "items" | "itemsOrText",
+  ...operands: unknown[]
+): TemplateNode {
   const { nodes } = nunjucks();
   return new nodes.Filter(0, 0, new nodes.Symbol(0, 0, filter), new nodes.NodeList(0, 0, operands));
 }
 
-const isNode = (value: unknown): value is TemplateNode => Boolean((value as TemplateNode | undefined)?.typename);
+export const isNode = (value: unknown): value is TemplateNode => Boolean((value as TemplateNode | undefined)?.typename);
 const CALCULATIONS = new Set(["Sub", "Mul", "Div", "FloorDiv", "Mod", "Neg"]);
 
 /** Whether an operand is a literal of this type, or a sum that has one. */

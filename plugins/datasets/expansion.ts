@@ -3,6 +3,7 @@
 import path from "node:path";
 import {
   asText,
+  collect,
   count,
   type Dict,
   type Draft,
@@ -32,9 +33,10 @@ import {
   z,
 } from "../../eval.ts";
 import { findFile, isFileName } from "../inputs/workspace-files.ts";
-import { fitExpected, fromJsonCell, gatherExpected } from "./answers.ts";
+import { fitExpected, gatherExpected } from "./answers.ts";
+import { fromCell } from "./cells.ts";
 import { DatasetSchema, hasTemplate } from "./index.ts";
-import { settleExpectedNumbers } from "./numbers.ts";
+import { noteCells, settleExpectedNumbers } from "./numbers.ts";
 import { readDataset } from "./rows.ts";
 import { compileTask, type Filling } from "./shapes.ts";
 import { lookUp } from "./templates.ts";
@@ -53,7 +55,7 @@ function readParams(row: Source): Params | undefined {
 
 /** A column of that name may also hold something else, such as the name of the person who checked the row. */
 function readChecks(row: Source, { variables, checkers, note }: Filling): Dict[] {
-  const given = variables.has("checker") ? undefined : fromJsonCell(lookUp(row.value, "checker"));
+  const given = variables.has("checker") ? undefined : fromCell(lookUp(row.value, "checker"));
   if (typeof given === "string" && /^[\s[]*\{/.test(given)) throw new InputError('"checker" is not valid JSON');
   if (typeof given === "string" && given in checkers)
     note(`a row's "checker" is not used. Write {"type": "${given}"}.`);
@@ -108,6 +110,17 @@ function withChecks({ value, place }: Draft["source"], checks: Dict[]): Draft["s
   };
 }
 
+/** Gives the row its own copy of each check, with the expected value in it. */
+function fillChecks(source: Draft["source"], checkers: Plugins["checkers"]): void {
+  const { value } = source;
+  const fill = (keys: KeyPath, check: unknown) => fillExpected(within(source, keys, check), value.expected, checkers);
+  value.checker = fill(["checker"], value.checker);
+  if (!Array.isArray(value.follow_ups)) return;
+  value.follow_ups = value.follow_ups.map((turn, index) =>
+    isDict(turn) && turn.checker ? { ...turn, checker: fill(["follow_ups", index, "checker"], turn.checker) } : turn,
+  );
+}
+
 /** Compiles a task's templates, and gives the function that makes a row's draft of them. */
 function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Source, id: string) => Draft {
   const { dataset: _, ...written } = draft.source.value;
@@ -118,7 +131,7 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
   const own = validate(loader.schema, { ...draft.source, value: Object.fromEntries(constant) }) as Partial<Task>;
   const name = own.id ?? path.parse(draft.file).name;
   const fill = compileTask(withoutUnset({ ...only(written, ...TEMPLATED_KEYS), variants: draft.variants }), filling);
-  const isTemplated = typeof written.expected === "string";
+  const [isText, isTemplate] = [typeof written.expected === "string", hasTemplate(asText(written.expected))];
 
   return (row, id) => {
     const { expected, variables } = readValues(row.value as Dict);
@@ -128,9 +141,10 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
     const source = withChecks({ value: merged, place: draft.source.place }, readChecks(row, filling));
     const [{ value }, params] = [source, readParams(row)];
     if (params) value.params = { ...own.params, ...params };
-    const isOwn = !isEmpty(expected);
-    value.expected = fitExpected(isOwn ? expected : value.expected, value, filling, isTemplated && !isOwn);
-    value.checker = fillExpected(within(source, ["checker"], value.checker), value.expected, checkers);
+    // A task's plain value is a default for the rows, but its template says where theirs is.
+    const isOwn = !isEmpty(expected) && (!isTemplate || isEmpty(value.expected));
+    value.expected = fitExpected(isOwn ? expected : value.expected, value, filling, isText && !isOwn);
+    fillChecks(source, checkers);
     return Object.assign({}, draft, { source, variants: variants as Variant[], dataFolder });
   };
 }
@@ -168,7 +182,15 @@ async function openDataset(draft: Draft, loader: Loader) {
   };
   const draftOf = compileDraft(draft, loader, filling);
   const wanted = new Set(["id", "expected", "checker", ...filling.variables]);
-  return { draftOf, ...(await readDataset(location, { ...layout, wanted, notify: loader.notify })) };
+  const dataset = await readDataset(location, { ...layout, wanted, notify: loader.notify });
+  const draftOfCells = (row: Source, id: string) => {
+    const [shown, numbers] = [draftOf(row, id), dataset.numbers?.get(row)];
+    const exactRow = numbers && { ...row, value: { ...(row.value as Dict), ...numbers } };
+    // A row that cannot be made from its numbers, such as one whose file is named after a cell, keeps what is shown.
+    noteCells(shown, exactRow && collect([], () => draftOf(exactRow, id)));
+    return shown;
+  };
+  return { draftOf: filling.isTable ? draftOfCells : draftOf, ...dataset };
 }
 
 export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader, next) => {

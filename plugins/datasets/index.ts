@@ -1,6 +1,7 @@
 /** Datasets: one task for each row. The code that reads them is loaded only for a task that has one. */
 
-import { type Plugin, strict, Text, z } from "../../eval.ts";
+import { type Check, flattenCheck, type Plugin, type Plugins, strict, Text, throwIfAny, z } from "../../eval.ts";
+import { findUnknownPaths } from "../checkers/json-fields.ts";
 
 declare module "../../eval.ts" {
   interface Draft {
@@ -24,9 +25,23 @@ export class Derived {
 
 export const hasTemplate = (text: string) => /\{[{%]/.test(text);
 
+/** The checks of a task's last turn and of its follow-ups, with those nested in them. */
+export const checksOf = ({ checker, follow_ups }: { checker?: unknown; follow_ups?: unknown }): Check[] =>
+  [checker, ...[follow_ups].flat().map((turn) => (turn as { checker?: unknown } | undefined)?.checker)].flatMap(
+    (each) => flattenCheck(each as Check),
+  );
+
+/** Only all the rows together can tell that a path is mistyped. */
+const requireKnownPaths: Plugins["taskSteps"][number] = async (draft, _, next) => {
+  const tasks = await next(draft);
+  throwIfAny(findUnknownPaths(tasks.flatMap(checksOf)).map((fault) => `${draft.source.place(["checker"])}: ${fault}`));
+  return tasks;
+};
+
 export const datasets: Plugin = {
   taskKeys: { dataset: DatasetSchema },
   taskSteps: [
+    requireKnownPaths,
     async (draft, loader, next) =>
       draft.source.value.dataset ? (await import("./expansion.ts")).expandDataset(draft, loader, next) : next(draft),
   ],

@@ -1,16 +1,36 @@
-/** What a separator in an expected number means, as the rest of its column shows. */
+/** What an expected number in a table means: a sheet's cell knows its own, and else the rest of its column tells. */
 
-import {
-  type Check,
-  type Dict,
-  type Draft,
-  flattenCheck,
-  groupBy,
-  parseNumber,
-  quote,
-  type Source,
-} from "../../eval.ts";
+import { type Check, type Dict, type Draft, groupBy, mapValues, quote, type Source } from "../../eval.ts";
+import { readAmount } from "../checkers/amounts.ts";
+import { spelling } from "../checkers/short-answer.ts";
+import { checksOf } from "./index.ts";
 import { isStructure } from "./templates.ts";
+
+/** `shown` with the number of `exact` wherever the two differ. */
+function withAmounts(shown: unknown, exact: unknown): unknown {
+  if (Array.isArray(shown)) return shown.map((item, index) => withAmounts(item, (exact as unknown[] | null)?.[index]));
+  if (isStructure(shown))
+    return mapValues(shown as Dict, (part, key) => withAmounts(part, (exact as Dict | null)?.[key]));
+  return typeof exact === "string" && exact !== shown && /^-?\d[\d.e+-]*$/.test(exact) ? Number(exact) : shown;
+}
+
+/**
+ * Tells the checks that compare numbers what a table's cells hold. `exact` is the same row's draft, made from the
+ * numbers behind a sheet's formats.
+ */
+export function noteCells(draft: Draft, exact?: Draft): void {
+  const twins = exact ? checksOf(exact.source.value) : [];
+  for (const [index, check] of checksOf(draft.source.value).entries()) {
+    const { type, value: shown } = check;
+    const value = withAmounts(shown, twins[index]?.value);
+    if (type === "json_fields" && isStructure(shown)) Object.assign(check, { value, shown });
+    if (typeof value !== "number" || value === shown) continue;
+    if (type === "numeric") Object.assign(check, { value, shown });
+    // A format may leave the sign to a colour or to brackets.
+    const hidesSign = value < 0 && !spelling(String(shown)).includes("-");
+    if (type === "short_answer") check.value = hidesSign ? value : [shown, value];
+  }
+}
 
 const isAmbiguous = (bare: string) => /^[1-9]\d{0,2}[.,]\d{3}$/.test(bare);
 
@@ -34,7 +54,7 @@ type Spot = { row: Source; holder: Dict; key: string; column: string };
 function fieldSpots(row: Source, holder: Dict, column: string): Spot[] {
   return Object.entries(holder).flatMap(([key, part]) => {
     if (isStructure(part)) return fieldSpots(row, part as Dict, `${column}.${key}`);
-    return typeof part === "string" && parseNumber(part) !== undefined
+    return typeof part === "string" && readAmount(part) !== undefined
       ? { row, holder, key, column: `${column}.${key}` }
       : [];
   });
@@ -50,7 +70,7 @@ function spotsIn(check: Check, row: Source, delimiter?: string): Spot[] {
 /** Respells the numbers in the drafts' checkers, and returns a fault for each that stays ambiguous. */
 export function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): string[] {
   const spots = [...drafts].flatMap(([row, { source }]) =>
-    flattenCheck(source.value.checker as Check).flatMap((check) => spotsIn(check, row, delimiter)),
+    checksOf(source.value).flatMap((check) => spotsIn(check, row, delimiter)),
   );
   return [...groupBy(spots, ({ column }) => column).values()].flatMap((own) => {
     const numbers = own.map(({ holder, key }) => String(holder[key]));

@@ -39,6 +39,8 @@ export interface Reading {
 
 export interface Dataset {
   rows: Source[];
+  /** Of a sheet's rows: by column, the numbers that their cells show in another form. */
+  numbers?: Map<Source, Dict>;
   /** Of a CSV or TSV file. */
   delimiter?: string;
   /** The likely cause, should the rows turn out to have faults. */

@@ -16,8 +16,9 @@ import {
   type Source,
   untype,
 } from "../../eval.ts";
-import { type AnswerContext, fitAnswer, fromJsonCell, isAnswerList, listInCell } from "./answers.ts";
+import { type AnswerContext, fitAnswer, isAnswerList, listInCell } from "./answers.ts";
 import { readSureNumber } from "./arithmetic.ts";
+import { fromCell } from "./cells.ts";
 import { Derived, hasTemplate } from "./index.ts";
 import { compileTemplate, isLone, isMarkedText, isStructure, printValue } from "./templates.ts";
 
@@ -41,7 +42,7 @@ const isChat = (value: unknown) =>
   isListOf(value, (turn) => "role" in turn || ("from" in turn && "value" in turn)) &&
   value.some((turn) => ["content", "parts", "text", "value"].some((key) => key in turn));
 
-const inCell = (value: unknown, { isTable }: Filling) => (isTable ? fromJsonCell(value) : value);
+const inCell = (value: unknown, { isTable }: Filling) => (isTable ? fromCell(value) : value);
 
 /** A text cannot stand here, so it is read as JSON. */
 const asSetting: Fit = (value) =>
@@ -55,15 +56,14 @@ const asStructure: Fit = (value, text) => (isStructure(value) ? untype(value, "n
 
 /** An empty cell is no item, and a lone item is a list of one. */
 const asList: Fit = (value, text) => {
-  const items = fromJsonCell(value);
+  const items = fromCell(value);
   return isEmpty(items) ? [] : [isStructure(items) ? untype(items, "number") : text].flat();
 };
 
-const asTerms: Fit = (value, text) => [fromJsonCell(value)].find(Array.isArray) ?? text;
+const asTerms: Fit = (value, text) => [fromCell(value)].find(Array.isArray) ?? text;
 
 /** Only a text that could hold a chat is worth parsing. */
-const chatIn = (value: unknown) =>
-  typeof value === "string" && /"(role|from)"/.test(value) ? fromJsonCell(value) : value;
+const chatIn = (value: unknown) => (typeof value === "string" && /"(role|from)"/.test(value) ? fromCell(value) : value);
 
 function noteChat(written: unknown, filling: Filling): void {
   const value = chatIn(written);
@@ -140,7 +140,7 @@ function compileString(text: string, keys: KeyPath, holder: Dict, filling: Filli
   const place = placeOf(keys);
   const fit = isLone(text) && !PATTERN.test(place) ? fitAt(place, holder, filling) : undefined;
   const print = printerAt(place, text, filling);
-  const template = compileTemplate(text, filling.source.place(keys), filling.variables, print);
+  const template = compileTemplate(text, filling.source.place(keys), filling.variables, { ...filling, print });
   return (row) => {
     const { text, value } = template(row);
     return !fit || isMarkedText(value) ? text : fit(value, text, filling, holder);
@@ -166,7 +166,7 @@ const FLAT_LISTS = /^(messages|tools|follow_ups|images|files|expected|checker\.v
 export function compileTask(value: unknown, filling: Filling, keys: KeyPath = [], holder: Dict = {}): Fill {
   if (!hasTemplate(asText(value))) return () => value;
   if (value instanceof Derived) {
-    const template = compileTemplate(value.template, filling.source.place(keys), filling.variables);
+    const template = compileTemplate(value.template, filling.source.place(keys), filling.variables, filling);
     return (row) => value.derive(template(row).text, filling.dataFolder);
   }
   if (Array.isArray(value)) {

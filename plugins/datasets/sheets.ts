@@ -63,6 +63,14 @@ function showCell({ v: value, s: style = 0 }: Cell, { styles, calculationPropert
   return format(SYSTEM_DATES[pattern] ?? pattern, isFrom1904 ? value + 1462 : value, options).trim();
 }
 
+/** The number that a format shows in another form. A date is none, nor is a code such as 02116. */
+function amountIn({ v: value, s: style = 0 }: Cell, text: string, { styles }: Workbook): number | undefined {
+  if (typeof value !== "number") return undefined;
+  const amount = Number(value.toPrecision(15));
+  if (text === String(amount) || /^\D*0\d/.test(text.replace(/\.\d+/, ""))) return undefined;
+  return isDateFormat(styles?.[style]?.numberFormat ?? "General") ? undefined : amount;
+}
+
 /** "B7" is column 1 of row 7. */
 function positionOf(address: string): { column: number; row: number } {
   const [, letters = "", row] = /^([A-Z]+)(\d+)$/.exec(address) ?? [];
@@ -72,12 +80,12 @@ function positionOf(address: string): { column: number; row: number } {
 
 /** The lines of a sheet, and the sheet's own number for each of their columns. Empty columns are left out. */
 function readGrid(sheet: Sheet, workbook: Workbook, file: string): { lines: Line[]; columns: number[] } {
-  const rows = new Map<number, Map<number, string>>();
+  const rows = new Map<number, Map<number, { text: string; amount?: number }>>();
   const used = new Set<number>();
   for (const [address, cell] of Object.entries(sheet.cells)) {
     const [{ column, row }, text] = [positionOf(address), showCell(cell, workbook)];
     if (text.trim() === "" && !cell.f) continue;
-    getOrAdd(rows, row, () => new Map()).set(column, text);
+    getOrAdd(rows, row, () => new Map()).set(column, { text, amount: amountIn(cell, text, workbook) });
     used.add(column);
   }
   if (rows.size * used.size > 10 * MOST_CELLS) throw tooManyCells(file);
@@ -86,12 +94,15 @@ function readGrid(sheet: Sheet, workbook: Workbook, file: string): { lines: Line
   const indexes = new Map(numbers.map((number, index) => [number, index]));
   // A cell that is merged downwards is shown beside each of its rows.
   for (const [first, last] of (sheet.merges ?? []).map((range) => range.split(":").map(positionOf))) {
-    const text = rows.get(first.row)?.get(first.column);
-    for (let at = indexes.get(first.row) ?? Infinity; text && numbers[at] <= last?.row; at++) {
-      rows.get(numbers[at])?.set(first.column, text);
+    const cell = rows.get(first.row)?.get(first.column);
+    for (let at = indexes.get(first.row) ?? Infinity; cell?.text && numbers[at] <= last?.row; at++) {
+      rows.get(numbers[at])?.set(first.column, cell);
     }
   }
-  const lineAt = (number: number) => ({ number, cells: columns.map((column) => rows.get(number)?.get(column) ?? "") });
+  const lineAt = (number: number): Line => {
+    const cells = columns.map((column) => rows.get(number)?.get(column));
+    return { number, cells: cells.map((cell) => cell?.text ?? ""), amounts: cells.map((cell) => cell?.amount) };
+  };
   return { lines: numbers.map(lineAt), columns };
 }
 
@@ -149,7 +160,7 @@ export async function parseWorkbook(bytes: Buffer, file: string, reading: Readin
   const own = lines.slice(start);
   const left = table.columns.findIndex((_, column) => own.some(({ cells }) => cells[column])); // A title may start further left.
   return nameCells(
-    own.map(({ cells, number }) => ({ cells: cells.slice(left), number })),
+    own.map(({ cells, number, amounts }) => ({ cells: cells.slice(left), number, amounts: amounts?.slice(left) })),
     file,
     reading,
   );

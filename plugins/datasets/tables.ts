@@ -1,6 +1,17 @@
 /** Lines of cells as rows with named columns: what CSV files and sheets have in common. */
 
-import { count, isEmpty, listSome, quote, type Source, throwIfAny, unique } from "../../eval.ts";
+import {
+  count,
+  type Dict,
+  isEmpty,
+  isPresent,
+  listSome,
+  quote,
+  type Source,
+  throwIfAny,
+  unique,
+  withoutUnset,
+} from "../../eval.ts";
 import type { Dataset, Reading } from "./rows.ts";
 import { columnKey } from "./templates.ts";
 
@@ -11,6 +22,8 @@ export const HEADER_LINES = 30;
 export interface Line {
   cells: string[];
   number: number;
+  /** In a sheet, the number behind each cell that shows it in another form. */
+  amounts?: (number | undefined)[];
 }
 
 export const widthOf = (cells: string[]) => cells.findLastIndex((cell) => !isEmpty(cell)) + 1;
@@ -44,6 +57,14 @@ function findLineFault({ cells }: Line, names: string[], namer: string, delimite
   }
 }
 
+/** A formula's error, as a spreadsheet exports it. */
+const SHEET_ERROR = /^\s*#(N\/A|NV|(DIV\/0|REF|VALUE|NUM|NULL|SPILL|CALC|BEZUG|WERT|ZAHL)!|NAME\?)\s*$/;
+
+function findSheetError({ cells }: Line, names: string[], reading: Reading): string | undefined {
+  const at = names.findIndex((name, column) => SHEET_ERROR.test(cells[column]) && isWanted(name, reading));
+  if (at >= 0) return `${quote(names[at])} holds the error ${cells[at].trim()}. Fix it, or remove the row.`;
+}
+
 const USUAL_NAMES = /^(question|answer|input|output|prompt|query|text|label|target)$/i;
 
 function suspectHeader({ cells, number }: Line, file: string, reading: Reading): string | undefined {
@@ -67,16 +88,22 @@ export function nameCells(lines: Line[], file: string, reading: Reading, delimit
       (name) => `${file}: ${columns ? '"columns"' : `row ${first.number}`}: the column ${quote(name)} is there twice`,
     );
   const hasHeader = !columns || isHeader(keys, first.cells.map(columnKey));
+  const numbers = new Map<Source, Dict>();
   const rows = lines.slice(Number(hasHeader)).map((line): Source => {
-    const { cells, number } = line;
-    const fault = findLineFault(line, headings, columns ? '"columns"' : "the header", delimiter);
+    const { cells, number, amounts } = line;
+    const fault =
+      findLineFault(line, headings, columns ? '"columns"' : "the header", delimiter) ??
+      findSheetError(line, names, reading);
     if (fault) faults.push(`${file}: row ${number}: ${fault}`);
-    return { value: Object.fromEntries(names.map((name, at) => [name, cells[at]])), place: placeOfRow(file, number) };
+    const byName = (values: unknown[]) => Object.fromEntries(names.map((name, at) => [name, values[at]]));
+    const row = { value: byName(cells), place: placeOfRow(file, number) };
+    if (amounts?.some(isPresent)) numbers.set(row, withoutUnset(byName(amounts.map((each) => each?.toString()))));
+    return row;
   });
   const suspicion = suspectHeader(first, file, reading);
   if (suspicion && faults.length > 0) faults.unshift(suspicion);
   throwIfAny(faults);
-  return { rows, delimiter, suspicion };
+  return { rows, numbers, delimiter, suspicion };
 }
 
 /** Apart, so that it does not keep the row's line in memory. */

@@ -12,7 +12,8 @@ import {
   suggest,
   TypedNumber,
 } from "../../eval.ts";
-import { ARITHMETIC_FILTERS, type TemplateNode, withArithmetic } from "./arithmetic.ts";
+import { ARITHMETIC_FILTERS, isNode, type TemplateNode, through, withArithmetic } from "./arithmetic.ts";
+import { fromCell } from "./cells.ts";
 
 /** Parts of nunjucks that its published types leave out. */
 interface NunjucksInternals {
@@ -120,9 +121,34 @@ export function printValue(value: unknown): string {
   return typeof value === "string" || isMarkedText(value) ? String(value) : printJson(value);
 }
 
+/** A cell that only looks like a list would be taken letter by letter. */
+function itemsOf(cell: unknown): unknown {
+  const value = cell === "" ? [] : fromCell(cell);
+  if (typeof value !== "string" || !/^\s*(\[.*\]|\{.*\})\s*$/s.test(value)) return printingAsJson(value);
+  throw new Error(`${quote(cell)} is not a list or an object. Write it as JSON, such as ["a", "b"].`);
+}
+
+/** Rewrites a parsed template, in place, so that a cell which is used as a list or an object is one. */
+function withStructures(node: TemplateNode): TemplateNode {
+  for (const child of node.fields.flatMap((field) => node[field])) if (isNode(child)) withStructures(child);
+  const filterOf = ({ typename, name }: TemplateNode) => (typename === "Filter" ? String((name as Dict).value) : "");
+  const read = (holder: unknown, key: string | number, filter: "items" | "itemsOrText") => {
+    const operand = (holder as Dict)[key] as TemplateNode;
+    // What `string` or `safe` gives is meant as a text.
+    if (!/^(string|safe|dump)$/.test(filterOf(operand))) (holder as Dict)[key] = through(filter, operand);
+  };
+  if (node.typename === "LookupVal") read(node, "target", "items");
+  if (node.typename === "For") read(node, "arr", "items");
+  if (node.typename === "In") read(node, "right", "itemsOrText");
+  if (/^(join|sort|sum)$/.test(filterOf(node))) read((node.args as Dict).children, 0, "items");
+  if (/^(first|last|length|list|reverse)$/.test(filterOf(node))) read((node.args as Dict).children, 0, "itemsOrText");
+  return node;
+}
+
 const environmentOf = memoize((library: ReturnType<typeof nunjucks>) => {
   const environment = new library.Environment([], { autoescape: false }).addFilter("dump", printJson);
-  for (const [name, filter] of Object.entries(ARITHMETIC_FILTERS)) environment.addFilter(name, filter);
+  const own = { ...ARITHMETIC_FILTERS, items: itemsOf, itemsOrText: (cell: unknown) => printingAsJson(fromCell(cell)) };
+  for (const [name, filter] of Object.entries(own)) environment.addFilter(name, filter);
   return environment;
 });
 
@@ -162,14 +188,19 @@ export const isLone = (text: string) => /^\s*\{\{[^{}]*\}\}\s*$/.test(text);
 type Template = (row: Dict) => { text: string; value: unknown };
 
 /** Adds the names that the template uses to `variables`. */
-export function compileTemplate(text: string, place: string, variables: Set<string>, print = printValue): Template {
+export function compileTemplate(
+  text: string,
+  place: string,
+  variables: Set<string>,
+  { print = printValue, isTable = false } = {},
+): Template {
   const { parser, compiler, runtime } = nunjucks();
   const facts = { variables, optional: new Set<unknown>(), hasConditions: false, calculates: false };
   const root = explained(place, () => parser.parse(text));
   const render: RenderFunction = explained(place, () => {
     inspectTemplate(root, facts);
     const generator = new compiler.Compiler();
-    generator.compile(withArithmetic(root));
+    generator.compile(withArithmetic(isTable ? withStructures(root) : root));
     return new Function(generator.getCode())().root;
   });
   let value: unknown;

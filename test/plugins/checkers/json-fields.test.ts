@@ -38,9 +38,13 @@ test("the score is the share of fields that are right, and passes at the thresho
 
 test("a spreadsheet's text is compared with JSON's numbers, booleans and null", async () => {
   const rows = [
-    ["12.50", [12.5, "12.5"], [12, 1250, true]],
+    ["12.50", [12.5, "$12.50"], [12, 1250, true]],
     ["1,234.50", [1234.5, "1234.50"], [1.2345]],
     ["$1,234.50", [1234.5], [1234]],
+    ["(120.00)", [-120, "-120.00"], [120, "120.00"]],
+    [120, ["120.00"], ["(120)", "120-"]],
+    ["$-", [0], [null]],
+    ["$5", [5], ["€5"]],
     ["12,5", [12.5], [125]],
     ["TRUE", [true, "true"], [false, 1]],
     ["no", [false], [true, null]],
@@ -166,4 +170,12 @@ test("a value with nothing to compare, or a mistyped rule, is refused", () => {
   }
   for (const value of ["billing", '{"a": 1', 5]) assert.match(refusal(expecting(value)), /must be an object or a list/);
   assert.match(refusal(expecting({ a: 1 }, { fields: { a: { tolerence: 1 } } })), /Did you mean "tolerance"/);
+});
+
+test("two JSON strings are texts, unless their own path has a tolerance", async () => {
+  await assertVerdicts(expecting({ id: "1001", version: "3.10", total: 100 }, { tolerance: 1 }), {
+    pass: json({ id: "1001", version: "3.10", total: "100.5" }),
+    fail: json({ id: "1002", version: "3.10", total: 100 }, { id: "1001", version: "3.1", total: 100 }),
+  });
+  await assertVerdicts(expecting({ a: "1.10" }, { fields: { a: { tolerance: 0 } } }), { pass: json({ a: "1.1" }) });
 });

@@ -218,3 +218,62 @@ test("columns named expected.field make an object, whose numbers their column se
   const unsure = datasetTask("unsure", "csv", "q;expected.total\na;1.250\n", checking("json_fields"));
   assert.match(await refused(t, unsure), /row 2: the number "1\.250" is ambiguous/);
 });
+
+test("a cell that is used as a list or an object is one, and printed plainly it stays its text", async (t) => {
+  const row = { l: '["red", "blue"]', o: '{"a": {"b": 1.50}}', n: "[1, 2]", py: `['red', "it's"]`, word: "[x] done" };
+  const cases = {
+    index: ["{{ l[0] }} {{ o.a.b }} {{ o.a }} {{ py[1] }}", `red 1.50 {"b":1.50} it's`],
+    loop: ["{% for c in l %}<{{ c }}>{% endfor %}{% for k, v in o %}{{ k }}{% endfor %}", "<red><blue>a"],
+    filters: ['{{ l | length }} {{ l | sort | join("/") }} {{ l | last }} {{ n | sum }}', "2 blue/red blue 3"],
+    within: ['{{ "red" in l }} {{ "re" in l }} {{ "done" in word }}', "true false true"],
+    optional: ['{{ l | default("[]") | first }} {{ l[2] | default("-") }}', "red -"],
+    text: ["{{ l }} {{ l | upper }} {{ l | string | length }} {{ word | length }}", `${row.l} ["RED", "BLUE"] 15 8`],
+  };
+  const files = filesFor(cases, (name, [prompt]) => datasetTask(name, "csv", csvOf(row), { prompt }));
+  assert.deepEqual(
+    (await echoed(t, files)).sent,
+    filesFor(cases, (name, [, wanted]) => ({ [`${name}/1`]: wanted })),
+  );
+  const bare = datasetTask("bare", "csv", csvOf({ l: "[red, blue]" }), { prompt: "{{ l[0] }}" });
+  assert.match(await refused(t, bare), /row 2: .*"\[red, blue\]" is not a list/);
+});
+
+test("a list as pandas writes it is a list of answers, but one text to exact", async (t) => {
+  const table = (name, q, expected, type) => datasetTask(name, "csv", csvOf({ q, expected }), checking(type));
+  const { status, stderr } = await echoed(t, {
+    ...table("list", "City of Light", "['Paris', 'City of Light']", "short_answer"),
+    ...table("array", `5" o'clock`, `['noon'\n '5" o\\'clock']`, "short_answer"),
+    ...table("printed", "['a', 'b']", "['a', 'b']", "exact"),
+  });
+  assert.deepEqual(status, { "list/1": "pass", "array/1": "pass", "printed/1": "pass" });
+  assert.match(stderr, /printed\.json: exact takes a list .* as one text/);
+});
+
+test("a task's templated expected comes before the row's, unless it is empty", (t) => {
+  const corrected = { expected: "{{ corrected }}", ...checking("exact") };
+  return assertStatuses(t, {
+    corrected: [{ q: "new", expected: "old", corrected: "new" }, corrected, "pass"],
+    blank: [{ q: "old", expected: "old", corrected: "" }, corrected, "pass"],
+    mapped: [{ q: "B", expected: 1 }, { ...corrected, expected: '{{ "ABCD"[expected | int] }}' }, "pass"],
+    plain: [{ q: "old", expected: "old" }, { ...corrected, expected: "default" }, "pass"],
+  });
+});
+
+test("a path in fields that no row has is refused, as is a spreadsheet's error in a column that is used", async (t) => {
+  const rows = jsonLines({ q: "{}", expected: { a: 1, lines: [] } }, { q: "{}", expected: { lines: [{ note: "x" }] } });
+  const ignoring = (path) => checking("json_fields", { fields: { [path]: "ignore", "lines[0]": { ordered: true } } });
+  const faults = await refused(t, {
+    ...datasetTask("typo", "jsonl", rows, ignoring("lines[].nte")),
+    ...datasetTask("some", "jsonl", rows, ignoring("a")),
+    "tasks/single.json": { prompt: "a", expected: { total: 1 }, ...checking("json_fields", { fields: { totl: {} } }) },
+    ...datasetTask("broken", "csv", "q,expected\na,#N/A\nb,#REF!\n", checking("exact")),
+    ...datasetTask("unused", "csv", "q,note\na,#N/A\n"),
+  });
+  assertFaults(faults, {
+    typo: [/"lines\[\]\.nte".*Did you mean "lines\[\]\.note"/],
+    single: [/Did you mean "total"/],
+    broken: [/row 2: "expected" holds the error #N\/A.*\n.*row 3: .*#REF!/],
+    some: [/^$/],
+    unused: [/^$/],
+  });
+});
