@@ -173,7 +173,8 @@ function* readings(text: string, groups: Letters[]): Generator<[source: string, 
     return /[\p{L}\d]/u.test(around?.replace(/^option/i, "") ?? "") ? undefined : group;
   };
   yield ["as the whole answer", alone(groups.at(0), 0, text.length)];
-  for (const mark of findStatements(text)) yield [mark.source, readMarked(text, groups, mark)];
+  const marks = findStatements(text);
+  for (const mark of marks.filter(({ isWeak }) => !isWeak)) yield [mark.source, readMarked(text, groups, mark)];
   const offered = groups.filter((group) => isOffered(text, group));
   const [first, last] = [offered.at(0), offered.at(-1)];
   if (!first || !last) return;
@@ -187,6 +188,7 @@ function* readings(text: string, groups: Letters[]): Generator<[source: string, 
   if (ticked.length > 0) yield ["as the one called correct", ticked.reduce((all, each) => join(all, each, false))];
   if (first.letters.length === 1 && matchAt(IS_LABEL, text, first.end)) yield ["at the start", alone(first, 0, 0)];
   yield ["in bold", readBold(text, offered)];
+  for (const mark of marks.filter(({ isWeak }) => isWeak)) yield [mark.source, readMarked(text, offered, mark)];
   yield ["in the last sentence that names one", readLastSentence(text, offered)];
 }
 

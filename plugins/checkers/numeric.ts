@@ -5,15 +5,16 @@ import {
   type Checker,
   defineChecker,
   matchAt,
-  parseNumber,
   quote,
   type TextSpan,
   UNSPACED,
   verdict,
   z,
 } from "../../eval.ts";
+import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "./amounts.ts";
 import {
   ALTERNATIVE,
+  CHECKING,
   either,
   findBold,
   findStatements,
@@ -128,17 +129,24 @@ const isWhole = (text: string, number: Written) =>
 interface Reply {
   text: string;
   numbers: Written[];
+  bold: Marked[];
 }
 
 const DENIED = /(?<=(?:\bnot|n't|\binstead of|\brather than) [*$\\]{0,3})/y;
+/** The 9 of "November 9, 1989". */
+const DAY = /(?<=\b(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z.]{0,6} )\d\d?, \d{4}\b/y;
 const IN_PASSING = new RegExp(
   either(
     DENIED,
+    DAY,
     /(?<=(?:^|[\s*])\([^()\n]{0,120})(?!(?<=\(\p{Sc}?)[-\d.,%\p{Sc}]{1,40}\))/u, // In a remark in brackets.
     /(?<=[A-Za-z]{2}-)|(?<=[\w.] ?\[)\d\d?\]|\d+(?:st|nd|rd|th)\b/, // GPT-4, a source [1], the 3rd.
     /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]/u, // The number of a list's item.
     /\d{4}-\d\d-|(?<=\d{4}-(?:\d\d-)?)\d\d\b|\d\d?:\d\d\b|(?<=\d:)\d\d\b/, // A date or a time.
     /\d\d? (?:decimal|significant|d\.?p\b|s\.?f\b|sig )|(?<=\d ?(?:±|\\pm) ?)/, // A precision.
+    /(?<=\d\**(?: (?:\p{L}{1,20} )?out)? of (?:an? (?:possible|total of|maximum of) |the )?\**)/u, // 4 out of 5
+    /(?<=\bscale (?:of|from) (?:\d{1,3}(?: to |-))?)|(?:\d{1,3}(?:-| to ))?\d{1,3}(?:-point)? scale\b/,
+    /(?<=\b[Cc]onfidence(?: level| score)?[*"]{0,2}:[* ]{1,3})/,
   ),
   "muy",
 );
@@ -159,9 +167,21 @@ const within = ({ numbers }: Reply, from: number, to = Infinity) =>
 const wordsBetween = ({ text }: Reply, from: number, to: number) =>
   undecorated(text.slice(Math.max(0, from, to - 200), to));
 const isResult = (reply: Reply, { start }: Written) => GIVES_RESULT.test(wordsBetween(reply, start - 24, start));
+const isInBold = ({ bold }: Reply, number: Written) =>
+  bold.some(({ start, end }) => number.start >= start && number.start < end);
+
+/** A statement that opens with a number gives it, unless it is a sentence such as "4 boxes hold 30 mugs each". */
+function readOpener(reply: Reply, first: Written, inClause: Written[], isWeak = false): Written | undefined {
+  const candidates = inClause.filter((each) => !isCircumstance(reply, each));
+  const number = candidates.find((each) => isInBold(reply, each)) ?? first;
+  const isSentence = candidates.length > 1 && /\p{L} \p{L}/u.test(reply.text.slice(first.end, candidates[1].start));
+  if (!isWeak && !isSentence) return number;
+  const concludes = matchAt(/[^.\n]{0,200}, so [^.\n]{0,60}\d/y, reply.text, number.end);
+  return concludes || isOnlyAStep(reply, number, false) ? undefined : number;
+}
 
 /** The number that a statement gives, if it gives one. */
-function readStatement(reply: Reply, { start, end: limit, isEnclosed }: Marked): Written | undefined {
+function readStatement(reply: Reply, { start, end: limit, isEnclosed, isWeak }: Marked): Written | undefined {
   const { text } = reply;
   const end = isEnclosed ? limit : start + `${text.slice(start, limit)}\n`.search(SENTENCE_END);
   const [first, ...others] = within(reply, start, end);
@@ -170,9 +190,13 @@ function readStatement(reply: Reply, { start, end: limit, isEnclosed }: Marked):
   // In "3 months at $18 is $54" and "3 × 18 = 54", the first number is working.
   const clauseEnd =
     first.end + `${text.slice(first.end, end)};`.search(/, |[;—，]|\b(?:because|since|which|as|when|if)\b/);
-  const result = meant.findLast((each) => each.start < clauseEnd && isResult(reply, each) && isWhole(text, each));
+  const inClause = meant.filter((each) => each.start < clauseEnd && isWhole(text, each));
+  const result = inClause.findLast((each) => isResult(reply, each));
   const opens = APPROXIMATELY.test(wordsBetween(reply, start, first.start));
-  if (isEnclosed || (opens && isWhole(text, first))) return result ?? first;
+  if (isEnclosed) return result ?? first;
+  if (opens && isWhole(text, first)) {
+    return result && result !== first ? result : readOpener(reply, first, inClause, isWeak);
+  }
   // "Answer:" can also head the whole working, of which this is only the first sentence.
   const goesOn = within(reply, end).some((number) => isMeant(reply, number));
   if (goesOn && !EXPLAINS.test(text.slice(end, end + 40))) return undefined;
@@ -197,7 +221,7 @@ function isOnlyAStep(reply: Reply, number: Written, isOneOfMany: boolean): boole
 /** The number in bold in the last sentence that has one. */
 function readBold(reply: Reply): Written | undefined {
   const { text } = reply;
-  const inBold = findBold(text).flatMap(({ start, end }) => {
+  const inBold = reply.bold.flatMap(({ start, end }) => {
     const meant = within(reply, start, end).filter((number) => isMeant(reply, number));
     const isHeading = matchAt(/(?<=^[#\d. ]{0,8}\*\*)\p{L}[^\n.!]*\*\*[ \r]*\n/muy, text, start);
     return meant.findLast((number) => isResult(reply, number)) ?? (isHeading ? [] : meant.slice(0, 1));
@@ -216,16 +240,31 @@ function readOpening(reply: Reply): Written | undefined {
   return isAlone && !isOnlyAStep(reply, first, false) ? first : undefined;
 }
 
+const IN_A_CHECK = new RegExp(
+  `(?<=((?:${CHECKING}|\\bverification)(?: \\w+ answer)?\\**:\\**\\s{0,4}[^\\n]{0,100}= \\W{0,3}))`,
+  "iy",
+);
+
+/** The last number, unless that only closes a check which calculates with the one before: "Check: 120 / 4 = 30". */
+function readLast(reply: Reply): Written | undefined {
+  const lastBefore = (end: number) => reply.numbers.findLast((each) => each.start < end && isMeant(reply, each));
+  const last = lastBefore(Infinity);
+  const check = last && matchAt(IN_A_CHECK, reply.text, last.start)?.[1];
+  if (!check) return last ?? reply.numbers.at(-1);
+  const checked = lastBefore(last.start - check.length);
+  const operands: unknown[] = check.match(/\d+(?:[,.]\d+)*/g) ?? [];
+  return operands.includes(checked?.parts.digits) ? checked : last;
+}
+
 function chooseNumber(reply: Reply): { number?: Written; source: string; isMarked?: boolean } {
-  for (const mark of findStatements(reply.text)) {
+  const [inBold, opening] = [readBold(reply), readOpening(reply)];
+  for (const mark of findStatements(reply.text).filter(({ isWeak }) => !(isWeak && (inBold || opening)))) {
     const number = readStatement(reply, mark);
     if (number || mark.isEnclosed) return { number, source: mark.source, isMarked: true };
   }
-  const inBold = readBold(reply);
   if (inBold) return { number: inBold, source: "in bold", isMarked: true };
-  const opening = readOpening(reply);
   if (opening) return { number: opening, source: "on the first line", isMarked: true };
-  const last = reply.numbers.findLast((number) => isMeant(reply, number)) ?? reply.numbers.at(-1);
+  const last = readLast(reply);
   return last && !matchAt(DENIED, reply.text, last.start)
     ? { number: last, source: "as the last number" }
     : { source: "" };
@@ -242,7 +281,7 @@ const SIDE_BY_SIDE = new RegExp(
 function areRivals(reply: Reply, first: Written, second: Written, isMarked = false): boolean {
   const { unit, comma, word } = SIDE_BY_SIDE.exec(wordsBetween(reply, first.end, second.start))?.groups ?? {};
   const nextUnit = matchAt(/[*}$]{0,3} ?(?!(?:or|and)\b)([\p{L}%°]+)/uy, reply.text, second.end)?.[1];
-  if (!word) return comma?.startsWith(",") === true && !unit && !nextUnit;
+  if (!word) return comma?.startsWith(",") === true && !unit && !nextUnit && !matchAt(DAY, reply.text, first.start);
   const opener = matchAt(/(?<=\b(between|from) \W{0,3})/iy, reply.text, first.start)?.[1].toLowerCase();
   if (word === "to") return isMarked && opener !== "from" && (!unit || unit === nextUnit);
   if (opener === "between" || /maybe|perhaps|possibly|also/.test(word)) return true;
@@ -263,9 +302,17 @@ function isRestated(reply: Reply, first: Written, second: Written): boolean {
 
 const BOUND = /(?<=(?:\bis|:|\*\*) ?(?:(?:less|fewer|more|greater) than|not) \W{0,3})/iy;
 
+const RATING = new RegExp(`(?<=${anyWord("rat(?:e|ed|ing) scored? grade give")}[^\\n\\d.=]{0,30})`, "iy");
+
+/** "Rating: 4/5" also gives the 4. */
+function pointsOf(text: string, number: Written): Written[] {
+  const [, digits] = /^([\d.]+) ?\/ ?(?:5|10|100)$/.exec(text.slice(number.start, number.end)) ?? [];
+  return digits && matchAt(RATING, text, number.start) ? [{ ...number, parts: { digits } }] : [];
+}
+
 /** The forms of the one number that a text gives, or what it gives instead. */
 function readNumber(text: string): { forms: Written[]; source: string; span?: TextSpan; instead?: string } {
-  const reply = { text, numbers: findNumbers(text) };
+  const reply = { text, numbers: findNumbers(text), bold: findBold(text) };
   const { number, source, isMarked } = chooseNumber(reply);
   if (!number) return { forms: [], source, instead: "no number" };
   const span: TextSpan = [number.start, number.end];
@@ -274,7 +321,7 @@ function readNumber(text: string): { forms: Written[]; source: string; span?: Te
   }
   if (isMarked && matchAt(BOUND, text, number.start)) return { forms: [], source, span, instead: "a bound" };
   const index = reply.numbers.lastIndexOf(number);
-  const forms = [number];
+  const forms = [number, ...pointsOf(text, number)];
   for (const other of [reply.numbers[index - 1], reply.numbers[index + 1]].filter(Boolean)) {
     const [first, second] = other.start < number.start ? [other, number] : [number, other];
     if (second.start - first.end > 80 || !isWhole(text, other)) continue;
@@ -294,7 +341,7 @@ const LONG_WHOLE_NUMBER = /^-?\d{16,}$/;
 function readExpected(typed: string): number | string {
   const digits = typed.replace(/[\s,']/g, "");
   if (LONG_WHOLE_NUMBER.test(digits) && !Number.isSafeInteger(Number(digits))) return digits;
-  const plain = parseNumber(typed);
+  const plain = readAmount(typed);
   if (plain !== undefined) return plain;
   const text = readable(typed);
   const [number] = readNumber(text).forms;
@@ -302,10 +349,11 @@ function readExpected(typed: string): number | string {
   return LONG_WHOLE_NUMBER.test(decimalOf(number)) ? readExpected(decimalOf(number)) : sizeOf(number);
 }
 
-function isWithin(decimal: string, value: number | string, tolerance: number): boolean {
-  const rounding = tolerance && Number.EPSILON * Math.max(Math.abs(Number(value)), tolerance) * 4;
-  const isNear = Math.abs(Number(decimal) - Number(value)) <= tolerance + rounding;
-  if (!isNear || typeof value === "number") return isNear;
+function isWithin(decimal: string, value: number | string, tolerance: number, shown: unknown): boolean {
+  if (typeof value === "number") {
+    return formsOfCell(value, shown, tolerance).some((form) => isNear(Number(decimal), ...form));
+  }
+  if (!isNear(Number(decimal), Number(value), tolerance)) return false;
   // A double cannot tell such long numbers apart.
   const [, whole, fraction = "", exponent = "0"] = /^(-?\d+)(?:\.(\d+))?(?:e\+?(\d+))?$/.exec(decimal) ?? [];
   if (!whole) return false;
@@ -325,12 +373,12 @@ const Value = z.preprocess(
 );
 
 const checker = defineChecker(
-  { value: Value, tolerance: z.number().min(0).default(0) },
-  ({ value, tolerance }, answer) => {
+  { value: Value, tolerance: z.number().min(0).default(0), ...SHOWN_KEY },
+  ({ value, tolerance, shown }, answer) => {
     const text = readable(answer.text);
     const { forms, source, span, instead } = readNumber(text);
     const decimals = forms.map(decimalOf);
-    const right = decimals.find((decimal) => isWithin(decimal, value, tolerance));
+    const right = decimals.find((decimal) => isWithin(decimal, value, tolerance, shown));
     const decimal = right ?? decimals.at(0);
     const read = decimal && (LONG_WHOLE_NUMBER.test(decimal) ? decimal : String(Number(decimal)));
     const detail = `expected ${value}, read ${read ?? instead} ${source}`.trim();

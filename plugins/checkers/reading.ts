@@ -36,6 +36,8 @@ export interface Marked {
   source: string;
   /** In a box or a tag, where all of it is the answer. Otherwise the answer opens it, and prose may follow. */
   isEnclosed?: boolean;
+  /** After a sentence that only speaks of the answer: "Here is how to get the answer: …". Other marks come first. */
+  isWeak?: boolean;
 }
 
 /** With these, a reply that repeats a mark without end costs no more than an ordinary one. */
@@ -67,10 +69,23 @@ const STATEMENT = new RegExp(
 /** "A common wrong answer is", "check whether the answer is". */
 const NOT_THE_REPLYS_OWN = new RegExp(
   `(?<=${anyWord("wrong incorrect mistaken tempting common naive previous initial your student's")} |` +
+    `${anyWord("next second")}[ -]best |` +
     `${anyWord("if whether suppose assume m(?:ight|ay)_think don't_think (?:some|many|others)_\\w+")} ` +
     "(?:that )?(?:the )?(?:correct )?)",
   "iy",
 );
+/** What leads up to a check of an answer that was given before. */
+export const CHECKING = anyWord("(?:re)?check(?:ing)? verify(?:ing)? confirm(?:ing)? validat(?:e|ing) test(?:ing)?");
+const IS_CHECKED = new RegExp(`(?<=${CHECKING} (?:that )?(?:${anyWord("the this my our")} )?(?:final )?)`, "iy");
+const CONCLUDING = anyWord("so thus therefore hence and but gives? giving yields? at (?<=leads_)to (?<=we_)get");
+/** A word stands before "the answer:", and not one that concludes, as in "So the answer:" or "gives the answer:". */
+const IN_A_SENTENCE = new RegExp(
+  String.raw`(?<=\b(?!${CONCLUDING})\w{1,20} ` +
+    String.raw`(?:${anyWord("the this that an? my our")} (?:[\w-]{1,20} ){0,2}|(?=my )))(?!final)`,
+  "iy",
+);
+/** One or two words, and then the sentence ends. */
+const BRIEF = /\S{1,40}(?: \S{1,40})?(?:(?<=[.!])\s|[ \r]*$)/my;
 const AFTER_CUE = /(?:[\s:*]|\.\.\.){0,40}/y;
 
 /** The length of a box's content: up to its own closing brace. */
@@ -83,22 +98,27 @@ function lengthOfBox(content: string): number {
   return content.length;
 }
 
+/** What a cue marks, if it marks anything. */
+function markedBy(text: string, { 0: cue, index, groups }: RegExpExecArray): Marked | undefined {
+  if (matchAt(NOT_THE_REPLYS_OWN, text, index)) return undefined;
+  const cueEnd = index + cue.length;
+  const start = cueEnd + (matchAt(AFTER_CUE, text, cueEnd)?.[0].length ?? 0);
+  const rest = text.slice(start, start + LONGEST_MARK);
+  if (groups?.box) return { start, end: start + lengthOfBox(rest), source: "in a box", isEnclosed: true };
+  const end = start + rest.search(groups?.tag ? /<\/answer>|<\|end_of_box\|>|$/i : /\n\s*\n|$/);
+  if (groups?.tag) return { start, end, source: `in ${cue}`, isEnclosed: true };
+  const [hasVerb, isChecked] = [!/[:=—-] ?$/.test(cue), matchAt(IS_CHECKED, text, index)];
+  if (isChecked && !hasVerb) return undefined;
+  const isSpokenOf = hasVerb ? isChecked : matchAt(IN_A_SENTENCE, text, index);
+  const isWeak = Boolean(isSpokenOf) && !matchAt(BRIEF, text, start);
+  return { start, end, source: `after "${undecorated(cue)}"`, isWeak };
+}
+
 /** What follows "Answer:", "the answer is" and the like, or stands in a box or a tag. The one that counts is first. */
 export function findStatements(text: string): Marked[] {
   const cues = [...text.matchAll(STATEMENT)].slice(-MOST_MARKS).reverse();
-  const isSupposed = ([cue]: RegExpExecArray) => Number(cue.endsWith("would be"));
-  return cues
-    .filter(({ index }) => !matchAt(NOT_THE_REPLYS_OWN, text, index))
-    .sort((a, b) => isSupposed(a) - isSupposed(b))
-    .map(({ 0: cue, index, groups }) => {
-      const cueEnd = index + cue.length;
-      const start = cueEnd + (matchAt(AFTER_CUE, text, cueEnd)?.[0].length ?? 0);
-      const rest = text.slice(start, start + LONGEST_MARK);
-      if (groups?.box) return { start, end: start + lengthOfBox(rest), source: "in a box", isEnclosed: true };
-      const length = rest.search(groups?.tag ? /<\/answer>|<\|end_of_box\|>|$/i : /\n\s*\n|$/);
-      if (groups?.tag) return { start, end: start + length, source: `in ${cue}`, isEnclosed: true };
-      return { start, end: start + length, source: `after "${undecorated(cue)}"` };
-    });
+  const rank = ({ isWeak, source }: Marked) => (isWeak ? 2 : Number(source.endsWith('would be"')));
+  return cues.flatMap((cue) => markedBy(text, cue) ?? []).sort((a, b) => rank(a) - rank(b));
 }
 
 /** What is in bold, from the last, but for labels and numbered headings. */

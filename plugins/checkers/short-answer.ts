@@ -18,12 +18,14 @@ import {
   unique,
   verdict,
 } from "../../eval.ts";
+import { withPlainSign } from "./amounts.ts";
 import { ALTERNATIVE, either, findBold, findJson, findStatements } from "./reading.ts";
 
 // ── Spelling ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
-const OPENING = /^(?:[\s*_`"'「『¿¡\p{Extended_Pictographic}]|\ufe0f|[-•>→] |#+ |1[.)] |the ){1,40}/u;
-const CLOSING = /(?:[\s*_`"'」』.,;:!?。\p{Extended_Pictographic}]|\ufe0f)+$/u;
+const EMOJI = /[\p{Extended_Pictographic}\p{Regional_Indicator}\u{e0020}-\u{e007f}]|\p{Emoji_Modifier}|\ufe0f|\u200d/u;
+const OPENING = new RegExp(`^${either(/[\s*_`"'「『¿¡]|[-•→] |> (?!\d)|#+ |1[.)] |the /, EMOJI)}{1,40}`, "u");
+const CLOSING = new RegExp(`${either(/[\s*_`"'」』.,;:!?。]/, EMOJI)}+$`, "u");
 const WRAPPED = new RegExp(
   `^${either(
     /\(([^()]*)\)|\[([^[\]]*)\]|<\w+>([^<>]*)<\/\w+>/,
@@ -33,14 +35,21 @@ const WRAPPED = new RegExp(
 /** 1,200.50 is 1200.5, but 007 is a name. */
 const PLAIN_NUMBER = /^-?(?:0|[1-9]\d{0,40}|[1-9]\d{0,2}(?:,\d{3}){1,12})(?:\.\d{1,40})?$/;
 
+/** Also without Markdown's escapes, and with the digits of H₂O and m² as plain ones. Those of 10² stay. */
+const fold = (text: string, kept?: RegExp) =>
+  foldText(text, kept)
+    .replace(/\\(?=[_*#&])/g, "")
+    .replace(/(?<=[\p{L})])[₀-₉]+|(?<=\p{L})[²³]/gu, (digits) => digits.normalize("NFKC"));
+
 /** A text without its case, typography, quotes, emphasis and closing punctuation. Signs, as in -5 and C++, stay. */
 export function canonical(text: string): string {
-  const folded = foldText(text).replace(/\s+/g, " ").trim();
+  const folded = fold(text).replace(/\s+/g, " ").trim();
   let bare = folded.replace(/^```\w* |\*\*/g, "");
   const star = /^[^*]*\w\*[^*\w]*$/.test(bare) ? "*" : ""; // One that closes no emphasis, as in A*.
   for (let layer = 0; layer < 4; layer++) {
     bare = bare.replace(OPENING, "");
     bare = bare.slice(0, -40) + bare.slice(-40).replace(CLOSING, "");
+    if (/[.,%\p{Sc}]/u.test(bare)) bare = withPlainSign(bare); // (2) is more often an option than an amount.
     const inner = WRAPPED.exec(bare)?.findLast(Boolean);
     if (!inner) break;
     bare = inner;
@@ -69,7 +78,7 @@ interface Reading {
   span?: TextSpan;
 }
 
-const fold = (reply: string) => foldText(reply, /—/);
+const foldReply = (reply: string) => fold(reply, /—/);
 const wordsIn = (text: string | null) => text?.slice(0, 200).match(/[\p{L}\p{N}]+/gu)?.length ?? 0;
 
 const KIND = anyWord("answer category label class classification intent sentiment verdict result decision prediction");
@@ -87,7 +96,7 @@ const LEAD_IN = new RegExp(
     `:?${SURELY} `,
 );
 const SUBJECT = new RegExp(
-  `^[^,;:\\n]{1,100}? (?:is|are|was|were|equals|as|under)${SURELY}(?: about)? (?!.* (?:is|as) )`,
+  `^[^,;:\\n]{1,100}? (?:is|are|was|were|equals|as|under)${SURELY}(?: about| \\w+ by)? (?!.* (?:is|as) )`,
 );
 const DOUBT = new RegExp(
   `n't|${anyWord(`not no never nothing neither cannot wrong incorrect unlikely least if whether unless unsure unclear
@@ -103,12 +112,13 @@ const COURTESY = new RegExp(
 const REMARK_STARTS = new RegExp(
   either(
     /[.!;:](?=[*_"']* )|。| \(| - |—|,? (?=because\b|since\b)/,
-    /, (?=(?:as|it|the|this|that|there|they|which|i|not)\b)|(?<=^(?:yes|no|true|false)[*_]{0,2}),/,
+    /, (?=(?:as|it|the|this|that|there|they|which|with|i|not)\b)|(?<=^(?:yes|no|true|false)[*_]{0,2}),/,
   ),
   "g",
 );
 const EMPHASIS = new RegExp(anyWord("definitely absolutely certainly indeed clearly exactly unfortunately sorry"));
 const OFFERED_BEFORE = /(?<=(?:\bor|[\w*"]\/|[}*]\W{0,3} and) ?(?:[*_"'$]|\\boxed\{){0,4})/y;
+const OFFERED_AFTER = /\W{0,4} or\b|\/\w|[^.\n]{0,40} but also\b| and no\b(?! \w)/y;
 const OFFERS_MORE = new RegExp(
   either(
     String.raw`^[^\w/]*(?:${ALTERNATIVE}|and|also|but also|no\W+\w+\W*$)(?!\w)`,
@@ -144,12 +154,48 @@ function agreed(readings: Reading[]): Reading | undefined {
   return last && readings.some(({ given }) => given !== last.given) ? { ...last, given: null } : last;
 }
 
-const DISMISSED = /[*_"']{0,3}(?:\? no\b| (?:is|does|would)(?: not|n't)| is (?:wrong|incorrect|unlikely))/y;
+const DISMISSED = new RegExp(
+  `[*_"']{0,3}${either(
+    /\? no\b|: (?:no|false)\W{0,3}$/,
+    / (?:is|are|was|were|has|does|would|can)(?: ?not|n?'t)/,
+    / (?:is|was|seems|appears) (?:\w+ly |very )?(?:wrong|incorrect|unlikely|low\b|ruled out)/,
+  )}`,
+  "my",
+);
 const RULED_OUT =
   /(?<=\b(?:(?:any|every)thing but|except|other than|not:|(?:wrong|incorrect|least likely) \w+ is) \W{0,3})/y;
-const UNSURE = /(?<=\b(?:whether|if|unsure|not sure|unclear|can't tell|cannot tell)\b[^.,;\n]{0,40})/y;
+const CLAUSE_END = new RegExp(`[.!?,;:()\\n—→]| [-=]>? |${anyWord("and but so because since therefore hence makes")}`);
+/** These deny nothing: an aside after "not", "a parcel that never came", and turns of speech. */
+const HARMLESS = new RegExp(
+  either(
+    /(?<=not|n't|never), [\w ]{1,30},/,
+    /(?<=\b(?:an?|the) \w+) (?:that|which|who) [\w' ]{1,50}?(?= (?:is|should|belongs|goes)\b)/,
+    /\b(?:no|without|beyond)(?: an?y?)? (?:doubt|question)|\bnot (?:only|just)|\bno(?:thing|ne)? other(?: \w+)? than/,
+    /\b(?:may|might|could) (?:best )?be (?:best )?(?:classif|categor|label|describ)/,
+  ),
+  "g",
+);
+const DENIES = new RegExp(
+  `n't|${anyWord(String.raw`not no never nothing neither nor none cannot unable without unlikely hardly doubt\w* lack\w*
+    insufficient little_(?:evidence|sign|reason) far_from rul\w+_out`)}`,
+);
+const UNSURE = new RegExp(
+  either(
+    anyWord("whether if unsure uncertain not_sure unclear (?:can't|cannot|hard_to|difficult_to)_(?:tell|say)"),
+    anyWord("(?<!in_)may might could possibly perhaps maybe"),
+    /\bsome \W{0,3}$/,
+  ),
+);
 
-/** The options that a span names and does not deny. One inside a longer one is not named. */
+/** What leads up to a place, in its own clause. */
+function clauseBefore(text: string, at: number): string {
+  const before = text.slice(Math.max(0, at - 160), at);
+  return before.replace(HARMLESS, "").split(CLAUSE_END).at(-1) ?? "";
+}
+
+const isDoubted = (clause: string) => DENIES.test(clause) || UNSURE.test(clause);
+
+/** The options that a span names with no denial or doubt. One inside a longer one is not named. */
 function readMentions({ text, options }: Reply, [start, end]: TextSpan, source: string): Reading | undefined {
   const part = text.slice(start, end);
   const taken = new Uint8Array(part.length);
@@ -161,10 +207,12 @@ function readMentions({ text, options }: Reply, [start, end]: TextSpan, source: 
       const [from, to] = span;
       if (taken[from] || (excuse && excuse !== "negated")) continue;
       taken.fill(1, from, to);
-      if (excuse || matchAt(RULED_OUT, part, from) || matchAt(DISMISSED, part, to)) continue;
-      const isHedged =
-        matchAt(OFFERED_BEFORE, part, from) || matchAt(UNSURE, part, from) || matchAt(/\W{0,4} or\b|\/\w/y, part, to);
-      readings.push({ given: isHedged ? null : option, source, span: [start + from, start + to] });
+      const clause = clauseBefore(part, from);
+      const isDenied = excuse || DENIES.test(clause) || matchAt(RULED_OUT, part, from) || matchAt(DISMISSED, part, to);
+      const given = isDenied ? options.find((each) => /^no[nt]?[ _-](.+)/.exec(each)?.[1] === option) : option;
+      if (given === undefined || matchAt(/ confidence\b/y, part, to)) continue;
+      const isHedged = matchAt(OFFERED_BEFORE, part, from) || UNSURE.test(clause) || matchAt(OFFERED_AFTER, part, to);
+      readings.push({ given: isHedged ? null : given, source, span: [start + from, start + to] });
     }
   }
   return agreed(readings);
@@ -177,7 +225,7 @@ function readStated(reply: Reply, span: TextSpan, source: string): Reading {
   const [, named] = /^([^,;]{1,100}?) is the [^,;]+$/.exec(phrase.given) ?? []; // "Oslo is the capital."
   if (reply.known.has(named) && !DOUBT.test(phrase.given)) return { ...phrase, given: named };
   const subject = SUBJECT.exec(reply.text.slice(...phrase.span))?.[0];
-  const isAsserted = subject && !DOUBT.test(subject);
+  const isAsserted = subject && !DOUBT.test(subject) && !isDoubted(clauseBefore(subject, subject.length));
   const predicate = isAsserted ? readPhrase(reply, [phrase.span[0] + subject.length, span[1]], source) : phrase;
   return reply.known.has(predicate.given) ? predicate : (readMentions(reply, phrase.span, source) ?? predicate);
 }
@@ -196,7 +244,10 @@ const LABEL = new RegExp(
   "gmu",
 );
 const LEADS_UP = either(/^\s*/, /(?:\b(?:is|are|was|be|as|under|to|into)|'s|:)(?: the| an?| clearly)? "?/);
-const BOLD_IS_DUE = new RegExp(String.raw`(?<=${LEADS_UP}[*_]{2})(?![^.\n]{0,200}\bbut\b)`, "y");
+const boldAfter = (words: string) => new RegExp(String.raw`(?<=${words}[*_]{2})(?![^.\n]{0,200}\bbut\b)`, "y");
+const BOLD_IS_DUE = boldAfter(LEADS_UP);
+/** "It was written by **Jane Austen**". Beside another phrase in bold, such a one is a detail. */
+const BOLD_MAY_BE_DUE = boldAfter(`${anyWord("by in at on from called named")}(?: the)? "?`);
 
 /** An object's only text, or the one under a key that names an answer. */
 function readJson({ text, known, options }: Reply): Reading | undefined {
@@ -211,6 +262,14 @@ function readJson({ text, known, options }: Reply): Reading | undefined {
   return agreed(recognised.length > 0 && telling.length + options.length > 0 ? recognised : readings);
 }
 
+/** Whether a phrase is short, and only labelled remarks follow it. Then it is the answer, even if it is no option. */
+function isAllButRemarks({ text }: Reply, { given, span }: Reading): boolean {
+  if (!given || !span || wordsIn(given) > 2) return false;
+  const [rest, ...lines] = text.slice(span[1]).split("\n", 20);
+  const isRemark = (line: string) => NAMES_REMARK.test(/^[^:]{1,40}:/.exec(line)?.[0] ?? "");
+  return wordsIn(rest) === 0 && lines.every((line) => wordsIn(line) === 0 || isRemark(line));
+}
+
 /** "Category: billing". A label that names an answer comes first, and any other counts only if it is alone. */
 function readLabelled(reply: Reply): Reading | undefined {
   const { text, known } = reply;
@@ -223,7 +282,7 @@ function readLabelled(reply: Reply): Reading | undefined {
   if (telling.length === 0) {
     const isAlone = labels.length === 1 && (labels[0].index === 0 || !text.trimEnd().includes("\n", labels[0].start));
     const reading = isAlone ? read(labels[0]) : undefined;
-    return reading && isAnswer(reply, reading) ? reading : undefined;
+    return reading && (isAnswer(reply, reading) || isAllButRemarks(reply, reading)) ? reading : undefined;
   }
   const final = telling.filter(({ name }) => /final|correct|revised|overall/.test(name));
   const lastOfEach = new Map((final.length > 0 ? final : telling).map((label) => [label.name, label]));
@@ -237,12 +296,27 @@ const isAnswer = ({ known, options }: Reply, { given }: Reading) =>
 
 function readBold(reply: Reply): Reading | undefined {
   const { text } = reply;
-  const clauseBefore = (at: number) => /[^.!?,;\n]*$/.exec(text.slice(Math.max(0, at - 100), at))?.[0] ?? "";
-  const readings = findBold(text)
-    .filter(({ start }) => matchAt(BOLD_IS_DUE, text, start) && !DOUBT.test(clauseBefore(start)))
+  const leadUp = (at: number) => /[^.!?,;\n]*$/.exec(text.slice(Math.max(0, at - 100), at))?.[0] ?? "";
+  const bold = findBold(text);
+  const isOnlyLead = bold.length === 1 && reply.options.length === 0;
+  const readings = bold
+    .filter(({ start }) => matchAt(BOLD_IS_DUE, text, start) || (isOnlyLead && matchAt(BOLD_MAY_BE_DUE, text, start)))
+    .filter(({ start }) => !DOUBT.test(leadUp(start)) && !isDoubted(clauseBefore(text, start)))
     .filter(({ end }) => !matchAt(DISMISSED, text, end))
     .map(({ start, end, source }) => readPhrase(reply, [start, end], source));
   return agreed(readings.filter((reading) => reading.given === null || isAnswer(reply, reading)));
+}
+
+const SMALL_TALK = new RegExp(
+  anyWord(`hm+ ah oh well ok alright right yes no sorry hi hello great understood interesting tricky easy simple clear
+    obvious straightforward`),
+);
+
+/** Whether a reply opens with a word of its own in place of an option: "Mixed.", "The sentiment is mixed, …". */
+function isOwnAnswer({ text }: Reply, { given, span }: Reading): boolean {
+  if (!given || !span || !/^\p{L}+$/u.test(given) || SMALL_TALK.test(given)) return false;
+  const [before, phrase] = [text.slice(0, span[0]), text.slice(span[0], span[1] + 3)];
+  return NAMES_ANSWER.test(before) || (wordsIn(before) === 0 && /^\W*\p{L}+\W{0,3}[.—]/u.test(phrase));
 }
 
 /** A phrase that the reply closes with, opens with or sets in bold. */
@@ -262,8 +336,15 @@ function readProminent(reply: Reply): Reading | undefined {
   const endsList = wordsIn(sentences[sentences.length - 2][0]) <= 2 && opening.given !== closing.given;
   if (isAnswer(reply, closing) && !endsList) return closing;
   if (reply.known.has(opening.given)) return opening;
-  return readBold(reply) ?? (opening.given === null || isAnswer(reply, opening) ? opening : undefined);
+  const isGiven = opening.given === null || isAnswer(reply, opening) || isOwnAnswer(reply, opening);
+  return readBold(reply) ?? (isGiven ? opening : undefined);
 }
+
+/** "Confidence: high" after an answer is no part of it. */
+const withoutConfidence = (text: string) =>
+  text.replace(/(?<=\w\W{0,4}[\n(,.|]\W{0,6})confidence(?: level)?[*_]{0,2}:[*_ ]{1,5}\w+/g, (remark) =>
+    remark.replace(/\w+$/, (level) => "?".repeat(level.length)),
+  );
 
 function readReply(reply: Reply): Reading | undefined {
   const { text, known } = reply;
@@ -273,6 +354,8 @@ function readReply(reply: Reply): Reading | undefined {
   if (json) return json;
   const [mark] = findStatements(text);
   const stated = mark && readStated(reply, [mark.start, mark.end], mark.source);
+  const prominent = mark?.isWeak ? readProminent(reply) : undefined;
+  if (prominent && known.has(prominent.given)) return prominent;
   if (stated && (known.has(stated.given) || wordsIn(stated.given) <= 3)) return stated;
   // A long phrase after "Answer:" opens the working, and the answer comes later.
   const rest = { ...reply, text: text.slice(mark?.start).padStart(text.length) };
@@ -283,7 +366,8 @@ function readReply(reply: Reply): Reading | undefined {
 export function readShortAnswer(reply: string, values: string[], options: string[] = []) {
   const wanted = values.map(spelling);
   const known = unique([...wanted, ...options.map(spelling)]);
-  const reading = readReply({ text: fold(reply), known: new Set(known), options: options.length > 0 ? known : [] });
+  const text = withoutConfidence(foldReply(reply));
+  const reading = readReply({ text, known: new Set(known), options: options.length > 0 ? known : [] });
   const { given = null, source = "", span } = reading ?? {};
   const isShort = given && (known.includes(given) || wordsIn(given) <= 6);
   return { given: isShort ? given : null, source, span, passed: given !== null && wanted.includes(given) };
@@ -306,7 +390,7 @@ const { schema, run } = defineChecker(KEYS, (check, answer) => {
   return {
     ...verdict(passed, `expected ${values.map(quote).join(" or ")}, read ${told} ${source}`.trim()),
     read,
-    marks: passed || !span ? undefined : [unfoldSpan(answer.text, fold, span)],
+    marks: passed || !span ? undefined : [unfoldSpan(answer.text, foldReply, span)],
     facts: { label: { expected, read: passed ? expected : (read ?? null) } },
   };
 });

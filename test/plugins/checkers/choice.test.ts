@@ -171,3 +171,17 @@ test("a verdict says what was read and from where, and a failure marks it", asyn
   assert.deepEqual((await check(choice("A"), "C… Answer: (C)")).marks, [[12, 13]]);
   assert.deepEqual(await marked(choice("B"), "Answer: B and D"), ["B and D"]);
 });
+
+test("a sentence that speaks of the answer does not replace it", async () => {
+  await assertVerdicts(
+    { type: "choice", value: "B" },
+    {
+      pass: [
+        "\\boxed{B}\n\nTo verify the answer: A gives 12, which is too small.",
+        "**B**\n\nLet me explain the answer: C would need more heat.",
+        "Answer: A\n\nNo, here is the right answer: B",
+        "Here is my answer: B) Paris, which is larger than C.",
+      ],
+    },
+  );
+});

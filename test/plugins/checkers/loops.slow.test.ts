@@ -20,7 +20,7 @@ test("choice gets through 2 MB of a repeated fragment", async () => {
 });
 
 test("numeric gets through 2 MB of a repeated fragment", async () => {
-  const fragments = ["1", "1,", ",111", "1.", "-", " ", "(1 ", "**1** ", "Answer: ", "wait ", "\n"];
+  const fragments = ["1", "1,", ",111", "1.", "-", " ", "(1 ", "**1** ", "Answer: ", "wait ", "\n", "Check: 1 = 1 "];
   await assertSurvivesLoops({ type: "numeric", value: 42 }, fragments, "\n\nSo it is 42", "pass");
   await assertSurvivesLoops({ type: "numeric", value: 42 }, ["\\boxed{", "1/", "9"], "", "fail");
 });

@@ -177,6 +177,7 @@ test("a number that is said in passing is not the last number", async () => {
     ["120 kg CO2", 120],
     ["120 kg CO₂e", 120],
     ["USD120", 120],
+    ["It fell on **November 9, 1989**.", 1989],
     ["7.5 L/100 km", 7.5],
     [String.raw`4.1\frac{\text{m}}{\text{s}^2}`, 4.1],
     ["5 m s^-1", 5],
@@ -339,4 +340,42 @@ test("a bound is not the number", async () => {
     fail: ["Answer: less than 54", "The answer is more than $54."],
   };
   await assertVerdicts({ type: "numeric", value: 54 }, answers);
+});
+
+test("a check or an explanation of the answer does not replace it", async () => {
+  await assertAllRead(120, [
+    "\\boxed{120}\n\nWe can verify the answer: 120 / 4 = 30",
+    "**Final answer: 120**\n\nDouble-checking the answer: 120 ÷ 4 = 30 ✓",
+    "Answer: 120\n\nLet's confirm that the answer is right: 120 / 4 = 30",
+    "There are **120** mugs.\n\nHow I got the answer: 4 boxes of 30 mugs.",
+    "There are 120 mugs.\n\nCheck: 120 / 4 = 30",
+    "Each box holds 30.\n\nCheck the answer: 4 boxes give 100 + 20 = 120",
+    "\\boxed{100}\n\nThat misses a box. Here is the right answer: 120",
+    "Here is my answer: 120 mugs in all 4 boxes.",
+    "A box holds **30**.\n\nThis gives the answer: 120 mugs in all.",
+  ]);
+});
+
+test("a sentence that opens with a number need not give that one", async () => {
+  await assertAllRead(120, [
+    "**Answer:** 4 boxes of 30 hold **120 mugs**.",
+    "Here's the step-by-step answer:\n\n4 boxes hold 30 mugs each.\n\nSo there are **120 mugs**.",
+    "Let's work out the answer:\n\n4 boxes hold 30 each, so there are 120.",
+    "Answer: 4 boxes hold 30 mugs each. So there are 120.",
+    "Answer: 120 mugs in **4 boxes**",
+    "**Answer: 120 mugs**, or **10 dozen**",
+  ]);
+});
+
+test("a rating is read, and not its scale", async () => {
+  await assertAllRead(4, [
+    "Rating: 4 out of 5",
+    "I'd rate this 4 out of 5 stars.",
+    "It gets 4 stars out of a possible 5.",
+    "4 of the 20 students passed.",
+    "It is a 4 on a scale of 1 to 5.",
+    "It is a 4 on a 5-point scale.",
+    "Total: 4\nConfidence: 95%",
+  ]);
+  await assertVerdicts(numeric(4), { pass: ["**Rating: 4/5**"], fail: ["4/5", "Rating: 3/4"] });
 });

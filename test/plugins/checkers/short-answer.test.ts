@@ -242,3 +242,93 @@ test("a word of emphasis after the answer is no second answer", async () => {
   const answers = { pass: ["Yes, definitely.", "Yes. Absolutely!"], fail: ["Yes, no.", "No, definitely."] };
   await assertVerdicts({ type: "short_answer", value: "yes" }, answers);
 });
+
+test("an option with a denial or a doubt in its clause is not given", async () => {
+  const denials = [
+    "This does not appear to be spam.",
+    "This is unlikely to be spam.",
+    "I would not consider this request to be spam.",
+    "There is no clear evidence of spam.",
+    "It shows none of the typical signs of **spam**.",
+    "It does not, in my view, look much like spam.",
+    "Nothing in this message is spam.",
+    "I doubt that this is spam.",
+    "Spam was not detected.",
+    "There is nothing here which suggests spam.",
+    "The likelihood of spam is low.",
+    "Spam seems very unlikely here.",
+  ];
+  await assertVerdicts(short("spam", ["spam", "ham"]), {
+    pass: [
+      "There is no doubt that this is spam.",
+      "It names no sender and looks like spam.",
+      "The link does not work, so I would treat it as spam.",
+      "This does not appear to be ham. It reads like spam to me.",
+      "This could be classified as spam.",
+      "A mail that does not name its real sender is spam.",
+      "It has no valid sender address → spam folder",
+      "Hmm. It reads like spam to me.",
+    ],
+    fail: [
+      ...denials,
+      "It may well be spam.",
+      "It is hard to say this is spam.",
+      "Tell me more. It might be **spam**.",
+    ],
+  });
+  await assertVerdicts(short("not spam", ["spam", "not spam"]), {
+    pass: ["This mail isn't spam.", ...denials.slice(0, 4)],
+    fail: ["I am not sure whether this is spam.", "It reads like spam."],
+  });
+});
+
+test("an answer outside the options is not replaced by an option in a remark", async () => {
+  await assertVerdicts(short("positive", ["positive", "negative"]), {
+    pass: ["The sentiment is very positive. They loved it.", "Analysis\n\nThe review has a positive tone."],
+    fail: [
+      "Mixed. There are positive elements but also complaints.",
+      "**Mixed** — the review has a positive opening.",
+      "The sentiment is mixed, with a positive start and a bad end.",
+      "The sentiment is mixed. It has a positive start.",
+      "There are some positive remarks among the complaints.",
+    ],
+  });
+  await assertVerdicts(short("high", ["low", "medium", "high"]), {
+    pass: ["Priority: High\nConfidence: Medium", "Confidence: High", "Issue: outage\nIt needs high priority."],
+    fail: [
+      "Priority: Urgent\nConfidence: High",
+      "Urgent\n**Confidence:** **High**",
+      "Urgent (confidence: high)",
+      "I rate it urgent with high confidence.",
+      "Priority: Urgent\nReason: the load is high",
+    ],
+  });
+});
+
+test("flags, Markdown's escapes and small digits do not matter", async () => {
+  await assertVerdicts(short("Paris"), { pass: ["Paris 🇫🇷", "Paris 👍🏽", "The capital is Paris. 🇫🇷"] });
+  await assertVerdicts(short("🇫🇷"), { pass: ["🇫🇷"], fail: ["🇩🇪"] });
+  await assertVerdicts(short("card_arrival", ["card_arrival", "card_lost"]), {
+    pass: ["card\\_arrival", "I would file a card\\_arrival ticket."],
+  });
+  await assertVerdicts(short("H2O"), { pass: ["H₂O"], fail: ["H₂O₂"] });
+  await assertVerdicts(short("102"), { fail: ["10²"] });
+});
+
+test("the answer may stand inside a sentence", async () => {
+  await assertVerdicts(short("Jane Austen"), {
+    pass: ["*Emma* was written by **Jane Austen** in 1815.", "*Emma* was written by Jane Austen."],
+    fail: ["It was not written by **Jane Austen**.", "It is **Anne Brontë**, who was inspired by **Jane Austen**."],
+  });
+});
+
+test("a sentence that speaks of the answer does not replace it", async () => {
+  await assertBilling({
+    pass: [
+      "Answer: billing\n\nTo verify the answer: refunds would need a return.",
+      "**Billing**\n\nLet me explain the answer: refunds would need a return.",
+      "Answer: refunds\n\nNo, here is the right answer: billing",
+      "Here is my answer: billing, since the card was charged twice.",
+    ],
+  });
+});
