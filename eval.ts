@@ -571,6 +571,8 @@ const JUDGE_REPLY_KEYS = {
   charges: AnswerSchema.shape.charges,
   /** Calls had stopped before this judge could reply. */
   stopped: z.boolean().optional(),
+  /** Its error is in what it replied, and not in the call. */
+  unusable: z.boolean().optional(),
 };
 /** A judge's scores on a rubric. They never change pass or fail. */
 const JudgementSchema = z.object({
@@ -3667,6 +3669,8 @@ function askContestant(session: Session, contestant: Contestant, task: Task, ope
   return (laterTurnsOf(task) && converse?.(task, opening.request, askTurn)) || call(opening.request, opening.key);
 }
 
+class UnusableReply extends CallError {}
+
 /** Never throws: a judge's failure is that judge's error, and the answer is kept. An unusable reply is asked for again. */
 async function consultJudge(session: Session, judge: Contestant, question: Question, trial: Trial, account: Account) {
   const { caller } = session;
@@ -3680,13 +3684,13 @@ async function consultJudge(session: Session, judge: Contestant, question: Quest
     const reply = await caller.call(judge, request, account);
     const [finding, charges] = [readJudgeReply(reply, question), [...earlier, ...(reply.charges ?? [])]];
     if (typeof finding !== "string") return withCost({ ...reply, charges }, judge.entry);
-    if (earlier.length > 0) throw new CallError(finding);
+    if (earlier.length > 0) throw new UnusableReply(finding);
     return ask(charges);
   };
   try {
     const reply = await obtain(session, judge, about.request_hash, account, ask);
     const finding = readJudgeReply(reply, question);
-    if (typeof finding === "string") throw new CallError(finding);
+    if (typeof finding === "string") throw new UnusableReply(finding);
     return { ...finding, ...only(reply, "cost_usd", "charges"), error: null, ...about };
   } catch (error) {
     const stopped = error instanceof Halt || caller.stopFor(judge) !== undefined || undefined;
@@ -3696,6 +3700,7 @@ async function consultJudge(session: Session, judge: Contestant, question: Quest
       charges: account.charges,
       error: describe(error),
       stopped,
+      unusable: error instanceof UnusableReply || undefined,
       ...about,
     };
   }

@@ -137,9 +137,6 @@ function voteOnComparison(_: Settings, [first, second]: Ruling[]): Vote {
   };
 }
 
-/** The errors of a judge that did reply. Any other is that of a call that failed. */
-const UNUSABLE_REPLY = /^(?:the judge (?:refused|ran out|gave conflicting)|no (?:verdicts|better) in |wanted .*, got )/;
-
 /** The lead of a judge that lacks a reply, had that gone for the answer (1) or against it (-1). */
 const leadIf = (own: Ruling[], missing: number) =>
   Math.sign(sum(own.map((ruling, order) => (ruling.error === null ? leadAs(ruling, "AB"[order]) : missing))));
@@ -155,7 +152,7 @@ function decide(settings: Settings, rulings: Ruling[]): Verdict {
   const lead = sum(votes.map((vote) => vote.lead));
   const passes = (total: number) => (settings.compare ? total >= 0 : total > 0);
   const passed = passes(lead);
-  const isMissed = ({ error }: Ruling) => error !== null && !(passed && UNUSABLE_REPLY.test(error));
+  const isMissed = ({ error, unusable }: Ruling) => error !== null && !(passed && unusable);
   const contrary = byJudge.filter((own) => own.some(isMissed)).map((own) => leadIf(own, passed ? -1 : 1));
   if (votes.length === 0 || passes(lead + sum(contrary)) !== passed) {
     const errors = rulings.flatMap(({ judge, error }) => (error === null ? [] : `${judge}: ${error}`));
