@@ -98,7 +98,7 @@ test("5,000 trials with a fifth of the calls faulted: each is recorded once, and
   assert.ok(errors < TRIALS / 10, `${errors} errors, where 0.2³ of the trials is 40`);
   const { models, spent_usd } = space.summary();
   assertFields(models[0], { trials: TRIALS, passed, errors, failed: counted("fail"), refusals: counted("refused") });
-  assert.ok(Math.abs(models[0].pass_rate - passed / (TRIALS - counted("refused"))) < 1e-9);
+  assert.ok(Math.abs(models[0].pass_rate - passed / TRIALS) < 1e-9);
   assert.equal(spent_usd, records.filter(({ cost_usd }) => cost_usd === 0.001).length / 1000);
 
   await t.test("a second run asks for exactly the trials that were errors", async () => {
