@@ -65,7 +65,6 @@ import { inspect, parseEnv } from "node:util";
 import v8 from "node:v8";
 import vm from "node:vm";
 import { createParser } from "eventsource-parser";
-import { closest, distance } from "fastest-levenshtein";
 import type { Node as JsonNode, ParseError } from "jsonc-parser";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
@@ -102,10 +101,21 @@ export const PROGRAM = IS_BUILT ? "npx quillbench" : "npx tsx eval.ts";
 export const asset = (name: string) => path.join(import.meta.dirname, IS_BUILT ? ".." : ".", name);
 const VERSION: string = JSON.parse(fs.readFileSync(asset("package.json"), "utf8")).version;
 
+/** Under tsx, Node would also read the source map of each of a package's files, which slows every start. */
+function requireWithoutMaps(name: string): unknown {
+  const wereEnabled = process.sourceMapsEnabled;
+  process.setSourceMapsEnabled(false);
+  try {
+    return createRequire(import.meta.url)(name);
+  } finally {
+    process.setSourceMapsEnabled(wereEnabled);
+  }
+}
+
 /** A package that is loaded on first use, so that no command waits for one that it does not need. */
 export function lazyPackage<Package>(name: string): () => Package {
   let loaded: Package | undefined;
-  return () => (loaded ??= createRequire(import.meta.url)(name) as Package);
+  return () => (loaded ??= requireWithoutMaps(name) as Package);
 }
 
 /** Under tsx, importing its hundred modules takes a third longer than requiring them. */
@@ -220,8 +230,11 @@ export const digest = (data: string | Buffer) => createHash("sha256").update(dat
 export const hash = (value: unknown) => digest(JSON.stringify(value));
 const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => compareText(a, b));
 
+const levenshtein = lazyPackage<typeof import("fastest-levenshtein")>("fastest-levenshtein");
+
 /** The fix for a name that is not among the known ones. */
 export function suggest(name: string, known: string[]): string {
+  const { closest, distance } = levenshtein();
   const nearest = known.length > 0 ? closest(name.toLowerCase(), known) : "";
   const isNear = nearest && distance(name.toLowerCase(), nearest) <= Math.max(2, name.length / 3);
   return isNear ? `Did you mean ${quote(nearest)}?` : `Known: ${listSome(known, 25) || "none"}.`;
@@ -3928,15 +3941,8 @@ async function lookUpModel(access: Access, slug: string, listModels: () => Promi
     return lookUpModel(access, listed.alias_target.slug, async () => models.filter((each) => each !== listed));
   if (/^(~|openrouter\/)/.test(slug) && (listing || listed || models.length === 0)) return undefined;
   if (listing) throw new InputError(`no provider serves ${quote(slug)} now. Choose another model.`);
-  const fix =
-    models.length > 0
-      ? `Did you mean ${quote(
-          closest(
-            slug,
-            models.map(({ id }) => id),
-          ),
-        )}?`
-      : "Check the slug.";
+  const slugs = models.map(({ id }) => id);
+  const fix = slugs.length > 0 ? `Did you mean ${quote(levenshtein().closest(slug, slugs))}?` : "Check the slug.";
   throw new InputError(`OpenRouter has no model ${quote(slug)}. ${fix}`);
 }
 
