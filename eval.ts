@@ -209,6 +209,13 @@ export const entriesOf = <T extends object>(object: T) => Object.entries(object)
 export const unique = <T>(items: Iterable<T>) => [...new Set(items)];
 export const compareText = (a: string, b: string) => Number(a > b) - Number(a < b);
 
+/** By a key that is worked out once for each item. */
+export const sortedBy = <Item>(items: Item[], keyOf: (item: Item) => string) =>
+  items
+    .map((item) => ({ item, key: keyOf(item) }))
+    .sort((a, b) => compareText(a.key, b.key))
+    .map(({ item }) => item);
+
 export const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
 /** Drops floating-point dust, so that a figure does not depend on the order in which trials ended. */
 export const tidy = (number: number) => Number(number.toPrecision(12));
@@ -228,7 +235,7 @@ export const escapeRegExp = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/
 
 export const digest = (data: string | Buffer) => createHash("sha256").update(data).digest("hex").slice(0, 32);
 export const hash = (value: unknown) => digest(JSON.stringify(value));
-const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => compareText(a, b));
+export const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => compareText(a, b));
 
 const levenshtein = lazyPackage<typeof import("fastest-levenshtein")>("fastest-levenshtein");
 
@@ -470,6 +477,7 @@ export interface Task {
 
 export const messagesFor = (task: Task, variant: string | null) =>
   task.reworded?.find((each) => each.variant === variant)?.messages ?? task.messages;
+export const isSystem = ({ role }: Message) => role === "system" || role === "developer";
 const partsOf = ({ content }: Message): ContentPart[] =>
   Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
 export const textOf = (message: Message) =>
@@ -1333,8 +1341,10 @@ const baseSlug = (slug: string) => slug.replace(/@preset\/.*/, "").replace(/(:(n
 /** OpenRouter's plug-ins that would change a request or an answer in silence. */
 const SILENT_REWRITES = ["context-compression", "web", "response-healing"];
 
-function routerPlugins(slug: string, { extra_body }: Params): Dict[] {
-  const wanted = [extra_body?.plugins].flat().filter(isDict);
+export const routerPluginsIn = ({ extra_body }: Params) => [extra_body?.plugins].flat().filter(isDict);
+
+function routerPlugins(slug: string, params: Params): Dict[] {
+  const wanted = routerPluginsIn(params);
   const isWanted = (id: string) => wanted.some((each) => each.id === id) || (id === "web" && /:online\b/.test(slug));
   return [...wanted, ...SILENT_REWRITES.filter((id) => !isWanted(id)).map((id) => ({ id, enabled: false }))];
 }
@@ -2581,7 +2591,6 @@ function buildMessages(written: WrittenTask, variant: Partial<Variant>, attachme
   const rest = variant.system ? messages.filter((message) => !isSystem(message)) : messages;
   return system ? [{ role: "system", content: system }, ...rest] : rest;
 }
-const isSystem = ({ role }: Message) => role === "system" || role === "developer";
 
 /** A copy of a checker in which every node that lacks a value has the expected one. */
 export function fillExpected(source: Source, expected: unknown, checkers: Plugins["checkers"], depth = 1): unknown {
@@ -2958,6 +2967,9 @@ function chooseJudges({ options, catalog, plugins }: Setup, usesDefaults: boolea
   );
 }
 
+export const needsJudges = (task: Task, { settings, plugins }: Pick<Plan, "settings" | "plugins">) =>
+  (settings.rubric && task.rubric) || asksJudges(task.checker, plugins.checkers);
+
 /** Loads and validates everything, and lists every fault at once. Grading stored answers needs no contestants. */
 export async function loadPlan(
   options: RunOptions,
@@ -3000,9 +3012,7 @@ export async function loadPlan(
     faults.push(`--trials: ${count(trials, "trial")} in all pass the limit of ${count(LIMITS.trials, "trial")} a run`);
   }
   if (!selection || faults.length > 0) throw new InputError(faults);
-  const isJudged = selection.tasks.some(
-    (task) => (settings.rubric && task.rubric) || asksJudges(task.checker, plugins.checkers),
-  );
+  const isJudged = selection.tasks.some((task) => needsJudges(task, { settings, plugins }));
   return { plugins, name, settings, ...selection, contestants, judges: isJudged ? judges : [], files };
 }
 
@@ -3225,12 +3235,8 @@ export function listRunFolders(): string[] {
     const head = readSpan({ file: path.join(folder, "run.json"), offset: 0, length: 4096 });
     return /"started_at":\s*"(.*?)"/.exec(head)?.[1] ?? "";
   };
-  return listFolder(RUNS)
-    .map((name) => path.join(RUNS, name))
-    .filter(isRunFolder)
-    .map((folder) => ({ folder, order: `${startOf(folder)} ${folder}` }))
-    .sort((a, b) => compareText(a.order, b.order))
-    .map(({ folder }) => folder);
+  const folders = listFolder(RUNS).map((name) => path.join(RUNS, name));
+  return sortedBy(folders.filter(isRunFolder), (folder) => `${startOf(folder)} ${folder}`);
 }
 
 /** By folder, the results file in it, `latest`, id or unique prefix of an id. */
@@ -4503,7 +4509,8 @@ function summarizeModel(tally: Tally, run: Run, bar: number): Contender {
   return { model, tally, estimate };
 }
 
-export const isRanked = ({ missing, stopped_early }: ModelFigures) => missing === 0 && !stopped_early;
+export const isRanked = ({ missing, stopped_early }: Pick<Gaps, "missing" | "stopped_early">) =>
+  missing === 0 && !stopped_early;
 const byCost = (a: ModelFigures, b: ModelFigures) =>
   (a.cost_per_trial_usd ?? Number.MAX_VALUE) - (b.cost_per_trial_usd ?? Number.MAX_VALUE);
 /** Models that lack trials were measured on other work, and come last. */
@@ -5147,6 +5154,10 @@ export const renderPage = (template: string, view: Dict) => pageEnvironment(asse
 export const dataUrl = (file: string) =>
   `data:image/${path.extname(file).slice(1)};base64,${fs.readFileSync(file, "base64")}`;
 
+/** A run's own copy of an attachment. */
+export const storedFile = (name: string, { locations }: Run) =>
+  /^(images|files)\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
+
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
   text reasoning tool_calls transcript earlier_turns truncated stale cached stop_reason refusal_category
@@ -5184,8 +5195,8 @@ function chooseDetails(run: Run) {
     getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
   }
   const names = unique([...definitions.keys()].flatMap((id) => fileNamesOf(tasks.get(id)?.messages ?? [])));
-  for (const name of names.filter((each) => /^images\/[\da-f]+\.[a-z]+$/.test(each))) {
-    const file = run.locations.map((folder) => path.join(folder, name)).find(isFile);
+  for (const name of names.filter((each) => each.startsWith("images/"))) {
+    const file = storedFile(name, run);
     if (file && fs.statSync(file).size * 1.4 < room) images.push(spend(JSON.stringify([name, dataUrl(file)])));
   }
   return { trials, definitions, images };

@@ -10,6 +10,7 @@ import {
   count,
   type Dict,
   isFile,
+  isSystem,
   listSome,
   type ModelEntry,
   type Notify,
@@ -18,7 +19,7 @@ import {
   quote,
   throwIfAny,
 } from "../../eval.ts";
-import { compileBody, headersOf, isSystem, variablesFor } from "./http.ts";
+import { compileBody, headersOf, variablesFor } from "./http.ts";
 import { KEYS_OF } from "./index.ts";
 
 function succeeds(attempt: () => void): boolean {

@@ -8,10 +8,10 @@ import {
   type Dict,
   isDict,
   isPresent,
+  isSystem,
   type KeyPath,
   LIMITS,
   MB,
-  type Message,
   type ModelEntry,
   type ModelRequest,
   mapValues,
@@ -33,8 +33,6 @@ import { askApplication, hiding, hidingIn, inputOf, PassingFault, readOutput, SE
 /** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
 const PASSING_STATUSES = [429, 502, 503, 504];
 const SHOWN_CHARACTERS = 700;
-
-export const isSystem = ({ role }: Message) => role === "system" || role === "developer";
 
 export function variablesFor(request: ModelRequest): Dict {
   const { messages } = request;

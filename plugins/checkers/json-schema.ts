@@ -1,5 +1,4 @@
 /** `json_schema`: whether an answer's JSON fits a schema. */
-import { createRequire } from "node:module";
 import type { Schema } from "@cfworker/json-schema";
 import type { ErrorObject } from "ajv";
 import {
@@ -7,6 +6,7 @@ import {
   clip,
   type Dict,
   defineChecker,
+  lazyPackage,
   memoize,
   quote,
   suggest,
@@ -16,9 +16,10 @@ import {
 } from "../../eval.ts";
 import { findJson, type JsonKind, showJson } from "./reading.ts";
 
-// Both are loaded on first use. The one that checks answers compiles nothing, so each row can bring its own schema.
-const load = memoize(createRequire(import.meta.url));
-const validators = (): typeof import("@cfworker/json-schema") => load("@cfworker/json-schema");
+// The library that checks answers compiles nothing, so each row can bring its own schema.
+const validators = lazyPackage<typeof import("@cfworker/json-schema")>("@cfworker/json-schema");
+const ajv = lazyPackage<typeof import("ajv")>("ajv");
+const draft7Schema = lazyPackage<Schema & { properties: Dict }>("ajv/dist/refs/json-schema-draft-07.json");
 
 /** Keywords that say nothing about an answer. */
 const NOTES = `$vocabulary $dynamicAnchor contentSchema deprecated writeOnly example discriminator externalDocs xml
@@ -26,7 +27,7 @@ const NOTES = `$vocabulary $dynamicAnchor contentSchema deprecated writeOnly exa
 
 /** Draft 7's meta-schema, with the keywords of draft 4, later drafts and OpenAPI, and closed to all others. */
 function metaSchema() {
-  const { $id, $schema, ...draft7 } = load("ajv/dist/refs/json-schema-draft-07.json");
+  const { $id, $schema, ...draft7 } = draft7Schema();
   const { not: schema, allOf: schemas, definitions: named, maxItems: size, title: text, required } = draft7.properties;
   const [flag, bound] = [{ type: "boolean" }, { type: ["number", "boolean"] }];
   const properties = {
@@ -43,7 +44,7 @@ function metaSchema() {
 }
 
 const schemaValidator = memoize(() => {
-  const { Ajv }: typeof import("ajv") = load("ajv");
+  const { Ajv } = ajv();
   const regex = (pattern: string) => {
     try {
       return Boolean(new RegExp(pattern, "u"));

@@ -1,17 +1,8 @@
 /** A row's list or object as the wanted answer of checks, which differ in what they can take. */
 
-import {
-  type Check,
-  type Dict,
-  flattenCheck,
-  groupBy,
-  InputError,
-  isDict,
-  type Plugins,
-  parseJson,
-  untype,
-} from "../../eval.ts";
+import { type Check, type Dict, groupBy, InputError, isDict, type Plugins, parseJson, untype } from "../../eval.ts";
 import { fromCell } from "./cells.ts";
+import { checksOf } from "./index.ts";
 import { columnKey, isStructure, printJson } from "./templates.ts";
 
 export interface AnswerContext {
@@ -23,8 +14,8 @@ export interface AnswerContext {
 }
 
 /** The checks that take their value from `expected`. */
-const takersOf = (checker: unknown, checkers: Plugins["checkers"]): Check[] =>
-  flattenCheck(checker as Check).filter(
+const takersOf = (task: Dict, checkers: Plugins["checkers"]): Check[] =>
+  checksOf(task).filter(
     (check) => isDict(check) && checkers[check.type]?.schema.shape.value && !("value" in check || "values" in check),
   );
 
@@ -77,9 +68,7 @@ export function fitAnswer(given: unknown, takers: Check[], context: AnswerContex
 /** The same for a task's `expected`, which goes to each of its checks that has no value. */
 export function fitExpected(given: unknown, task: Dict, context: AnswerContext, isTemplated: boolean): unknown {
   if (!isStructure(context.isTable ? fromCell(given) : given)) return given;
-  const later = [task.follow_ups].flat().map((turn) => (isDict(turn) ? turn.checker : undefined));
-  const takers = [task.checker, ...later].flatMap((checker) => takersOf(checker, context.checkers));
-  return fitAnswer(given, takers, context, isTemplated);
+  return fitAnswer(given, takersOf(task, context.checkers), context, isTemplated);
 }
 
 type Entry = [path: string[], value: unknown];

@@ -17,7 +17,6 @@ import {
   mean,
   memoize,
   newAnswer,
-  only,
   openingOf,
   openRun,
   type Plan,
@@ -30,7 +29,7 @@ import {
   totalOf,
   withCost,
 } from "../../eval.ts";
-import { identify, matchTasks } from "../runs/identity.ts";
+import { identify, identifyToday, matchTasks } from "../runs/identity.ts";
 
 export const ASSUMED = { charactersPerToken: 4, attachmentTokens: 1000, answerTokens: 1000, judgementTokens: 300 };
 /** A provider's prompt cache, or the cheapest of several endpoints, can bring the input's cost down this far. */
@@ -76,7 +75,7 @@ function measureUsage({ tasks, contestants, judges }: Plan): Map<Contestant, Map
     const known = uses.get(contestant)?.get(task);
     if (use && (!known || (use.isSamePrompt && !known.isSamePrompt))) uses.get(contestant)?.set(task, use);
   };
-  const today = tasks.map((task) => ({ ...only(task, "id", "hash", "copy"), prompt: promptHash(task, null), task }));
+  const today = tasks.map(identifyToday);
   let read = 0;
   for (const run of recentRuns()) {
     const alike = (stored: Profile[], now: Contestant[]) =>

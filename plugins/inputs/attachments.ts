@@ -4,7 +4,6 @@ import fs from "node:fs";
 import path from "node:path";
 import type * as zod from "zod";
 import {
-  asksJudges,
   attachmentsOf,
   type Contestant,
   type Dict,
@@ -14,16 +13,17 @@ import {
   displayPath,
   getOrAdd,
   InputError,
-  isDict,
   isWebAddress,
   type KeyPath,
   type Loader,
   MB,
+  needsJudges,
   type Params,
   type Plugin,
   type Plugins,
   quote,
   readText,
+  routerPluginsIn,
   sum,
   type Task,
   Text,
@@ -139,7 +139,6 @@ const isPdf = (part: Part) => part.type === "file" && !/^files\/\w+\.txt$/.test(
 const sends = ({ messages }: Pick<Task, "messages">, isKind: (part: Part) => boolean) =>
   messages.some(({ content }) => Array.isArray(content)) && attachmentsOf(messages).some(isKind);
 
-const routerPluginsIn = ({ extra_body }: Params) => [extra_body?.plugins].flat().filter(isDict);
 const isParser = ({ id }: Dict) => id === "file-parser";
 
 function engineOf({ entry }: Contestant, params: Params): unknown {
@@ -175,11 +174,10 @@ function findUnreadable(contestant: Contestant, tasks: Task[], modalities?: stri
   return faults.map((fault) => `model ${profile.handle}: ${fault}`);
 }
 
-const checkReaders: Plugins["preflights"][number] = ({ tasks, contestants, judges, plugins, settings }, listings) => {
+const checkReaders: Plugins["preflights"][number] = (plan, listings) => {
+  const { tasks, contestants, judges } = plan;
   const attaching = tasks.filter((task) => sends(task, () => true));
-  const judged = attaching.filter(
-    (task) => (settings.rubric && task.rubric) || asksJudges(task.checker, plugins.checkers),
-  );
+  const judged = attaching.filter((task) => needsJudges(task, plan));
   return [...contestants, ...judges].flatMap((each) =>
     findUnreadable(each, judges.includes(each) ? judged : attaching, listings.get(each)?.modalities),
   );

@@ -5,6 +5,7 @@ import {
   count,
   groupBy,
   isRanked,
+  isSystem,
   listSome,
   type Message,
   type Run,
@@ -57,11 +58,7 @@ const tableOf = (comparisons: VariantComparison[]): Table => ({
   isBrief: true,
 });
 
-const systemTextOf = (messages: Message[]) =>
-  messages
-    .filter(({ role }) => role === "system" || role === "developer")
-    .map(textOf)
-    .join("\n");
+const systemTextOf = (messages: Message[]) => messages.filter(isSystem).map(textOf).join("\n");
 
 function warnOfReplaced(tasks: RunTask[]): string[] {
   const replaced = tasks.flatMap(({ id, definition }) => {

@@ -21,6 +21,7 @@ import {
   z,
 } from "../../eval.ts";
 import { MessageSchema, toolList } from "../inputs/chat-shapes.ts";
+import type { Refuse } from "../inputs/workspace-files.ts";
 
 const RequestSchema = z.object({
   messages: z.array(MessageSchema).min(1),
@@ -28,7 +29,6 @@ const RequestSchema = z.object({
   params: ParamsSchema,
 });
 
-type Refuse = (cause: string) => InputError;
 type LoggedCall = { id?: string; function: { name: string; arguments: string } };
 
 const withoutNulls = (object: Dict) => Object.fromEntries(Object.entries(object).filter(([, part]) => isPresent(part)));

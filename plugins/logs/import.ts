@@ -5,7 +5,6 @@ import path from "node:path";
 import {
   type Command,
   collect,
-  compareText,
   count,
   decodeText,
   digest,
@@ -18,6 +17,7 @@ import {
   parseJsonSource,
   printable,
   type Source,
+  sortedEntries,
   sum,
   throwIfAny,
   untype,
@@ -52,8 +52,7 @@ function readLog(location: string) {
   const log = { lines: [] as string[], texts: 0, repeats: 0, faults: [] as string[], leftOut: new Set<string>() };
   const seen = new Set<string>();
   // The order of an object's keys does not make another call.
-  const sorted = (_: string, value: unknown) =>
-    isDict(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b))) : value;
+  const sorted = (_: string, value: unknown) => (isDict(value) ? Object.fromEntries(sortedEntries(value)) : value);
   for (const [read, id] of callsIn(location)) {
     const faults: string[] = [];
     const call = collect(faults, () => rowOfCall(read()));

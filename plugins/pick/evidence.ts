@@ -1,5 +1,5 @@
 /** What one model's answers so far show about its result in a full run. */
-import { Z_95 } from "../../eval.ts";
+import { tidy, Z_95 } from "../../eval.ts";
 
 /**
  * One task, over all its trials. `rate` is the share that passed, or null if the task counts in no rate. `cost` is USD
@@ -56,7 +56,7 @@ class Totals {
 
   /** Rounded, so that equal costs tie in whatever order they were added. */
   get meanCost(): number | null {
-    return this.priced > 0 ? Number((this.cost / this.priced).toPrecision(12)) : null;
+    return this.priced > 0 ? tidy(this.cost / this.priced) : null;
   }
 }
 

@@ -1,6 +1,5 @@
 /** What a reviewer is shown of an answer: all that the judges saw, and nothing of its model or of their verdict. */
 
-import path from "node:path";
 import {
   type Answer,
   asksJudges,
@@ -12,7 +11,6 @@ import {
   hash,
   InputError,
   isEmpty,
-  isFile,
   type Message,
   maskNames,
   messagesFor,
@@ -20,6 +18,7 @@ import {
   type Profile,
   percent,
   type Run,
+  storedFile,
   type Task,
   type TrialRecord,
   textOf,
@@ -67,10 +66,6 @@ function turnOf(message: Message): Turn {
     files: fileNamesOf([message]),
   };
 }
-
-/** A run's own copy of an attachment. */
-export const storedFile = (name: string, { locations }: Run) =>
-  /^(images|files)\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
 
 /** An attached text is shown as the model got it, inside its message. */
 function withTextFiles(message: Message, run: Run, { inline }: Plugins): Message {

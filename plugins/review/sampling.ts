@@ -3,7 +3,7 @@
  * sample is the start of that order. Answers that join the group later fall anywhere in it, so they show up as gaps.
  */
 
-import { compareText, digest, getOrAdd, hash, type Profile, type Run, unique } from "../../eval.ts";
+import { digest, getOrAdd, hash, type Profile, type Run, sortedBy, unique } from "../../eval.ts";
 import { judgesVerdict } from "./correction.ts";
 import { type Review, type Reviews, subjectOf } from "./store.ts";
 
@@ -42,10 +42,7 @@ export const sampleName = (seed: string, round: number) => `${seed}-${round}`;
 export const roundOf = ({ sample }: Review) => (sample ? Number(sample.split("-")[1]) : -1);
 
 const inSeededOrder = <Item>(items: Item[], nameOf: (item: Item) => string) =>
-  items
-    .map((item) => ({ item, key: digest(nameOf(item)) }))
-    .sort((a, b) => compareText(a.key, b.key))
-    .map(({ item }) => item);
+  sortedBy(items, (item) => digest(nameOf(item)));
 
 /**
  * The reviewed answers at the start of an order, or none if too many lie beyond its gaps. The few gaps that are

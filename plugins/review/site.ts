@@ -1,9 +1,9 @@
 /** The review page, and what it may read and write. */
 
 import fs from "node:fs";
-import { dataUrl, InputError, type Run, renderPage, validate, z } from "../../eval.ts";
+import { dataUrl, InputError, type Run, renderPage, storedFile, validate, z } from "../../eval.ts";
 import type { Site } from "../server.ts";
-import { type Exhibit, type Item, storedFile } from "./exhibits.ts";
+import type { Exhibit, Item } from "./exhibits.ts";
 import { readReviews, saveReviews } from "./store.ts";
 
 /** An exhibit on the page, with the reviewer's own verdict so far. */

@@ -1,5 +1,5 @@
 /** Whether two tasks, in two runs, are the same task. Baselines, merging, rescoring and the leaderboard all ask here. */
-import { groupBy, promptHash, type RunTask } from "../../eval.ts";
+import { groupBy, promptHash, type RunTask, type Task } from "../../eval.ts";
 
 export interface Identity extends Pick<RunTask, "id" | "hash"> {
   copy?: number;
@@ -37,4 +37,9 @@ export function matchTasks<Other extends Identity>(tasks: Identity[], others: Ot
 /** A task with its prompt under a variant, if its definition is known. */
 export function identify({ id, hash, copy, definition }: RunTask, variant: string | null = null): Identity {
   return { id, hash, copy, prompt: definition && promptHash(definition, variant) };
+}
+
+/** One of today's tasks, as a partner for those of a stored run. */
+export function identifyToday(task: Task): Identity & { task: Task } {
+  return { id: task.id, hash: task.hash, copy: task.copy, prompt: promptHash(task, null), task };
 }

@@ -3,7 +3,6 @@
 import path from "node:path";
 import {
   asText,
-  compareText,
   count,
   type Goal,
   groupBy,
@@ -15,6 +14,7 @@ import {
   type RunInfo,
   type RunTask,
   type Scope,
+  sortedBy,
   type TrialRecord,
 } from "../../eval.ts";
 import { matchTasks } from "./identity.ts";
@@ -120,9 +120,8 @@ function mergeScopes(runs: Run[], tasks: number): Scope | undefined {
 }
 
 export function oldestFirst(runs: Run[]): Run[] {
-  const order = ({ info }: Run) => `${info.started_at} ${info.run_id}`;
   const distinct = new Map(runs.map((run) => [path.resolve(run.locations[0]), run]));
-  return [...distinct.values()].sort((a, b) => compareText(order(a), order(b)));
+  return sortedBy([...distinct.values()], ({ info }) => `${info.started_at} ${info.run_id}`);
 }
 
 export function mergeRuns(unordered: Run[]): Run {

@@ -41,7 +41,7 @@ import {
   withThinkingApart,
 } from "../../eval.ts";
 import type { Change } from "../studies/notable.ts";
-import { identify, matchTasks } from "./identity.ts";
+import { identify, identifyToday, matchTasks } from "./identity.ts";
 import { atTodaysPrices } from "./prices.ts";
 import { findAnyRun } from "./results-files.ts";
 
@@ -53,7 +53,7 @@ const INHERITED = ["benchmark", "variants", "params", "system", "plugins", "bar"
 type Pairing = { before: RunTask; today?: Task; id: string };
 
 function pairTasks(stored: RunTask[], tasks: Task[]): Map<string, Pairing> {
-  const today = tasks.map((task) => ({ ...only(task, "id", "hash", "copy"), prompt: promptHash(task, null), task }));
+  const today = tasks.map(identifyToday);
   const partners = matchTasks(
     stored.map((task) => identify(task)),
     today,

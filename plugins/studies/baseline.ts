@@ -5,9 +5,9 @@ import {
   DEFAULTS,
   displayPath,
   findGaps,
-  type Gaps,
   hash,
   InputError,
+  isRanked,
   listSome,
   type Notify,
   type Plugins,
@@ -66,7 +66,7 @@ async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   const isSearched = (tally: Tally) =>
     run.goals.some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
   for (const [model, tally] of tallies)
-    if (isSearched(tally) && !isWhole(findGaps(run, tally, bar))) tallies.delete(model);
+    if (isSearched(tally) && !isRanked(findGaps(run, tally, bar))) tallies.delete(model);
   /** By its name, or else by its settings, which a renamed handle keeps. */
   const tallyOf = ({ name, settings_hash, variant }: Profile) =>
     tallies.get(name) ??
@@ -76,7 +76,6 @@ async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   return { run, tallyOf, answers, errors };
 }
 type Baseline = Awaited<ReturnType<typeof openBaseline>>;
-const isWhole = ({ missing, stopped_early }: Gaps) => missing === 0 && !stopped_early;
 
 /** By a task's id, the one that this model has scored in the baseline. Only records know a lone file's prompts. */
 function partnersIn(

@@ -2,7 +2,7 @@
 import { data } from "./data.js";
 import { find, findAll, html, onClick, refill } from "./dom.js";
 import { searchPattern } from "./marks.js";
-import { setStateAt } from "./sections.js";
+import { NO_FILTERS, setStateAt } from "./sections.js";
 import { addView } from "./state.js";
 
 /** @import { Cell, Row, Trial } from "./data.js" */
@@ -134,5 +134,5 @@ find("#filters").addEventListener("input", (event) => {
 });
 onClick("#clear", (button) => {
   find("#filters select").focus();
-  setStateAt(button, { model: "", category: "", outcome: "", q: "", rows: "" });
+  setStateAt(button, NO_FILTERS);
 });

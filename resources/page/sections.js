@@ -4,7 +4,7 @@ import { addView, drawViews, readState, setState } from "./state.js";
 
 /** @import { Changes } from "./state.js" */
 
-const NO_FILTERS = { model: "", category: "", outcome: "", q: "", rows: "" };
+export const NO_FILTERS = { model: "", category: "", outcome: "", q: "", rows: "" };
 
 /** @param {Element} control */
 export const sectionOf = (control) => control.closest("[data-section]")?.getAttribute("data-section") ?? "";
