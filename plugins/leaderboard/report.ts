@@ -54,7 +54,11 @@ function daysOf(rows: Row[]): ModelSummary["answered_on"] {
 }
 
 const describeDays = (days: ModelSummary["answered_on"]) => (days ? unique(days).join(" to ") : "–");
-export const describeDates = (rows: Row[]) => (daysOf(rows) ? `Answers given: ${describeDays(daysOf(rows))}.` : "");
+
+export function describeDates(rows: Row[]): string {
+  const days = daysOf(rows);
+  return days ? `Answers given: ${describeDays(days)}.` : "";
+}
 
 function* recordsOf(row: Row): Generator<TrialRecord> {
   for (const [task, results] of row.counted) {

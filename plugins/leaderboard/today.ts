@@ -170,13 +170,7 @@ export function listingOf(model: Model, today: Today): Listing {
 
 /** A task that runs only where there is a judge counts once any model has a result for it. */
 export function withoutUnusedOptional(today: Today, { models }: Board): Today {
-  const answered = new Set(
-    models.flatMap(({ results }) =>
-      byVersion(results)
-        .flat()
-        .map(({ task_hash }) => task_hash),
-    ),
-  );
+  const answered = new Set(models.flatMap(({ results }) => Array.from(results.values(), ({ task_hash }) => task_hash)));
   const used = memoize((tasks: RunTask[]) =>
     tasks.filter(({ hash, definition }) => answered.has(hash) || !definition || !isOptional(definition)),
   );

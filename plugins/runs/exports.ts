@@ -24,7 +24,6 @@ import {
   type Report,
   type Run,
   reasonFor,
-  sum,
   summarize,
   type Terminal,
   titleOf,
@@ -86,16 +85,18 @@ const xmlText = (text: string) =>
 
 function* exportJunit({ run, summary }: Report): Generator<string> {
   const isFailure = failureTest(run);
+  const failures = new Map<string, number>();
+  for (const record of run.records()) {
+    if (isFailure(record)) failures.set(record.model, (failures.get(record.model) ?? 0) + 1);
+  }
   yield `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="${xmlText(summary.run_id)}">\n`;
   for (const { name, simulated, trials, passed, errors, missing } of summary.models) {
     const suite = xmlText(labelled({ name, simulated }));
-    const own = function* () {
-      for (const record of run.records()) if (record.model === name) yield record;
-    };
-    const failed = sum(Array.from(own(), (record) => Number(isFailure(record)))) - errors;
+    const failed = (failures.get(name) ?? 0) - errors;
     const counts = `tests="${trials + missing}" failures="${failed}" errors="${errors + missing}"`;
     yield `<testsuite name="${suite}" ${counts} skipped="${trials - passed - failed - errors}">\n`;
-    for (const record of own()) {
+    for (const record of run.records()) {
+      if (record.model !== name) continue;
       const tag = record.status === "error" ? "error" : isFailure(record) ? "failure" : "skipped";
       const outcome = record.passed
         ? ""
