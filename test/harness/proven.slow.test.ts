@@ -1,18 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inferTask, joinPlugins, summarize } from "../../eval.ts";
+import { seeded } from "../support/lehmer.ts";
 import { record } from "../support/results.ts";
 
 const [MODELS, RATE, BAR, RUNS] = [13, 0.89, 0.9, 600];
-
-/** Lehmer's generator. */
-function seeded(seed) {
-  let state = seed;
-  return () => {
-    state = (state * 48271) % 2147483647;
-    return state / 2147483647;
-  };
-}
 
 function simulatedRun(taskCount, random) {
   const tasks = Array.from({ length: taskCount }, (_, index) =>

@@ -6,6 +6,7 @@ import { count, groupBy, inferTask, joinPlugins, mean, summarize, wilsonInterval
 import { applyReviews } from "../../plugins/review/revision.ts";
 import { drawSample, findGroups } from "../../plugins/review/sampling.ts";
 import { indexReviews, subjectOf } from "../../plugins/review/store.ts";
+import { seeded } from "../support/lehmer.ts";
 import { outside } from "../support/outside.ts";
 
 const TASKS = 400;
@@ -27,14 +28,6 @@ const PAIRS = [...groupBy(rows, ([model]) => model).values()].flatMap((own) =>
         .map((row) => ({ isRight: row[2] === "1", was: row[3 + judge] === "1" })),
     ),
 );
-
-/** Park and Miller's generator. */
-function seeded(state) {
-  return () => {
-    state = (state * 48271) % 2147483647;
-    return state / 2147483647;
-  };
-}
 
 /** A later trial repeats a right first answer more often than a wrong one. Otherwise it is any answer of the model. */
 const REPEATED = { true: 0.8, false: 0.3 };
