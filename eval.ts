@@ -1,4 +1,19 @@
 #!/usr/bin/env node
+import { isUtf8 } from "node:buffer";
+import { spawn, spawnSync } from "node:child_process";
+import { createHash, randomBytes } from "node:crypto";
+import { once, setMaxListeners } from "node:events";
+import fs from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { createRequire } from "node:module";
+import os from "node:os";
+import path from "node:path";
+import { text as readStream } from "node:stream/consumers";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { inspect, parseEnv } from "node:util";
+import v8 from "node:v8";
+import vm from "node:vm";
 /**
  * quillbench: which is the cheapest model that clears our bar, and how sure can we be?
  *
@@ -49,26 +64,16 @@
  *               Terminal       progress, Ctrl-C and exit codes
  *               Command line   flags, and main()
  */
-import { isUtf8 } from "node:buffer";
-import { spawn, spawnSync } from "node:child_process";
-import { createHash, randomBytes } from "node:crypto";
-import { once, setMaxListeners } from "node:events";
-import fs from "node:fs";
-import http from "node:http";
-import https from "node:https";
-import { createRequire } from "node:module";
-import os from "node:os";
-import path from "node:path";
-import { text as readStream } from "node:stream/consumers";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { inspect, parseEnv } from "node:util";
-import v8 from "node:v8";
-import vm from "node:vm";
+import { ascending, group, sort, sum } from "d3-array";
+import escapeRegExp from "escape-string-regexp";
 import { createParser } from "eventsource-parser";
 import type { Node as JsonNode, ParseError } from "jsonc-parser";
+import memoize from "memoize";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
-import type * as zod from "zod";
+import QuickLRU from "quick-lru";
+import { mapValues, noop, pick, unique } from "radashi";
+import { z } from "zod";
 
 // ── Basics ──
 
@@ -101,29 +106,14 @@ export const PROGRAM = IS_BUILT ? "npx quillbench" : "npx tsx eval.ts";
 export const asset = (name: string) => path.join(import.meta.dirname, IS_BUILT ? ".." : ".", name);
 const VERSION: string = JSON.parse(fs.readFileSync(asset("package.json"), "utf8")).version;
 
-/** Under tsx, Node would also read the source map of each of a package's files, which slows every start. */
-function requireWithoutMaps(name: string): unknown {
-  const wereEnabled = process.sourceMapsEnabled;
-  process.setSourceMapsEnabled(false);
-  try {
-    return createRequire(import.meta.url)(name);
-  } finally {
-    process.setSourceMapsEnabled(wereEnabled);
-  }
-}
-
 /** A package that is loaded on first use, so that no command waits for one that it does not need. */
 export function lazyPackage<Package>(name: string): () => Package {
   let loaded: Package | undefined;
-  return () => (loaded ??= requireWithoutMaps(name) as Package);
+  return () => (loaded ??= createRequire(import.meta.url)(name) as Package);
 }
-
-/** Under tsx, importing its hundred modules takes a third longer than requiring them. */
-export const z: typeof zod.z = lazyPackage<typeof zod>("zod")().z;
 
 export type Dict = Record<string, unknown>;
 export type Notify = (notice: string) => void;
-export const ignore = () => {};
 
 /** Bad usage or input, found before any spend. Each fault names its place and cause. */
 export class InputError extends Error {
@@ -172,21 +162,6 @@ export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () =>
   return map.get(key) as Value;
 }
 
-export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) getOrAdd(groups, keyOf(item), () => []).push(item);
-  return groups;
-}
-
-/** Bounded, since a dataset can bring a new pattern with every row. */
-export function memoize<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
-  const known = new Map<Key, Value>();
-  return (key) => {
-    if (known.size > 1000) known.clear();
-    return getOrAdd(known, key, () => compute(key));
-  };
-}
-
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -201,22 +176,8 @@ export const isPresent = <T>(value: T | null | undefined): value is T => value !
 export const isEmpty = (value: unknown) => !isPresent(value) || (typeof value === "string" && value.trim() === "");
 export const withoutUnset = <T extends object>(object: T) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
-export const mapValues = <From, To>(object: Record<string, From>, change: (value: From, key: string) => To) =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
-export const only = <T, Key extends keyof T>(object: T, ...keys: Key[]) =>
-  Object.fromEntries(keys.map((key) => [key, object[key]])) as Pick<T, Key>;
 export const entriesOf = <T extends object>(object: T) => Object.entries(object) as [keyof T, T[keyof T]][];
-export const unique = <T>(items: Iterable<T>) => [...new Set(items)];
-export const compareText = (a: string, b: string) => Number(a > b) - Number(a < b);
 
-/** By a key that is worked out once for each item. */
-export const sortedBy = <Item>(items: Item[], keyOf: (item: Item) => string) =>
-  items
-    .map((item) => ({ item, key: keyOf(item) }))
-    .sort((a, b) => compareText(a.key, b.key))
-    .map(({ item }) => item);
-
-export const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
 /** Drops floating-point dust, so that a figure does not depend on the order in which trials ended. */
 export const tidy = (number: number) => Number(number.toPrecision(12));
 export const mean = (numbers: number[]) => (numbers.length > 0 ? tidy(sum(numbers) / numbers.length) : null);
@@ -231,11 +192,10 @@ export const withCommas = (whole: number) => String(whole).replace(/\B(?=(\d{3})
 export const count = (number: number, noun: string) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const listSome = (items: string[], most = 5) =>
   items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
-export const escapeRegExp = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
 
 export const digest = (data: string | Buffer) => createHash("sha256").update(data).digest("hex").slice(0, 32);
 export const hash = (value: unknown) => digest(JSON.stringify(value));
-export const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => compareText(a, b));
+export const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => ascending(a, b));
 
 const levenshtein = lazyPackage<typeof import("fastest-levenshtein")>("fastest-levenshtein");
 
@@ -319,13 +279,13 @@ export class Slots {
 // ── Types ──
 
 /** An object that refuses unknown keys and suggests the nearest. */
-export function strict<Shape extends zod.ZodRawShape>(shape: Shape) {
+export function strict<Shape extends z.ZodRawShape>(shape: Shape) {
   const explain = (key: string) => `unknown key ${quote(key)}. ${suggest(key, Object.keys(shape))}`;
   return z.strictObject(shape, {
     error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(explain).join(" ") : undefined),
   });
 }
-const orNull = <Schema extends zod.ZodType>(schema: Schema) => schema.nullable().default(null);
+const orNull = <Schema extends z.ZodType>(schema: Schema) => schema.nullable().default(null);
 export const Text = z.string().regex(/\S/, "must not be empty");
 export const Share = z.number().min(0).max(1);
 export const AnyDict = z.record(z.string(), z.unknown());
@@ -350,7 +310,7 @@ export const ParamsSchema = strict({
   verbosity: z.string(),
   extra_body: AnyDict,
 }).partial();
-export type Params = zod.infer<typeof ParamsSchema>;
+export type Params = z.infer<typeof ParamsSchema>;
 
 const MODEL_KEYS = {
   provider: Text.default("openrouter"),
@@ -373,7 +333,7 @@ const MODEL_KEYS = {
   cache: z.boolean().optional(),
   options: AnyDict.optional(),
 };
-export interface ModelEntry extends zod.infer<zod.ZodObject<typeof MODEL_KEYS>> {
+export interface ModelEntry extends z.infer<z.ZodObject<typeof MODEL_KEYS>> {
   /** Where it was written. */
   place(keys?: PropertyKey[]): string;
 }
@@ -384,7 +344,7 @@ export const VariantSchema = strict({
   system: Text.optional(),
   prompt: Text.optional(),
 });
-export type Variant = zod.infer<typeof VariantSchema>;
+export type Variant = z.infer<typeof VariantSchema>;
 
 /** What a run stores and publishes about a contestant: no address and no key. */
 const ProfileSchema = z.object({
@@ -401,7 +361,7 @@ const ProfileSchema = z.object({
   /** The same, whatever OPENROUTER_BASE_URL says, so that machines can compare their settings. */
   portable_hash: z.string().optional(),
 });
-export type Profile = zod.infer<typeof ProfileSchema>;
+export type Profile = z.infer<typeof ProfileSchema>;
 
 /** A model under one variant. Judges are contestants too. */
 export interface Contestant {
@@ -421,7 +381,7 @@ export const TOOL_KEYS = {
   strict: z.boolean().nullish(),
 };
 /** `result` and `results` are what the tool gives back in a conversation. They are never offered to the model. */
-type Tool = zod.infer<zod.ZodObject<typeof TOOL_KEYS>> & {
+type Tool = z.infer<z.ZodObject<typeof TOOL_KEYS>> & {
   result?: unknown;
   results?: { when: Dict; result: unknown }[];
 };
@@ -431,7 +391,7 @@ const ExampleSchema = z.preprocess(
   strict({ text: z.string().default(""), tool_calls: z.array(ToolCallSchema).default([]) }),
 );
 const ExamplesSchema = strict({ pass: z.array(ExampleSchema).default([]), fail: z.array(ExampleSchema).default([]) });
-export type Examples = zod.infer<typeof ExamplesSchema>;
+export type Examples = z.infer<typeof ExamplesSchema>;
 
 type ContentPart =
   | { type: "text"; text: string }
@@ -530,7 +490,7 @@ const ChargeSchema = z.object({
   input_tokens: orNull(z.number()),
   output_tokens: orNull(z.number()),
 });
-type Charge = zod.infer<typeof ChargeSchema>;
+type Charge = z.infer<typeof ChargeSchema>;
 
 export const AnswerSchema = z.object({
   timestamp: z.string(),
@@ -563,7 +523,7 @@ export const AnswerSchema = z.object({
   /** The calls behind `cost_usd`: each turn, and each billed attempt that failed. */
   charges: z.array(ChargeSchema).optional(),
 });
-export type Answer = zod.infer<typeof AnswerSchema>;
+export type Answer = z.infer<typeof AnswerSchema>;
 
 export const newAnswer = (fields: Partial<Answer>): Answer =>
   AnswerSchema.parse({ timestamp: new Date().toISOString(), text: "", ...fields });
@@ -574,7 +534,7 @@ export interface Question {
   messages: Message[];
   /** The key of the reply that holds the judge's finding, the form that it must have, and that form in words. */
   field: string;
-  schema: zod.ZodType;
+  schema: z.ZodType;
   wanted: string;
   criteria: string[];
   /** The answer's text, and its letter if it is one of two. */
@@ -601,10 +561,10 @@ const JudgementSchema = z.object({
   scores: orNull(z.array(z.number())),
   ...JUDGE_REPLY_KEYS,
 });
-type Judgement = zod.infer<typeof JudgementSchema>;
+type Judgement = z.infer<typeof JudgementSchema>;
 /** A judge's reply to a checker, with its finding under the question's field. */
 const RulingSchema = z.looseObject({ judge: z.string(), question_hash: z.string(), ...JUDGE_REPLY_KEYS });
-export type Ruling = zod.infer<typeof RulingSchema>;
+export type Ruling = z.infer<typeof RulingSchema>;
 
 const MarksSchema = z.array(z.tuple([z.int(), z.int()]));
 
@@ -615,7 +575,7 @@ export interface Verdict {
   /** The value that was read from the answer. */
   read?: string;
   /** Where in the answer's text the check failed, as start and end. */
-  marks?: zod.infer<typeof MarksSchema>;
+  marks?: z.infer<typeof MarksSchema>;
   /** What reports count across trials, such as the fields that were right. */
   facts?: Dict;
   /** Of combined checks: each one's own verdict. */
@@ -631,7 +591,7 @@ const PartSchema = z.object({
     return z.array(PartSchema).optional();
   },
 });
-export type Part = zod.infer<typeof PartSchema>;
+export type Part = z.infer<typeof PartSchema>;
 
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({
@@ -646,11 +606,11 @@ export const GoalSchema = z.object({
   /** The least that the search found it to cost per trial, when its answers' mean was this. */
   cost_bound: z.object({ least_usd: z.number(), mean_usd: orNull(z.number()) }).optional(),
 });
-export type Goal = zod.infer<typeof GoalSchema>;
+export type Goal = z.infer<typeof GoalSchema>;
 
 /** Says that a run's tasks are the first, or a random sample, of more. */
 export const ScopeSchema = z.object({ tasks: z.int(), of: orNull(z.int()), is_random: z.boolean() });
-export type Scope = zod.infer<typeof ScopeSchema>;
+export type Scope = z.infer<typeof ScopeSchema>;
 
 /** What figures need to know of a task. A lone results file tells that much, and holds no definition. */
 export interface RunTask extends Pick<Task, "id" | "hash" | "copy" | "category"> {
@@ -705,7 +665,7 @@ export const RECORD_KEYS = {
 };
 /** A record may also hold what a plug-in put there. */
 const RecordSchema = z.looseObject(RECORD_KEYS);
-export interface TrialRecord extends zod.infer<zod.ZodObject<typeof RECORD_KEYS>> {
+export interface TrialRecord extends z.infer<z.ZodObject<typeof RECORD_KEYS>> {
   /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
   review?: { was: boolean; is_sampled: boolean; note?: string };
 }
@@ -736,7 +696,7 @@ export const OPTION_KEYS = {
   bar: Share,
   failUnder: Share,
 };
-export interface RunOptions extends Partial<Omit<zod.infer<zod.ZodObject<typeof OPTION_KEYS>>, "variants">> {
+export interface RunOptions extends Partial<Omit<z.infer<z.ZodObject<typeof OPTION_KEYS>>, "variants">> {
   /** A text may be given as a file only where a plug-in reads those. */
   variants?: (Omit<Variant, "system" | "prompt"> & Partial<Record<"system" | "prompt", string | { file: string }>>)[];
 }
@@ -778,9 +738,9 @@ export interface Plugins {
   checkers: Record<string, Checker>;
   commands: Record<string, Command>;
   /** Further keys of a run's options, of a catalog entry and of a task. */
-  optionKeys: zod.ZodRawShape;
-  modelKeys: zod.ZodRawShape;
-  taskKeys: zod.ZodRawShape;
+  optionKeys: z.ZodRawShape;
+  modelKeys: z.ZodRawShape;
+  taskKeys: z.ZodRawShape;
   /** Those of an entry's further keys that change its answers, so that runs which differ in them are not merged. */
   settingKeys: (keyof ModelEntry)[];
   /** Adds the plug-ins that a run's options or its workspace name. */
@@ -879,7 +839,7 @@ export async function nodeFetch(address: string | URL | Request, init?: RequestI
   };
   const request = (url.protocol === "https:" ? https : http).request(url, options);
   let sentAt = performance.now();
-  request.on("error", ignore); // After the headers, the body's reader reports it.
+  request.on("error", noop); // After the headers, the body's reader reports it.
   request.end(init?.body ?? "", () => {
     sentAt = performance.now(); // Setting up a connection is not the model's latency.
   });
@@ -1618,21 +1578,24 @@ function planStart(items: string[], flags: string): { past: RegExp[]; seek: RegE
   return { past, seek: new RegExp(seek, `g${flags}`) };
 }
 
-const compilePattern = memoize((pattern: string) => {
-  const { source, flags } = translatePattern(pattern);
-  const named: string[] = source.match(/\\u\{\w+\}(?:-\\u\{\w+\})?/g) ?? [];
-  const names = (items: string[]) => new RegExp(`[${items.join("")}]`, "u");
-  // A range such as \x00-\x7f is there to tell plain characters from the others.
-  const asksForPlain = names(named.filter((item) => item.includes("-"))).test("'");
-  const canSplit = /[*+]|,\}/.test(source) && !/\\\d/.test(source); // A reference needs its group.
-  return {
-    regex: new RegExp(source, flags + (canSplit ? "y" : "g")),
-    starts: canSplit ? splitPattern(source).map((items) => planStart(items, flags)) : undefined,
-    kept: asksForPlain ? /./ : names(named),
-    /** With no repeat and few alternatives it cannot run long, and a watchdog would cost more than the match. */
-    isQuick: !/[*+?{]/.test(pattern.replaceAll("(?", "")) && pattern.split("|").length < 10,
-  };
-});
+const compilePattern = memoize(
+  (pattern: string) => {
+    const { source, flags } = translatePattern(pattern);
+    const named: string[] = source.match(/\\u\{\w+\}(?:-\\u\{\w+\})?/g) ?? [];
+    const names = (items: string[]) => new RegExp(`[${items.join("")}]`, "u");
+    // A range such as \x00-\x7f is there to tell plain characters from the others.
+    const asksForPlain = names(named.filter((item) => item.includes("-"))).test("'");
+    const canSplit = /[*+]|,\}/.test(source) && !/\\\d/.test(source); // A reference needs its group.
+    return {
+      regex: new RegExp(source, flags + (canSplit ? "y" : "g")),
+      starts: canSplit ? splitPattern(source).map((items) => planStart(items, flags)) : undefined,
+      kept: asksForPlain ? /./ : names(named),
+      /** With no repeat and few alternatives it cannot run long, and a watchdog would cost more than the match. */
+      isQuick: !/[*+?{]/.test(pattern.replaceAll("(?", "")) && pattern.split("|").length < 10,
+    };
+  },
+  { cache: new QuickLRU({ maxSize: 1000 }) },
+);
 
 function findFrom(regex: RegExp, text: string, from: number): TextSpan | undefined {
   regex.lastIndex = from;
@@ -1954,7 +1917,7 @@ function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promi
   return pythonSlots.use("tests", async () => {
     const folder = path.resolve(os.tmpdir(), `quillbench-${randomBytes(8).toString("hex")}`);
     const child = spawn(python(), [...PYTHON_FLAGS, mode, folder], { detached: true, env: PYTHON_ENVIRONMENT });
-    child.stdin.on("error", ignore).end(JSON.stringify(job));
+    child.stdin.on("error", noop).end(JSON.stringify(job));
     const ended = Promise.all([readStream(child.stdout), readStream(child.stderr), once(child, "close")]);
     const [stdout, stderr, [status, signal]] = await ended;
     const lastLine = (text: string) => text.trim().split("\n").at(-1) ?? "";
@@ -1963,7 +1926,7 @@ function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promi
       const group = Number(lastLine(stdout));
       if (signal && group > 1) process.kill(-group, "SIGKILL");
     } catch {} // The tests have ended too.
-    await fs.promises.rm(folder, { recursive: true, force: true }).catch(ignore);
+    await fs.promises.rm(folder, { recursive: true, force: true }).catch(noop);
     throw new Error(`Python stopped: ${lastLine(stderr).replaceAll(folder, ".") || (signal ?? status)}`);
   });
 }
@@ -2004,7 +1967,7 @@ interface CheckContext {
 }
 
 export interface Checker {
-  schema: zod.ZodObject;
+  schema: z.ZodObject;
   run(check: Check, answer: Answer, context: CheckContext): Verdict | Promise<Verdict>;
   /** Its `value` holds numbers. Other checkers get 3.10 as the text that was typed. */
   takesNumbers?: boolean;
@@ -2014,9 +1977,9 @@ export interface Checker {
 
 export const COMMON_KEYS = { type: z.string(), label: z.string().optional(), skip_if_declined: z.boolean().optional() };
 
-export function defineChecker<Shape extends zod.ZodRawShape>(
+export function defineChecker<Shape extends z.ZodRawShape>(
   shape: Shape,
-  run: (check: zod.infer<zod.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
+  run: (check: z.infer<z.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
 ): Checker {
   return { schema: strict({ ...COMMON_KEYS, ...shape }), run: (check, ...rest) => run(check as never, ...rest) };
 }
@@ -2025,7 +1988,7 @@ export const verdict = (passed: boolean, detail: string): Verdict => ({ passed, 
 
 /** Accepts a value if `use` does not throw on it, and reports the thrown reason otherwise. */
 export function unlessThrows<T>(use: (value: T) => unknown) {
-  return (value: T, context: zod.RefinementCtx) => {
+  return (value: T, context: z.RefinementCtx) => {
     try {
       use(value);
     } catch (error) {
@@ -2056,12 +2019,7 @@ function verdictOnAbsentText(answer: Answer, detail: string): Verdict {
     : verdictOnAbsence(answer, detail);
 }
 
-function checkTerms(
-  check: zod.infer<zod.ZodObject<typeof TERM_KEYS>>,
-  answer: Answer,
-  wanted: boolean,
-  section?: string,
-) {
+function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answer, wanted: boolean, section?: string) {
   const bounds = section === undefined ? undefined : findSection(answer.text, section);
   const text = bounds ? answer.text.slice(...bounds) : answer.text;
   const where =
@@ -2101,7 +2059,7 @@ const CALL_KEYS = {
   args: AnyDict.default({}),
   arg_match: z.enum(["substring", "exact", "word"]).default("word"),
 };
-type ToolCheck = zod.infer<zod.ZodObject<typeof CALL_KEYS>>;
+type ToolCheck = z.infer<z.ZodObject<typeof CALL_KEYS>>;
 
 /** An id or an address goes on across "-" and ".", so K-12 is not in K-12-B. Nor is "paid" in "not paid". */
 function holdsAsWord(text: string, term: string): boolean {
@@ -2520,10 +2478,10 @@ export function withoutBlanks({ value, place }: Source): Source {
   return { value: isDict(value) ? withoutUnset(mapValues(value, blank)) : value, place };
 }
 
-export function validate<Schema extends zod.ZodType>(schema: Schema, source: Source): zod.infer<Schema> {
+export function validate<Schema extends z.ZodType>(schema: Schema, source: Source): z.infer<Schema> {
   const result = schema.safeParse(source.value, { reportInput: true });
   if (result.success) return result.data;
-  const explain = (issue: zod.core.$ZodIssue) => {
+  const explain = (issue: z.core.$ZodIssue) => {
     if (issue.code === "unrecognized_keys") return `${source.place([...issue.path, issue.keys[0]])}: ${issue.message}`;
     const key = issue.path.findLast((each) => typeof each === "string");
     const isMissing = issue.code === "invalid_type" && issue.input === undefined;
@@ -2568,7 +2526,7 @@ export interface Draft {
 /** What the tasks of one run share while they load. */
 export interface Loader {
   plugins: Plugins;
-  schema: zod.ZodObject;
+  schema: z.ZodObject;
   variants: Variant[];
   /** From a file's name in a message to the file. */
   files: Map<string, string>;
@@ -3140,7 +3098,7 @@ export const RUN_INFO_KEYS = {
   /** What a reader of the results should know. */
   notes: z.array(z.string()).default([]),
 };
-export interface RunInfo extends zod.infer<zod.ZodObject<typeof RUN_INFO_KEYS>> {}
+export interface RunInfo extends z.infer<z.ZodObject<typeof RUN_INFO_KEYS>> {}
 
 /** run.json. It may also hold what a plug-in stored. */
 const RunFileSchema = z.looseObject({
@@ -3167,7 +3125,7 @@ export interface Run {
 export function toRunTask(task: Task): RunTask {
   const asked = JSON.stringify([task.messages, task.reworded, task.tools, task.follow_ups]);
   return {
-    ...only(task, "id", "hash", "copy", "category"),
+    ...pick(task, ["id", "hash", "copy", "category"]),
     unit: digest(asked.replace(/\\[nrt]|\s/g, "").toLowerCase()).slice(0, 12),
     is_graded: task.checker !== undefined,
     is_refusal_neutral: task.refusal === "neutral",
@@ -3236,7 +3194,7 @@ export function listRunFolders(): string[] {
     return /"started_at":\s*"(.*?)"/.exec(head)?.[1] ?? "";
   };
   const folders = listFolder(RUNS).map((name) => path.join(RUNS, name));
-  return sortedBy(folders.filter(isRunFolder), (folder) => `${startOf(folder)} ${folder}`);
+  return sort(folders.filter(isRunFolder), (folder) => `${startOf(folder)} ${folder}`);
 }
 
 /** By folder, the results file in it, `latest`, id or unique prefix of an id. */
@@ -3466,7 +3424,7 @@ class Caller {
     const until = performance.now() + seconds * 1000;
     while (performance.now() < until && !this.halted && !this.stopFor(contestant)) {
       setMaxListeners(0, this.waits.signal);
-      await sleep(until - performance.now() + 1, undefined, { signal: this.waits.signal }).catch(ignore);
+      await sleep(until - performance.now() + 1, undefined, { signal: this.waits.signal }).catch(noop);
     }
   }
 
@@ -3643,7 +3601,7 @@ async function obtain(
   ask: () => Promise<Answer>,
 ): Promise<Answer> {
   const { paid, pending, caller } = session;
-  while (pending.has(key)) await pending.get(key)?.catch(ignore);
+  while (pending.has(key)) await pending.get(key)?.catch(noop);
   const known = paid.find(key, asker, source);
   if (known) return known;
   const asking = ask()
@@ -3710,7 +3668,7 @@ async function consultJudge(session: Session, judge: Contestant, question: Quest
     const reply = await obtain(session, judge, about.request_hash, account, ask);
     const finding = readJudgeReply(reply, question);
     if (typeof finding === "string") throw new UnusableReply(finding);
-    return { ...finding, ...only(reply, "cost_usd", "charges"), error: null, ...about };
+    return { ...finding, ...pick(reply, ["cost_usd", "charges"]), error: null, ...about };
   } catch (error) {
     const stopped = error instanceof Halt || caller.stopFor(judge) !== undefined || undefined;
     return {
@@ -3853,7 +3811,7 @@ export async function runTrial(session: Session, contestant: Contestant, trial: 
     );
   } catch (error) {
     if (error instanceof Halt && !account.usd) return undefined;
-    const nothing = newAnswer({ cost_usd: account.usd, ...only(account, "attempts", "charges") });
+    const nothing = newAnswer({ cost_usd: account.usd, ...pick(account, ["attempts", "charges"]) });
     return record(nothing, false, { ...errorOutcome(describe(error)), rubric: null, spent_usd: 0 });
   }
   return record(answer, true, await assess(session.plan, trial, answer, panelFor(session, trial, answer, lane)));
@@ -3888,7 +3846,7 @@ const EndpointSchema = z.object({
   max_completion_tokens: z.number().nullish(),
   pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
 });
-export type Endpoint = zod.infer<typeof EndpointSchema>;
+export type Endpoint = z.infer<typeof EndpointSchema>;
 export const ListingSchema = z.object({
   endpoints: z.array(EndpointSchema),
   architecture: z.object({ input_modalities: z.array(z.string()).optional() }).nullish(),
@@ -3902,9 +3860,9 @@ const ModelListSchema = z.array(
       .nullish(),
   }),
 );
-type ModelList = zod.infer<typeof ModelListSchema>;
+type ModelList = z.infer<typeof ModelListSchema>;
 
-export async function fetchData<Schema extends zod.ZodType>(access: Access, route: string, schema: Schema) {
+export async function fetchData<Schema extends z.ZodType>(access: Access, route: string, schema: Schema) {
   const response = await clientFor(access)
     .get(route, { signal: AbortSignal.timeout(10_000) })
     .asResponse();
@@ -4351,7 +4309,7 @@ export interface Gaps {
 
 /** How many tasks of each selection the run does not hold, because other shards do. */
 function countUnlisted({ goals, tasks }: Run): Map<string | undefined, number> {
-  const bySelection = groupBy(goals, ({ whole }) => whole?.selection);
+  const bySelection = group(goals, ({ whole }) => whole?.selection);
   const unlisted = (own: Goal[]) => {
     const lists = unique(own.map((goal) => goal.tasks));
     const listed = lists.every(isPresent) ? new Set(lists.flat()).size : tasks.length;
@@ -4420,7 +4378,7 @@ export function inNaturalOrder<Item>(items: Item[], nameOf: (item: Item) => stri
     key: nameOf(item).replace(/\d+/g, (digits) => digits.padStart(12, "0")),
   }));
   return keyed
-    .sort((a, b) => compareText(a.key, b.key) || compareText(nameOf(a.item), nameOf(b.item)))
+    .sort((a, b) => ascending(a.key, b.key) || ascending(nameOf(a.item), nameOf(b.item)))
     .map(({ item }) => item);
 }
 
@@ -4452,7 +4410,7 @@ interface ModelFigures
 
 /** With what plug-ins add to them. */
 export interface ModelSummary extends ModelFigures {}
-export type Contender = { model: ModelFigures; tally: Tally; estimate?: RateEstimate };
+export type Ranked = { model: ModelFigures; tally: Tally; estimate?: RateEstimate };
 
 function standingAt(bar: number, estimate?: RateEstimate): ModelFigures["verdict"] {
   if (!estimate) return null;
@@ -4475,7 +4433,7 @@ function sureStanding(tally: Tally, tasks: RunTask[], gaps: Gaps, bar: number): 
   return worst === best && gaps.isAllListed && tally.counts.stale === 0 ? worst : null;
 }
 
-function summarizeModel(tally: Tally, run: Run, bar: number): Contender {
+function summarizeModel(tally: Tally, run: Run, bar: number): Ranked {
   const { counts, costs, times, tokens } = tally;
   const gaps = findGaps(run, tally, bar);
   const { missing, stopped_early } = gaps;
@@ -4484,7 +4442,7 @@ function summarizeModel(tally: Tally, run: Run, bar: number): Contender {
   const [estimate, scores] = [tally.estimate(tally.units(tasks)), tally.units(tasks, "scoreSum")];
   const verdict = estimate && incomplete ? sureStanding(tally, tasks, gaps, bar) : standingAt(bar, estimate);
   const model = {
-    ...only(tally.profile, "name", "model", "variant", "simulated", "unpinned"),
+    ...pick(tally.profile, ["name", "model", "variant", "simulated", "unpinned"]),
     tasks: [...tally.cells.values()].filter(({ scored }) => scored > 0).length,
     ...counts,
     of_unfinished_run: missing > 0 ? counts.of_unfinished_run : 0,
@@ -4519,12 +4477,12 @@ const byRank = (a: ModelFigures, b: ModelFigures) =>
   (b.pass_rate ?? -1) - (a.pass_rate ?? -1) ||
   Number(a.incomplete) - Number(b.incomplete) ||
   byCost(a, b) ||
-  compareText(a.name, b.name);
+  ascending(a.name, b.name);
 
 /** Made-up figures never outrank measured ones. */
-export function realIfAny(contenders: Contender[]): Contender[] {
-  const real = contenders.filter(({ model }) => !model.simulated);
-  return real.length > 0 ? real : contenders;
+export function realIfAny(ranking: Ranked[]): Ranked[] {
+  const real = ranking.filter(({ model }) => !model.simulated);
+  return real.length > 0 ? real : ranking;
 }
 
 /** The complete models that no other beats on both the rate and this figure, from the lowest figure up. */
@@ -4551,7 +4509,7 @@ export const describeRate = ({ pass_rate, ci }: ModelFigures) =>
 interface Evidence {
   run: Run;
   bar: number;
-  contenders: Contender[];
+  ranking: Ranked[];
   categories: Summary["categories"];
   /** For visitors, who cannot run a command. */
   isPublic: boolean;
@@ -4570,10 +4528,10 @@ function describeScope({ scope, options }: RunInfo): string {
 }
 
 /** Why a pick's own figures do not prove it. */
-function findDoubts({ model, tally, estimate }: Contender, { run, bar, contenders }: Evidence): string[] {
+function findDoubts({ model, tally, estimate }: Ranked, { run, bar, ranking }: Evidence): string[] {
   const { scope, options } = run.info;
   const doubts = (scope && !scope.is_random) || options.shard ? ["The other tasks may differ."] : [];
-  const rivals = realIfAny(contenders).length;
+  const rivals = realIfAny(ranking).length;
   const quantile = quantileForPickOf(rivals);
   if (!estimate || wilsonInterval(estimate.rate, estimate.size, quantile)[0] >= bar) return doubts;
   if (model.verdict === "clears") doubts.push(`Among ${rivals} models, one can get that far by luck.`);
@@ -4595,23 +4553,23 @@ function isReopened(model: ModelFigures, pick: ModelFigures | undefined, { goals
 }
 
 /** Names the models that could still be the answer: not finished, not ruled out, and not known to cost more. */
-function describeUnfinished(pick: ModelFigures | undefined, { run, contenders, isPublic }: Evidence): string[] {
+function describeUnfinished(pick: ModelFigures | undefined, { run, ranking, isPublic }: Evidence): string[] {
   const isOpen = (model: ModelFigures) => model.incomplete && model.verdict !== "below";
   const mayWin = (model: ModelFigures) =>
     pick?.verdict !== "clears" || model.cost_per_trial_usd === null || byCost(model, pick) < 0;
-  const open = realIfAny(contenders).filter(
+  const open = realIfAny(ranking).filter(
     ({ model }) => (isOpen(model) && mayWin(model)) || isReopened(model, pick, run),
   );
   if (open.length === 0) return [];
-  const cheaper = ({ model }: Contender) => (pick && byCost(model, pick) < 0 ? `${model.name} (cheaper)` : model.name);
+  const cheaper = ({ model }: Ranked) => (pick && byCost(model, pick) < 0 ? `${model.name} (cheaper)` : model.name);
   const handles = unique(open.map(({ tally }) => tally.profile.handle));
   const command = commandFor(run, "--resume") ?? `\`${PROGRAM} --models ${handles.join()}\``;
   const finish = isPublic ? "" : ` To finish ${open.length > 1 ? "them" : "it"}, run ${command}.`;
   return [`Set aside as incomplete: ${listSome(open.map(cheaper), 10)}.${finish}`];
 }
 
-function describePick(pick: Contender, evidence: Evidence, kind: string, isProven: boolean): string[] {
-  const { run, bar, contenders, categories } = evidence;
+function describePick(pick: Ranked, evidence: Evidence, kind: string, isProven: boolean): string[] {
+  const { run, bar, ranking, categories } = evidence;
   const { model, tally } = pick;
   const graded = run.tasks.filter(({ is_graded }) => is_graded).length;
   const unrefused =
@@ -4627,7 +4585,7 @@ function describePick(pick: Contender, evidence: Evidence, kind: string, isProve
     : `${model.verdict === "clears" ? "whose interval is above" : "that reaches"} ${theBar}, but this is unproven`;
   const figures = `${describeRate(model)}${unrefused} at ${perThousand(model.cost_per_trial_usd)} per 1,000 trials${basis}`;
   const weak = categories.flatMap(({ name, pass_rates }) => {
-    const rate = pass_rates[contenders.indexOf(pick)];
+    const rate = pass_rates[ranking.indexOf(pick)];
     return rate !== null && rate < bar ? `${name} (${percent(rate)})` : [];
   });
   return [
@@ -4636,22 +4594,22 @@ function describePick(pick: Contender, evidence: Evidence, kind: string, isProve
   ];
 }
 
-function explainNoPick({ complete, reaching }: Field, { run, bar, contenders }: Evidence): string {
+function explainNoPick({ complete, reaching }: Field, { run, bar, ranking }: Evidence): string {
   const theBar = `the ${percent(bar)} bar${describeScope(run.info)}`;
-  const some = realIfAny(contenders).some(({ model }) => model.incomplete) ? "complete " : "";
+  const some = realIfAny(ranking).some(({ model }) => model.incomplete) ? "complete " : "";
   const [cheapest, best] = [reaching[0]?.model, complete[0]?.model];
   if (cheapest)
     return `${labelled(cheapest)} reaches ${theBar} with ${describeRate(cheapest)}, but its cost is unknown`;
-  if (contenders.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${theBar}`;
+  if (ranking.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${theBar}`;
   if (best) return `no ${some}model reaches ${theBar}; the best, ${labelled(best)}, passes ${describeRate(best)}`;
   return some ? "no model completed its trials" : "no trial was scored";
 }
 
-type Field = { complete: Contender[]; reaching: Contender[]; pick?: Contender };
+type Field = { complete: Ranked[]; reaching: Ranked[]; pick?: Ranked };
 
 /** The cheapest complete model that clears the bar, else the cheapest whose rate reaches it. */
-function choosePick(contenders: Contender[], bar: number): Field {
-  const complete = realIfAny(contenders).filter(({ model }) => !model.incomplete && model.ci);
+function choosePick(ranking: Ranked[], bar: number): Field {
+  const complete = realIfAny(ranking).filter(({ model }) => !model.incomplete && model.ci);
   const reaching = complete
     .filter(({ model }) => Number(model.pass_rate) >= bar)
     .sort((a, b) => byCost(a.model, b.model));
@@ -4732,7 +4690,7 @@ type Columns = Record<string, (model: ModelSummary) => string>;
 /** What a plug-in adds to the summary and the reports. */
 export interface Findings {
   fields?: Partial<Summary>;
-  /** For each contender, in their order. */
+  /** For each ranked, in their order. */
   models?: Partial<ModelSummary>[];
   /** For the ranking. */
   columns?: Columns;
@@ -4746,7 +4704,7 @@ export interface Findings {
 /** A plug-in's look at a run: it sees each record, and then the models in rank order. */
 export interface Study {
   add?(record: TrialRecord, task: RunTask): void;
-  conclude(contenders: Contender[], pick?: Contender): Findings;
+  conclude(ranking: Ranked[], pick?: Ranked): Findings;
 }
 
 export type SummaryOptions = RunOptions & { notify?: Notify; isPublic?: boolean };
@@ -4775,8 +4733,8 @@ const WARNINGS = {
 } satisfies Partial<Record<keyof ModelFigures, string>>;
 
 /** What undermines the figures of some models. */
-function warnOfModels(contenders: Contender[], { started_at }: RunInfo): string[] {
-  const [models, tallies] = [contenders.map(({ model }) => model), contenders.map(({ tally }) => tally)];
+function warnOfModels(ranking: Ranked[], { started_at }: RunInfo): string[] {
+  const [models, tallies] = [ranking.map(({ model }) => model), ranking.map(({ tally }) => tally)];
   const warnings: string[] = [];
   const firstError = tallies.find((tally) => tally.firstError)?.firstError;
   for (const [key, warning] of entriesOf(WARNINGS)) {
@@ -4826,15 +4784,15 @@ function summarizeCell({ passed, scored, errors, refusals, judged }: Cell): Cell
   return { passed, scored, errors, refusals: refusals || undefined, rubric };
 }
 
-function summarizeTask({ id, category, definition }: RunTask, contenders: Contender[]): Summary["tasks"][number] {
-  const cells = contenders.map(({ tally }) => tally.cells.get(id));
+function summarizeTask({ id, category, definition }: RunTask, ranking: Ranked[]): Summary["tasks"][number] {
+  const cells = ranking.map(({ tally }) => tally.cells.get(id));
   const criteria = cells.some((cell) => cell?.judged) ? (definition?.rubric?.criteria ?? []) : undefined;
   return { id, category, criteria, cells: cells.map((cell) => (cell ? summarizeCell(cell) : null)) };
 }
 
-function summarizeCategories(tasks: RunTask[], contenders: Contender[]): Summary["categories"] {
-  return inNaturalOrder([...groupBy(tasks, ({ category }) => category)], ([name]) => name).map(([name, own]) => {
-    const units = contenders.map(({ model, tally }) => tally.units(model.stopped_early ? [] : own));
+function summarizeCategories(tasks: RunTask[], ranking: Ranked[]): Summary["categories"] {
+  return inNaturalOrder([...group(tasks, ({ category }) => category)], ([name]) => name).map(([name, own]) => {
+    const units = ranking.map(({ model, tally }) => tally.units(model.stopped_early ? [] : own));
     return { name, tasks: own.length, pass_rates: units.map((each) => (each.length > 0 ? tidy(meanOf(each)) : null)) };
   });
 }
@@ -4851,7 +4809,7 @@ function findLowScores(models: ModelFigures[], failUnder?: number): string[] {
   );
 }
 
-export async function revise(stored: Run, plugins: Plugins, notify: Notify = ignore): Promise<Run> {
+export async function revise(stored: Run, plugins: Plugins, notify: Notify = noop): Promise<Run> {
   let run = stored;
   for (const revision of plugins.revisions) run = await revision(run, plugins, notify);
   return run;
@@ -4868,31 +4826,31 @@ export async function summarize(stored: Run, plugins: Plugins, options: SummaryO
   const { tallies, spentUsd } = tallyRun(run, (record, task) => {
     for (const study of studies) study.add?.(record, task);
   });
-  const contenders = [...tallies.values()]
+  const ranking = [...tallies.values()]
     .map((tally) => summarizeModel(tally, run, bar))
     .sort((a, b) => byRank(a.model, b.model));
-  const field = choosePick(contenders, bar);
-  const findings = studies.map((study) => study.conclude(contenders, field.pick));
+  const field = choosePick(ranking, bar);
+  const findings = studies.map((study) => study.conclude(ranking, field.pick));
   const found = (kind: "warnings" | "failedGates" | "doubts") => findings.flatMap((each) => each[kind] ?? []);
-  const models = contenders.map(
+  const models = ranking.map(
     ({ model }, index): ModelSummary => Object.assign({}, model, ...findings.map((each) => each.models?.[index])),
   );
-  const categories = summarizeCategories(tasks, contenders);
+  const categories = summarizeCategories(tasks, ranking);
   const summary: Summary = {
-    ...only(info, "run_id", "started_at"),
+    ...pick(info, ["run_id", "started_at"]),
     spent_usd: spentUsd,
     bar,
-    ...decide(field, { run, bar, contenders, categories, isPublic: options.isPublic ?? false }, found("doubts")),
+    ...decide(field, { run, bar, ranking, categories, isPublic: options.isPublic ?? false }, found("doubts")),
     incomplete: models.some(
       (model) => model.incomplete || model.unjudged > 0 || isReopened(model, field.pick?.model, run),
     ),
     failed_gates: [...findLowScores(models, options.failUnder), ...found("failedGates")],
-    warnings: [...info.stops, ...warnOfModels(contenders, info), ...found("warnings"), ...warnOfRun(run)],
+    warnings: [...info.stops, ...warnOfModels(ranking, info), ...found("warnings"), ...warnOfRun(run)],
     models,
     pareto: { cost: paretoFront(models, "cost_per_trial_usd"), latency: paretoFront(models, "latency_p50_s") },
     categories,
     ...Object.assign({}, ...findings.map(({ fields }) => fields)),
-    tasks: tasks.map((task) => summarizeTask(task, contenders)),
+    tasks: tasks.map((task) => summarizeTask(task, ranking)),
   };
   const columns = Object.assign({}, ...findings.map((each) => each.columns));
   return { run, summary, columns, tables: withRows(findings.flatMap(({ tables = [] }) => tables)) };
@@ -5206,12 +5164,12 @@ function reportPage(report: Report, tasks: Summary["tasks"], view: Dict): string
   const { summary } = report;
   const tables = withRows([categoryTable(summary), ...report.tables]).map(capped);
   // By name and not by rank, so that a change of ranks does not rewrite every task's line.
-  const byName = [...summary.models.keys()].sort((a, b) => compareText(summary.models[a].name, summary.models[b].name));
-  const counts = (cell: CellSummary | null) => cell && only(cell, "passed", "scored", "errors", "refusals");
+  const byName = [...summary.models.keys()].sort((a, b) => ascending(summary.models[a].name, summary.models[b].name));
+  const counts = (cell: CellSummary | null) => cell && pick(cell, ["passed", "scored", "errors", "refusals"]);
   return renderPage("report.html.njk", {
     summary,
     ranking: rankingTable(report),
-    sections: [...groupBy(tables, ({ group, title }) => group ?? title)],
+    sections: [...group(tables, ({ group, title }) => group ?? title)],
     usage: usageTable(summary),
     method: METHOD,
     tasks: tasks.map(({ id, category, cells }) =>
@@ -5322,11 +5280,7 @@ export async function applyWorkSteps(planned: Work, notify: Notify): Promise<Wor
   return work;
 }
 
-export async function prepareRun(
-  target: string | RunOptions,
-  builtIns: Plugins,
-  notify: Notify = ignore,
-): Promise<Work> {
+export async function prepareRun(target: string | RunOptions, builtIns: Plugins, notify: Notify = noop): Promise<Work> {
   const given = parseOptions(typeof target === "string" ? { benchmark: target } : target, builtIns);
   const parent = findParent(given, notify);
   const models = parent ? unique([...(parent.info.options.models ?? []), ...(given.models ?? [])]) : given.models;
@@ -5354,7 +5308,7 @@ export async function prepareRun(
     tasks: tasks.map(toRunTask),
     goals: goalsFor(profiles, options, plan.selected),
     parent: parent?.info.run_id,
-    lineage: parent ? lineageOf(parent, ignore) : [],
+    lineage: parent ? lineageOf(parent, noop) : [],
     notes: [],
     total: tasks.length * contestants.length * settings.trials,
     mayAsk,
@@ -5429,7 +5383,7 @@ class ProgressMeter {
 /** Makes the trials, each stored as it ends. Apart from `execute`, so that their index is freed before the reports. */
 async function makeTrials(work: Work, started: Run, listings: Listings, observers: Observers) {
   const { plan, lineage } = work;
-  const { notify = ignore, signal, abandonSignal } = observers;
+  const { notify = noop, signal, abandonSignal } = observers;
   const { files, results, answers } = createRunFolder(started, plan.files);
   const usesCache = plan.settings.cache && plan.contestants.length + plan.judges.length > 0;
   const caller = new Caller({ ...plan, files }, listings, notify);
@@ -5464,7 +5418,7 @@ async function makeTrials(work: Work, started: Run, listings: Listings, observer
 }
 
 export async function execute(work: Work, observers: Observers): Promise<Report> {
-  const { notify = ignore } = observers;
+  const { notify = noop } = observers;
   const checked = await preflight(work.plan);
   const notes = [...checked.notes, ...work.notes];
   for (const note of notes) notify(note);
@@ -5726,7 +5680,7 @@ function isEntryPoint(): boolean {
 // No top-level await: it would deadlock the plug-ins, which import this module.
 if (isEntryPoint()) {
   const { stdout, stderr } = process;
-  for (const stream of [stdout, stderr]) stream.on("error", ignore); // A closed pipe loses no run.
+  for (const stream of [stdout, stderr]) stream.on("error", noop); // A closed pipe loses no run.
   process.once("beforeExit", () => {
     stderr.write("Stopped: a plug-in's promise never settled. `--resume latest` takes up the answers so far.\n");
     process.exitCode = EXIT.incomplete;

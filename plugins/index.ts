@@ -1,16 +1,8 @@
 /** Everything that comes in the box beyond the harness. Steps, revisions and studies run in this order. */
 
-import {
-  displayPath,
-  flattenCheck,
-  ignore,
-  type Plugin,
-  type Plugins,
-  type RunTask,
-  type Study,
-  Text,
-} from "../eval.ts";
-import { applications } from "./applications/index.ts";
+import { noop } from "radashi";
+import type { Plugin, Plugins, RunTask, Study } from "../eval.ts";
+import { displayPath, flattenCheck, Text } from "../eval.ts";
 import { choice } from "./checkers/choice.ts";
 import { anyOf, average } from "./checkers/combined.ts";
 import { exact } from "./checkers/exact.ts";
@@ -19,20 +11,21 @@ import { jsonSchema } from "./checkers/json-schema.ts";
 import { decidingJudges } from "./checkers/judge.ts";
 import { numeric } from "./checkers/numeric.ts";
 import { shortAnswer } from "./checkers/short-answer.ts";
-import { COMMANDS } from "./commands.ts";
-import { datasets } from "./datasets/index.ts";
+import { COMMANDS } from "./commands/index.ts";
+import { picking } from "./commands/pick/index.ts";
+import { reviews } from "./commands/review/index.ts";
 import { attachments } from "./inputs/attachments.ts";
 import { conversations } from "./inputs/conversations.ts";
+import { datasets } from "./inputs/datasets/index.ts";
 import { textFiles } from "./inputs/text-files.ts";
-import { mock } from "./mock.ts";
-import { picking } from "./pick/index.ts";
-import { reviews } from "./review/index.ts";
-import { withHeartbeat } from "./runs/heartbeat.ts";
-import { atTodaysPrices } from "./runs/prices.ts";
+import { withHeartbeat } from "./lib/runs/heartbeat.ts";
+import { atTodaysPrices } from "./lib/runs/prices.ts";
+import { userCode } from "./lib/user-code.ts";
+import { applications } from "./providers/applications/index.ts";
+import { mock } from "./providers/mock.ts";
 import { compareWithBest } from "./studies/comparison.ts";
 import { studyJudgeBias } from "./studies/judge-bias.ts";
 import { studyChanges, studyNotableTasks } from "./studies/notable.ts";
-import { userCode } from "./user-code.ts";
 
 declare module "../eval.ts" {
   interface RunOptions {
@@ -84,7 +77,7 @@ const baselines: Plugin = {
     },
   ],
   studies: [
-    async (run, { baseline, notify = ignore }, plugins) => {
+    async (run, { baseline, notify = noop }, plugins) => {
       if (!baseline) return { conclude: () => ({ fields: { baseline: null } }) };
       return (await import("./studies/baseline.ts")).studyBaseline(baseline, run, plugins, notify);
     },
@@ -96,12 +89,12 @@ const moreStudies: Plugin = {
     studyChanges,
     async (run) => {
       if (!run.info.contestants.some(({ variant }) => variant)) return undefined;
-      return (await import("./inputs/variant-study.ts")).studyVariants(run);
+      return (await import("./studies/variants.ts")).studyVariants(run);
     },
-    ofChecker("judge", async () => (await import("./studies/references.ts")).studyReferences),
-    ofChecker("short_answer", async () => (await import("./studies/labels.ts")).studyLabels),
-    ofChecker("exact", async () => (await import("./studies/labels.ts")).studyDecoration),
-    ofChecker("json_fields", async () => (await import("./studies/fields.ts")).studyFields),
+    ofChecker("judge", async () => (await import("./checkers/tables/references.ts")).studyReferences),
+    ofChecker("short_answer", async () => (await import("./checkers/tables/labels.ts")).studyLabels),
+    ofChecker("exact", async () => (await import("./checkers/tables/labels.ts")).studyDecoration),
+    ofChecker("json_fields", async () => (await import("./checkers/tables/fields.ts")).studyFields),
     studyJudgeBias,
     studyNotableTasks,
   ],

@@ -2,8 +2,8 @@
 /// <reference types="node" preserve="true" />
 
 import { execute, type Hooks, loadBuiltIns, prepareRun, type RunOptions, type RunResult, resultOf } from "../eval.ts";
-import { type Estimate, estimateWork } from "./estimate/index.ts";
-import { prepareRescore } from "./runs/rescore.ts";
+import { prepareRescore } from "./commands/rescore.ts";
+import { type Estimate, estimateWork } from "./lib/forecast/estimate.ts";
 
 export type {
   Answer,
@@ -21,11 +21,16 @@ export type {
   Verdict,
 } from "../eval.ts";
 export { InputError, run } from "../eval.ts";
-export { type BenchmarkCase, type BenchmarkOptions, benchmark, type CaseResult } from "./benchmark-function.ts";
-export type { Estimate } from "./estimate/index.ts";
+export {
+  type BenchmarkCase,
+  type BenchmarkOptions,
+  benchmark,
+  type CaseResult,
+} from "./commands/benchmark-function.ts";
 // The plug-ins add their fields to the types above.
 export type {} from "./index.ts";
-export type { Grade, PluginChecker, PluginProvider } from "./user-code.ts";
+export type { Estimate } from "./lib/forecast/estimate.ts";
+export type { Grade, PluginChecker, PluginProvider } from "./lib/user-code.ts";
 
 /** Validates everything and says what a run would call and cost. It needs no key and writes nothing. */
 export async function estimate(target: string | RunOptions = {}, { notify }: Hooks = {}): Promise<Estimate> {

@@ -1,5 +1,8 @@
 /** `choice`: the option letters that an answer gives. */
-import { anyWord, defineChecker, matchAt, unique, verdict, z } from "../../eval.ts";
+
+import { unique } from "radashi";
+import { z } from "zod";
+import { anyWord, defineChecker, matchAt, verdict } from "../../eval.ts";
 import {
   ALTERNATIVE,
   either,
@@ -9,7 +12,7 @@ import {
   marksAt,
   readable,
   undecorated,
-} from "./reading.ts";
+} from "../lib/reading/marks.ts";
 
 // ── Letters ──────────────────────────────────────────────────────────────────────────────────────────────────────────
 
@@ -90,7 +93,7 @@ function joining(text: string, previous: Letters, next: Letters): "and" | "or" |
 
 const join = (first: Letters, second: Letters, isHedged: boolean): Letters => ({
   ...first,
-  letters: unique(first.letters + second.letters).join(""),
+  letters: unique([...first.letters, ...second.letters]).join(""),
   end: second.end,
   isHedged: first.isHedged || isHedged,
 });

@@ -1,5 +1,8 @@
 /** The other ways to combine checks, beside the harness's `all`. */
-import { combine, defineChecker, runChecks, Share, SUBCHECKS, sum, tidy, type Verdict } from "../../eval.ts";
+
+import { sum } from "d3-array";
+import type { Verdict } from "../../eval.ts";
+import { combine, defineChecker, runChecks, Share, SUBCHECKS, tidy } from "../../eval.ts";
 
 export const anyOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
   const verdicts = await runChecks(checks, answer, context, ({ passed, score }) => passed && score === 1);

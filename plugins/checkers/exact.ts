@@ -1,5 +1,7 @@
 /** `exact`: the whole answer, letter for letter. */
-import { clip, defineChecker, foldCase, foldTypography, quote, Term, verdict, z } from "../../eval.ts";
+
+import { z } from "zod";
+import { clip, defineChecker, foldCase, foldTypography, quote, Term, verdict } from "../../eval.ts";
 import { readShortAnswer } from "./short-answer.ts";
 
 export const exact = defineChecker(

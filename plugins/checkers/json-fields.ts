@@ -1,32 +1,19 @@
 /** `json_fields`: an answer's JSON against an expected one, field by field. */
-import type * as zod from "zod";
-import {
-  type Check,
-  type Checker,
-  clip,
-  type Dict,
-  defineChecker,
-  isDict,
-  listSome,
-  parseJson,
-  quote,
-  Share,
-  strict,
-  suggest,
-  sum,
-  tidy,
-  unique,
-  z,
-} from "../../eval.ts";
-import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "./amounts.ts";
-import { findJson, showJson } from "./reading.ts";
+
+import { sum } from "d3-array";
+import { unique } from "radashi";
+import { z } from "zod";
+import type { Check, Checker, Dict } from "../../eval.ts";
+import { clip, defineChecker, isDict, listSome, parseJson, quote, Share, strict, suggest, tidy } from "../../eval.ts";
+import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
+import { findJson, showJson } from "../lib/reading/marks.ts";
 import { spelling } from "./short-answer.ts";
 
 // ── What is expected ─────────────────────────────────────────────────────────────────────────────────────────────────
 
 const Tolerance = z.number().min(0);
 const Rule = strict({ tolerance: Tolerance, ordered: z.boolean(), ignore: z.boolean() }).partial();
-type Rule = zod.infer<typeof Rule>;
+type Rule = z.infer<typeof Rule>;
 
 /** JSON in which a whole number too long for a double is text, and so keeps its digits. */
 const parseExactly = (json: string) =>
@@ -55,7 +42,7 @@ const KEYS = {
     .default({}),
   ...SHOWN_KEY,
 };
-type Settings = zod.infer<zod.ZodObject<typeof KEYS>>;
+type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
 /** A part of the expected value that is compared. One with no parts is a field. */
 interface Expected {
@@ -267,7 +254,7 @@ const { schema, run } = defineChecker(KEYS, (check, { text }) => {
   };
 });
 
-function requireField(check: Dict, context: zod.RefinementCtx): void {
+function requireField(check: Dict, context: z.RefinementCtx): void {
   const { value, fields } = check as Settings;
   const expected = expectedOf(value, { fields });
   if (expected && (expected.parts.length > 0 || Array.isArray(value))) return;

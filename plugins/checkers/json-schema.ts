@@ -1,20 +1,20 @@
 /** `json_schema`: whether an answer's JSON fits a schema. */
 import type { Schema } from "@cfworker/json-schema";
 import type { ErrorObject } from "ajv";
+import memoize from "memoize";
+import type { Dict } from "../../eval.ts";
 import {
   AnyDict,
   clip,
-  type Dict,
   defineChecker,
   lazyPackage,
-  memoize,
   quote,
   suggest,
   unlessThrows,
   verdict,
   withTimeLimit,
 } from "../../eval.ts";
-import { findJson, type JsonKind, showJson } from "./reading.ts";
+import { findJson, type JsonKind, showJson } from "../lib/reading/marks.ts";
 
 // The library that checks answers compiles nothing, so each row can bring its own schema.
 const validators = lazyPackage<typeof import("@cfworker/json-schema")>("@cfworker/json-schema");
@@ -108,7 +108,7 @@ function prepare(written: Dict): { schema: Schema; parts: Record<string, Schema 
 }
 
 const JsonSchema = AnyDict.superRefine((schema, context) => {
-  const isValid = schemaValidator(undefined);
+  const isValid = schemaValidator();
   if (isValid(schema)) unlessThrows(prepare)(schema, context);
   else context.addIssue({ code: "custom", ...explain(isValid.errors ?? []) });
 });

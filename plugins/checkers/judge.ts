@@ -1,36 +1,36 @@
 /** The `judge` checker: the run's judges decide, by criteria or by comparing the answer with the reference. */
 
-import type * as zod from "zod";
+import { group, sum } from "d3-array";
+import { unique } from "radashi";
+import { z } from "zod";
+import type {
+  Answer,
+  LineUp,
+  Notify,
+  Plan,
+  Plugin,
+  Profile,
+  Question,
+  Ruling,
+  Setup,
+  Task,
+  Verdict,
+} from "../../eval.ts";
 import {
-  type Answer,
   asksJudges,
   asText,
   blindView,
   count,
   defineChecker,
   flattenCheck,
-  groupBy,
   isEmpty,
   judgeMessages,
-  type LineUp,
   listCriteria,
   listSome,
-  type Notify,
-  type Plan,
-  type Plugin,
-  type Profile,
-  type Question,
   quote,
   quoteForJudge,
-  type Ruling,
-  type Setup,
-  sum,
-  type Task,
   Text,
-  unique,
-  type Verdict,
   verdict,
-  z,
 } from "../../eval.ts";
 
 const KEYS = {
@@ -39,7 +39,7 @@ const KEYS = {
   value: z.unknown().optional(),
   optional: z.boolean().optional(),
 };
-type Settings = zod.infer<zod.ZodObject<typeof KEYS>>;
+type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
 /** What a judged trial's record keeps in `facts`. */
 export interface JudgedFacts {
@@ -146,7 +146,7 @@ const leadIf = (own: Ruling[], missing: number) =>
  * pass standing, but its failure is never the model's fail.
  */
 function decide(settings: Settings, rulings: Ruling[]): Verdict {
-  const byJudge = [...groupBy(rulings, ({ judge }) => judge).values()];
+  const byJudge = [...group(rulings, ({ judge }) => judge).values()];
   const usable = byJudge.filter((own) => own.every(({ error }) => error === null));
   const votes = usable.map((own) => (settings.compare ? voteOnComparison : voteOnCriteria)(settings, own));
   const lead = sum(votes.map((vote) => vote.lead));
@@ -175,7 +175,7 @@ const judge = defineChecker(KEYS, async (settings, answer, { task, author, consu
   return decide(settings, rulings.flat());
 });
 
-function checkSettings({ criteria, compare, value }: Settings, context: zod.RefinementCtx): void {
+function checkSettings({ criteria, compare, value }: Settings, context: z.RefinementCtx): void {
   if (compare ? !isEmpty(value) : criteria) return;
   const message = compare
     ? 'needs a reference to compare with, and "expected" is missing or empty'

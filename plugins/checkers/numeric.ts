@@ -1,17 +1,9 @@
 /** `numeric`: the number that an answer gives. */
 
-import {
-  anyWord,
-  type Checker,
-  defineChecker,
-  matchAt,
-  quote,
-  type TextSpan,
-  UNSPACED,
-  verdict,
-  z,
-} from "../../eval.ts";
-import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "./amounts.ts";
+import { z } from "zod";
+import type { Checker, TextSpan } from "../../eval.ts";
+import { anyWord, defineChecker, matchAt, quote, UNSPACED, verdict } from "../../eval.ts";
+import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
 import {
   ALTERNATIVE,
   CHECKING,
@@ -22,7 +14,7 @@ import {
   marksAt,
   readable,
   undecorated,
-} from "./reading.ts";
+} from "../lib/reading/marks.ts";
 
 // ── One number ───────────────────────────────────────────────────────────────────────────────────────────────────────
 

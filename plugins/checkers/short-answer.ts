@@ -1,25 +1,26 @@
 /** `short_answer`: the word or phrase that an answer settles on. */
+
+import memoize from "memoize";
+import QuickLRU from "quick-lru";
+import { unique } from "radashi";
 import type { z } from "zod";
+import type { Checker, TextSpan } from "../../eval.ts";
 import {
   anyWord,
-  type Checker,
   clip,
   defineChecker,
   findTerm,
   foldText,
   isDict,
   matchAt,
-  memoize,
   quote,
   suggest,
   Terms,
-  type TextSpan,
   unfoldSpan,
-  unique,
   verdict,
 } from "../../eval.ts";
-import { withPlainSign } from "./amounts.ts";
-import { ALTERNATIVE, either, findBold, findJson, findStatements } from "./reading.ts";
+import { withPlainSign } from "../lib/reading/amounts.ts";
+import { ALTERNATIVE, either, findBold, findJson, findStatements } from "../lib/reading/marks.ts";
 
 // ── Spelling ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
@@ -59,7 +60,7 @@ export function canonical(text: string): string {
 }
 
 /** For values and options, which come again with every answer. */
-export const spelling = memoize(canonical);
+export const spelling = memoize(canonical, { cache: new QuickLRU({ maxSize: 1000 }) });
 
 // ── A phrase ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 

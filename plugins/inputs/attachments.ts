@@ -2,41 +2,32 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import type * as zod from "zod";
+import { sum } from "d3-array";
+import { z } from "zod";
+import type { Contestant, Dict, Draft, KeyPath, Loader, Params, Plugin, Plugins, Task } from "../../eval.ts";
 import {
   attachmentsOf,
-  type Contestant,
-  type Dict,
-  type Draft,
   dataUrl,
   digest,
   displayPath,
   getOrAdd,
   InputError,
   isWebAddress,
-  type KeyPath,
-  type Loader,
   MB,
   needsJudges,
-  type Params,
-  type Plugin,
-  type Plugins,
   quote,
   readText,
   routerPluginsIn,
-  sum,
-  type Task,
   Text,
   validate,
-  z,
 } from "../../eval.ts";
-import { findFile, type Refuse, readToSend, toPlainText } from "./workspace-files.ts";
+import { findFile, type Refuse, readToSend, toPlainText } from "../lib/workspace-files.ts";
 
 const PdfEngine = z.enum(["native", "cloudflare-ai", "mistral-ocr"]);
 
 declare module "../../eval.ts" {
   interface ModelEntry {
-    pdf_engine?: zod.infer<typeof PdfEngine>;
+    pdf_engine?: z.infer<typeof PdfEngine>;
   }
 }
 

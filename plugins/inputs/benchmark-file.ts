@@ -1,16 +1,15 @@
 /** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
 
 import path from "node:path";
-import type * as zod from "zod";
+import { z } from "zod";
+import type { Catalog, KeyPath, Setup, Source } from "../../eval.ts";
 import {
-  type Catalog,
   collect,
   describe,
   displayPath,
   findEntry,
   InputError,
   isDict,
-  type KeyPath,
   lazyPackage,
   loadEntry,
   loadTask,
@@ -19,9 +18,7 @@ import {
   placeOf,
   quote,
   readText,
-  type Setup,
   Share,
-  type Source,
   strict,
   TASK_KEYS,
   Text,
@@ -30,9 +27,8 @@ import {
   within,
   withoutBlanks,
   withoutUnset,
-  z,
 } from "../../eval.ts";
-import { DatasetSchema } from "../datasets/index.ts";
+import { DatasetSchema } from "./datasets/index.ts";
 import { readVariants, TextOrFile, WrittenVariantSchema } from "./text-files.ts";
 
 export const yaml = lazyPackage<typeof import("yaml")>("yaml");
@@ -98,7 +94,7 @@ export const BenchmarkSchema = strict({
   variants: z.array(WrittenVariantSchema).optional(),
 });
 
-type Benchmark = zod.infer<typeof BenchmarkSchema>;
+type Benchmark = z.infer<typeof BenchmarkSchema>;
 
 function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Setup, faults: string[]): Catalog {
   const field: Catalog = new Map();

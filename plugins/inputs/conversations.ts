@@ -1,23 +1,18 @@
 /** Tasks of several turns: tools that give results, and further turns of the user's. */
 
+import { sum } from "d3-array";
+import { z } from "zod";
+import type { Answer, Check, KeyPath, Message, Plugin, Plugins, Task } from "../../eval.ts";
 import {
-  type Answer,
   AnyDict,
   argumentFits,
   asText,
-  type Check,
   defineChecker,
-  type KeyPath,
   laterTurnsOf,
-  type Message,
-  type Plugin,
-  type Plugins,
   parseJson,
   runCheck,
   strict,
-  sum,
   TASK_KEYS,
-  type Task,
   Text,
   textOf,
   tidy,
@@ -25,9 +20,8 @@ import {
   validate,
   verdict,
   withoutUnset,
-  z,
 } from "../../eval.ts";
-import { MessageSchema, toolList } from "./chat-shapes.ts";
+import { MessageSchema, toolList } from "../lib/chat-shapes.ts";
 
 const FollowUpSchema = z.preprocess(
   (turn) => (typeof turn === "string" ? { prompt: turn } : turn),

@@ -1,33 +1,26 @@
 /** `{"file": "prompts/support.md"}` in the place of a text: in tasks, in variants and as `--system`. */
 
 import path from "node:path";
-import type * as zod from "zod";
+import { group } from "d3-array";
+import { mapValues, unique } from "radashi";
+import { z } from "zod";
+import type { Dict, KeyPath, Plugin, Plugins, Setup, Variant } from "../../eval.ts";
 import {
   collect,
-  type Dict,
   displayPath,
-  groupBy,
   InputError,
   isDict,
-  type KeyPath,
   LIMITS,
-  mapValues,
-  type Plugin,
-  type Plugins,
   quote,
-  type Setup,
   strict,
   Text,
   throwIfAny,
-  unique,
-  type Variant,
   VariantSchema,
   validate,
   withoutUnset,
-  z,
 } from "../../eval.ts";
-import { Derived, hasTemplate } from "../datasets/index.ts";
-import { findFile, isFileName, readToSend, toPlainText } from "./workspace-files.ts";
+import { findFile, isFileName, readToSend, toPlainText } from "../lib/workspace-files.ts";
+import { Derived, hasTemplate } from "./datasets/index.ts";
 
 declare module "../../eval.ts" {
   interface RunOptions {
@@ -37,7 +30,7 @@ declare module "../../eval.ts" {
 }
 
 const FileSchema = strict({ file: Text });
-const orFile = (text: zod.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
+const orFile = (text: z.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
 export const TextOrFile = orFile(Text);
 export const WrittenVariantSchema = VariantSchema.extend({
   system: TextOrFile.optional(),
@@ -69,7 +62,7 @@ function refuseFileName(text: unknown, namer: string, place: () => string): void
 
 /** `namer` is the file that the variants are written in. Faults go to `faults`, and leave a variant without that text. */
 export function readVariants(
-  variants: zod.infer<typeof WrittenVariantSchema>[],
+  variants: z.infer<typeof WrittenVariantSchema>[],
   namer: string,
   placeOf: (keys: KeyPath) => string,
   faults: string[],
@@ -91,7 +84,7 @@ export function readVariants(
 /** Each is named after its file alone, so that it has the same name in every run. */
 function variantsOfFiles(files: string[], faults: string[]) {
   return Array.from(
-    groupBy(unique(files), (file) => path.parse(file).name),
+    group(unique(files), (file) => path.parse(file).name),
     ([name, own]) => {
       if (own.length > 1)
         faults.push(`--system: ${own.join(" and ")} would both be the variant ${quote(name)}. Rename one.`);

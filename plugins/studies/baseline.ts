@@ -24,8 +24,8 @@ import {
   type Work,
   withoutUnset,
 } from "../../eval.ts";
-import { type Identity, identify, matchTasks } from "../runs/identity.ts";
-import { findAnyRun } from "../runs/results-files.ts";
+import { type Identity, identify, matchTasks } from "../lib/runs/identity.ts";
+import { findAnyRun } from "../lib/runs/results-files.ts";
 import { basisOf, type Comparison, compare, describeVerdict, points } from "./comparison.ts";
 import { taskList } from "./notable.ts";
 
@@ -185,12 +185,12 @@ export async function studyBaseline(name: string, run: Run, plugins: Plugins, no
     add(record) {
       if (baseline.answers.has(answerIdentity(record))) shared.set(record.model, (shared.get(record.model) ?? 0) + 1);
     },
-    conclude(contenders) {
+    conclude(ranking) {
       const partners = new Map(
-        contenders.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]),
+        ranking.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]),
       );
       checkOverlap(baseline, [...partners.keys()], (profile) => Boolean(partners.get(profile)?.size), notify);
-      const models = contenders.flatMap(({ model: { name, stopped_early }, tally }) => {
+      const models = ranking.flatMap(({ model: { name, stopped_early }, tally }) => {
         const earlier = !stopped_early && baseline.tallyOf(tally.profile);
         const compared = earlier && compareModel(run.tasks, tally, earlier, partners.get(tally.profile) ?? new Map());
         if (!compared) return [];

@@ -1,24 +1,18 @@
 /** Paired comparisons: of each model with the best, and for other plug-ins, of any two. */
+
+import { pick } from "radashi";
+import type { Interval, ModelSummary, Ranked, Run, RunTask, Study, Tally, Unit } from "../../eval.ts";
 import {
-  type Contender,
   clampInterval,
   count,
-  type Interval,
   isRanked,
-  type ModelSummary,
   meanOf,
   moreTasks,
-  only,
   paddedMoments,
   percentile,
-  type Run,
-  type RunTask,
   realIfAny,
-  type Study,
-  type Tally,
   totalOf,
   toUnits,
-  type Unit,
   upperQuantile,
   weightOf,
   wilsonInterval,
@@ -108,7 +102,7 @@ export function compare(
 }
 
 /** Corrected scores vary less than the verdicts behind them, so a bootstrap of them would be too narrow. */
-function scoreInterval({ model, tally }: Contender, tasks: RunTask[]): Interval | null {
+function scoreInterval({ model, tally }: Ranked, tasks: RunTask[]): Interval | null {
   if (model.score === null) return null;
   return tally.correction
     ? wilsonInterval(model.score, tally.correction.size)
@@ -127,18 +121,18 @@ declare module "../../eval.ts" {
 }
 
 export const compareWithBest = ({ tasks }: Run): Study => ({
-  conclude(contenders) {
-    const eligible = realIfAny(contenders).filter(({ model }) => model.ci && isRanked(model));
+  conclude(ranking) {
+    const eligible = realIfAny(ranking).filter(({ model }) => model.ci && isRanked(model));
     // Errors count as 0, so a model that has some is the best only by beating one that has none, and is never behind.
     const best = eligible.some(({ model }) => !model.incomplete) ? eligible[0] : undefined;
-    const models = contenders.map((each) => {
+    const models = ranking.map((each) => {
       const isCompared = best && each !== best && eligible.includes(each) && !each.model.incomplete;
       const gap = isCompared ? compare(tasks, best.tally, each.tally, quantileForBestOf(eligible.length)) : undefined;
-      const gap_to_best = gap ? only(gap, "difference", "ci", "tasks_to_settle") : null;
+      const gap_to_best = gap ? pick(gap, ["difference", "ci", "tasks_to_settle"]) : null;
       return { score_ci: scoreInterval(each, tasks), behind_best: gap !== undefined && gap.ci[0] > 0, gap_to_best };
     });
     const standing = ({ name, gap_to_best, behind_best }: ModelSummary) => {
-      if (name === best?.model.name && contenders.length > 1) return "best";
+      if (name === best?.model.name && ranking.length > 1) return "best";
       return gap_to_best ? (behind_best ? "behind" : "not distinguishable") : "–";
     };
     return { fields: { best: best?.model.name ?? null }, models, columns: { "Against the best": standing } };

@@ -1,15 +1,8 @@
 /** Each judge's mean rubric score for each model, which shows a judge that favours its own kind. */
-import {
-  asText,
-  fixed,
-  getOrAdd,
-  inNaturalOrder,
-  mean,
-  type Study,
-  type Summary,
-  type Table,
-  unique,
-} from "../../eval.ts";
+
+import { unique } from "radashi";
+import type { Study, Summary, Table } from "../../eval.ts";
+import { asText, fixed, getOrAdd, inNaturalOrder, mean } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Summary {
@@ -44,8 +37,8 @@ export function studyJudgeBias(): Study {
           ).scores.push(score);
       }
     },
-    conclude(contenders) {
-      const models = contenders.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
+    conclude(ranking) {
+      const models = ranking.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
       const judge_bias = models.flatMap((model) =>
         inNaturalOrder([...(byModel.get(model) ?? [])], ([judge]) => judge).map(([judge, { scores, self }]) => ({
           judge,

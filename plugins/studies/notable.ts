@@ -1,18 +1,8 @@
 /** Tasks worth a look, and the verdicts that a rescore changed. */
-import {
-  type Cell,
-  clip,
-  count,
-  entriesOf,
-  listSome,
-  only,
-  type Run,
-  rubricMean,
-  type Study,
-  type Table,
-  type TableCell,
-  type TrialRecord,
-} from "../../eval.ts";
+
+import { pick } from "radashi";
+import type { Cell, Run, Study, Table, TableCell, TrialRecord } from "../../eval.ts";
+import { clip, count, entriesOf, listSome, rubricMean } from "../../eval.ts";
 
 export interface Change extends Pick<TrialRecord, "task" | "model" | "trial"> {
   was: boolean | null;
@@ -68,13 +58,13 @@ export function studyNotableTasks({ tasks }: Run): Study {
   return {
     add(record) {
       if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
-        judgedWell.set(record.task, only(record, "model", "trial"));
+        judgedWell.set(record.task, pick(record, ["model", "trial"]));
     },
-    conclude(contenders) {
-      const hasFullModel = contenders.some(({ model }) => !model.stopped_early);
+    conclude(ranking) {
+      const hasFullModel = ranking.some(({ model }) => !model.stopped_early);
       // A model that a search stopped has a say on the tasks that it answered.
       const cellsOf = (id: string) =>
-        contenders.flatMap(({ model, tally }) => tally.cells.get(id) ?? (model.stopped_early ? [] : [undefined]));
+        ranking.flatMap(({ model, tally }) => tally.cells.get(id) ?? (model.stopped_early ? [] : [undefined]));
       const where = (holds: (cells: (Cell | undefined)[]) => boolean) =>
         tasks.map(({ id }) => id).filter((id) => hasFullModel && holds(cellsOf(id)));
       const notable = {
@@ -83,7 +73,7 @@ export function studyNotableTasks({ tasks }: Run): Study {
         flaky: where((cells) => cells.some(isFlaky)),
         passed_by_all: where((cells) => cells.every((cell) => cell?.scored && cell.passed === cell.scored)).length,
       };
-      const flakyOn = (id: string) => contenders.filter(({ tally }) => isFlaky(tally.cells.get(id)))[0].model.name;
+      const flakyOn = (id: string) => ranking.filter(({ tally }) => isFlaky(tally.cells.get(id)))[0].model.name;
       const answers = {
         failed_by_all: undefined,
         failed_yet_judged_well: notable.failed_yet_judged_well.flatMap((id) => judgedWell.get(id) ?? []),

@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import { count, groupBy, inferTask, joinPlugins, mean, summarize, wilsonInterval } from "../../eval.ts";
-import { applyReviews } from "../../plugins/review/revision.ts";
-import { drawSample, findGroups } from "../../plugins/review/sampling.ts";
-import { indexReviews, subjectOf } from "../../plugins/review/store.ts";
+import { group } from "d3-array";
+import { count, inferTask, joinPlugins, mean, summarize, wilsonInterval } from "../../eval.ts";
+import { applyReviews } from "../../plugins/lib/reviews/revision.ts";
+import { drawSample, findGroups } from "../../plugins/lib/reviews/sampling.ts";
+import { indexReviews, subjectOf } from "../../plugins/lib/reviews/store.ts";
 import { seeded } from "../support/lehmer.ts";
 import { outside } from "../support/outside.ts";
 
@@ -19,7 +20,7 @@ const [header, ...rows] = fs
   .map((line) => line.split(","));
 
 /** Each pair of model and judge, as that model's answers with both verdicts. */
-const PAIRS = [...groupBy(rows, ([model]) => model).values()].flatMap((own) =>
+const PAIRS = [...group(rows, ([model]) => model).values()].flatMap((own) =>
   header
     .slice(3)
     .map((_, judge) =>

@@ -1,5 +1,5 @@
 /** Plays a table of outcomes through the search. A table has, for each model, `rates` and `costs` by task. */
-import { Search } from "../../plugins/pick/search.ts";
+import { Search } from "../../plugins/commands/pick/search.ts";
 
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 export const mean = (numbers) => sum(numbers) / numbers.length;

@@ -1,0 +1,181 @@
+/** The `export` command: JSONL, CSV, Markdown, HTML, JUnit and SQLite. */
+
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import {
+  asText,
+  type Check,
+  type Command,
+  clip,
+  type Dict,
+  EXIT,
+  failureTest,
+  flattenCheck,
+  InputError,
+  isFolder,
+  isRunFolder,
+  labelled,
+  lazyPackage,
+  markdownReport,
+  type Plugins,
+  pageOfRun,
+  RECORD_KEYS,
+  type Report,
+  type Run,
+  reasonFor,
+  summarize,
+  type Terminal,
+  titleOf,
+  writeFile,
+} from "../../eval.ts";
+import { findAnyRun, resultsFileOf } from "../lib/runs/results-files.ts";
+import { papaparse } from "../lib/tables/rows.ts";
+import { reportOn } from "./show.ts";
+
+const sqlite = lazyPackage<typeof import("node-sqlite3-wasm")>("node-sqlite3-wasm");
+
+/** What only the harness or the page has a use for. */
+const INNER_FIELDS = ["echo", "marks", "charges"];
+const RECORD_COLUMNS = [
+  ...Object.keys(RECORD_KEYS).filter((name) => !INNER_FIELDS.includes(name)),
+  "review",
+  "expected",
+];
+
+/** Each record as one value for each column, with its task's `expected`. */
+function* flatRecords({ tasks, records }: Run, more: Dict = {}) {
+  const expected = new Map(
+    tasks.map(({ id, definition }) => [id, definition?.expected ?? valueWantedBy(definition?.checker)]),
+  );
+  for (const record of records()) {
+    const fields: Dict = { ...record, ...more, expected: expected.get(record.task) };
+    yield RECORD_COLUMNS.map((column) => {
+      const value = fields[column] ?? null;
+      return (typeof value === "object" && value !== null ? JSON.stringify(value) : value) as
+        | string
+        | number
+        | boolean
+        | null;
+    });
+  }
+}
+
+/** What a task with no `expected` wants, if just one of its checks has a value to match. */
+function valueWantedBy(checker?: Check): unknown {
+  const valued = flattenCheck(checker).filter(({ type, value }) => value !== undefined && !type.startsWith("not_"));
+  const value = valued.length === 1 ? valued[0].value : undefined;
+  return Array.isArray(value) && value.length === 1 ? value[0] : value;
+}
+
+/** The library's own test for a formula misses cells of several lines and leading spaces. */
+export const csvLine = (cells: unknown[]) =>
+  `${papaparse().unparse([cells], { escapeFormulae: /^(\s*[=+\-@]|[\t\r])/ })}\r\n`;
+
+function* exportCsv({ run }: Report): Generator<string> {
+  yield csvLine(RECORD_COLUMNS);
+  for (const cells of flatRecords(run)) yield csvLine(cells);
+}
+
+/** XML 1.0 has no way to write most control characters. */
+const xmlText = (text: string) =>
+  text
+    .replace(/(?![\t\n\r])[\p{Cc}\p{Cs}\ufffe\uffff]/gu, "\ufffd")
+    .replace(/[<>&"']/g, (character) => `&#${character.charCodeAt(0)};`);
+
+function* exportJunit({ run, summary }: Report): Generator<string> {
+  const isFailure = failureTest(run);
+  const failures = new Map<string, number>();
+  for (const record of run.records()) {
+    if (isFailure(record)) failures.set(record.model, (failures.get(record.model) ?? 0) + 1);
+  }
+  yield `<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="${xmlText(summary.run_id)}">\n`;
+  for (const { name, simulated, trials, passed, errors, missing } of summary.models) {
+    const suite = xmlText(labelled({ name, simulated }));
+    const failed = (failures.get(name) ?? 0) - errors;
+    const counts = `tests="${trials + missing}" failures="${failed}" errors="${errors + missing}"`;
+    yield `<testsuite name="${suite}" ${counts} skipped="${trials - passed - failed - errors}">\n`;
+    for (const record of run.records()) {
+      if (record.model !== name) continue;
+      const tag = record.status === "error" ? "error" : isFailure(record) ? "failure" : "skipped";
+      const outcome = record.passed
+        ? ""
+        : `<${tag} message="${xmlText(reasonFor(record))}">${xmlText(clip(record.text, 4000))}</${tag}>`;
+      const title = xmlText(record.trial > 1 ? `${record.task} #${record.trial}` : record.task);
+      yield `<testcase classname="${suite}" name="${title}" time="${record.wall_clock_s ?? 0}">${outcome}</testcase>\n`;
+    }
+    for (let number = 1; number <= missing; number++) {
+      const outcome = '<error message="the run stopped early"/>';
+      yield `<testcase classname="${suite}" name="missing trial ${number}">${outcome}</testcase>\n`;
+    }
+    yield "</testsuite>\n";
+  }
+  yield "</testsuites>\n";
+}
+
+/** Keeps every run whole and apart, since a query can merge them as it likes. */
+async function writeSqlite(file: string, runs: Run[], plugins: Plugins): Promise<void> {
+  const database = new (sqlite().Database)(file);
+  try {
+    database.exec(`BEGIN;
+      CREATE TABLE runs (run_id TEXT, started_at TEXT, spent_usd REAL, bar REAL, pick TEXT, decision TEXT, models TEXT);
+      CREATE TABLE trials (${RECORD_COLUMNS.join(", ")});`);
+    const insert = database.prepare(`INSERT INTO trials VALUES (${RECORD_COLUMNS.map(() => "?").join(", ")})`);
+    // The driver would cut a text short at its first NUL.
+    const bindable = <Value>(value: Value) => (typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
+    for (const stored of runs) {
+      const { run, summary } = await summarize(stored, plugins);
+      const { run_id, started_at, spent_usd, bar, pick, decision, models } = summary;
+      const row = [run_id, started_at, spent_usd, bar, pick, decision, asText(models)];
+      database.run("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", row);
+      for (const cells of flatRecords(run, { run_id })) insert.run(cells.map(bindable));
+    }
+    insert.finalize();
+    database.exec("COMMIT");
+  } finally {
+    database.close();
+  }
+}
+
+const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>> = {
+  jsonl: resultsFileOf,
+  csv: exportCsv,
+  md: (report) => markdownReport(report, titleOf(report.run.info)),
+  html: pageOfRun,
+  junit: exportJunit,
+};
+const FORMATS = [...Object.keys(TEXT_EXPORTS), "sqlite"];
+
+async function exportSqlite(runs: Run[], out: string | undefined, terminal: Terminal): Promise<void> {
+  if (!out && terminal.streams.stdout.isTTY) throw new InputError("--format sqlite is binary. Name a file with --out.");
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "quillbench-"));
+  const file = path.join(folder, "runs.sqlite");
+  try {
+    await writeSqlite(file, runs, terminal.plugins);
+    await (out ? fs.cpSync(file, out) : terminal.print(fs.readFileSync(file)));
+  } finally {
+    fs.rmSync(folder, { recursive: true });
+  }
+}
+
+/** Refuses an --out that would destroy a run. */
+export function checkOutFile(out: string | undefined, runs: Run[]): void {
+  const isSource = (file: string) => runs.some(({ locations }) => path.resolve(locations[0]) === path.resolve(file));
+  if (out && fs.existsSync(out) && (isSource(out) || isRunFolder(path.dirname(out)))) {
+    throw new InputError(`--out: ${out} belongs to a run, and would be overwritten`);
+  }
+  if (out && isFolder(out)) throw new InputError(`--out: ${out} is a folder. Name a file.`);
+}
+
+export const exportCommand: Command["action"] = async (names, given, terminal) => {
+  const { format = "", out, ...flags } = given as { format?: string; out?: string };
+  if (!FORMATS.includes(format)) throw new InputError(`--format: must be one of ${FORMATS.join(", ")}`);
+  const runs = names.map((name) => findAnyRun(name, terminal.notify));
+  checkOutFile(out, runs);
+  if (format === "sqlite") return exportSqlite(runs, out, terminal).then(() => EXIT.done);
+  const report = await reportOn(runs, flags, terminal);
+  if (runs.length > 1) report.run.info.notes.forEach(terminal.notify);
+  const pieces = TEXT_EXPORTS[format](report);
+  await (out ? writeFile(out, pieces) : terminal.print(pieces));
+  return EXIT.done;
+};

@@ -1,0 +1,120 @@
+/** The commands beyond the harness's `run`, with their flags. Each one's code is loaded only when it is used. */
+import {
+  type Command,
+  EXIT,
+  FLAGS,
+  type Flag,
+  type Plugins,
+  prepareRun,
+  RUN_COMMAND,
+  toList,
+  toNumber,
+  withoutUnset,
+} from "../../eval.ts";
+
+const lazy =
+  (load: () => Promise<Command["action"]>): Command["action"] =>
+  async (...given) =>
+    (await load())(...given);
+
+const PLUGIN: Flag = ["--plugin, --plugins <module>", "load providers and checkers", toList];
+const BASELINE: Flag = ["--baseline <run>", "compare with that run; exit 1 if a model is worse"];
+const OUT: Flag = ["--out <path>", "where to write"];
+const GATES = [...FLAGS.bar, ...FLAGS.failUnder, BASELINE, ...FLAGS.json];
+const RUN_FLAGS: Flag[] = [
+  ...RUN_COMMAND.flags,
+  ["--sample <n>", "a seeded random sample of n tasks", toNumber],
+  ["--system <a.md,b.md>", "run each file as the system text of a variant", toList],
+  PLUGIN,
+  BASELINE,
+  ["--dry-run", "check everything, estimate the cost, and stop"],
+];
+
+const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags }, terminal) => {
+  if (!dryRun) return RUN_COMMAND.action([], withoutUnset({ ...flags, benchmark }), terminal);
+  const { json, ...options } = flags;
+  const { estimateWork, describeEstimate } = await import("../lib/forecast/estimate.ts");
+  const work = await prepareRun(withoutUnset({ ...options, benchmark }), terminal.plugins, terminal.notify);
+  const estimate = await estimateWork(work, terminal.notify);
+  await terminal.print(json ? `${JSON.stringify(estimate, null, 2)}\n` : describeEstimate(estimate));
+  return EXIT.done;
+};
+
+export const COMMANDS: Plugins["commands"] = {
+  run: { ...RUN_COMMAND, operands: "[benchmark.yaml]", flags: RUN_FLAGS, action: runOrEstimate },
+  pick: {
+    operands: "[benchmark.yaml]",
+    help: "find a full run's pick, and pay for as little as possible",
+    flags: RUN_FLAGS,
+    action: (operands, flags, terminal) => runOrEstimate(operands, { ...flags, pick: true }, terminal),
+  },
+  init: {
+    help: "make a workspace in this folder",
+    flags: [],
+    action: lazy(async () => (await import("./init.ts")).initCommand),
+  },
+  models: {
+    operands: "[words...]",
+    help: "list OpenRouter's models, cheapest first",
+    flags: [
+      ["--max-price <usd>", "the most for a million input tokens", toNumber],
+      ["--needs <a,b>", "inputs and parameters that it must take, such as tools,image", toList],
+      ["--limit <n>", "only the cheapest n", toNumber],
+      ["--add", "write those listed into models.json, pinned"],
+      ...FLAGS.json,
+    ],
+    action: lazy(async () => (await import("./models/listing.ts")).modelsCommand),
+  },
+  import: {
+    operands: "<logs.jsonl>",
+    help: "make a task of logged chat completions",
+    flags: [],
+    action: lazy(async () => (await import("./import/import.ts")).importCommand),
+  },
+  list: {
+    help: "list recent runs",
+    flags: [["--limit <n>", "how many (20)", toNumber], ...FLAGS.json],
+    action: lazy(async () => (await import("./dashboard/list.ts")).listCommand),
+  },
+  show: {
+    operands: "[run...]",
+    help: "summarize runs, merged",
+    flags: [["--failures", "list the failing trials"], ...GATES],
+    action: lazy(async () => (await import("./show.ts")).showCommand),
+  },
+  rescore: {
+    operands: "<run> [benchmark.yaml]",
+    help: "grade a run's answers by today's checkers",
+    flags: [...FLAGS.spending, ...FLAGS.grading, PLUGIN, ...GATES],
+    action: lazy(async () => (await import("./rescore.ts")).rescoreCommand),
+  },
+  review: {
+    operands: "[run...]",
+    help: "check a sample of the judges' verdicts, to correct their rates",
+    flags: [
+      ["--model, --models <a,b>", "whose answers (default: the pick)", toList],
+      ["--count <n>", "answers of each model (40)", toNumber],
+      ["--port <n>", "on 127.0.0.1 (8356)", toNumber],
+      ["--out <sheet.csv>", "write the sample as a spreadsheet, and serve no page"],
+      ["--in <sheet.csv>", "read that spreadsheet's verdicts"],
+    ],
+    action: lazy(async () => (await import("./review/command.ts")).reviewCommand),
+  },
+  export: {
+    operands: "<run...>",
+    help: "write runs in another format",
+    flags: [["--format <format>", "jsonl, csv, md, html, junit or sqlite"], OUT, ...FLAGS.bar, BASELINE],
+    action: lazy(async () => (await import("./export.ts")).exportCommand),
+  },
+  serve: {
+    help: "serve a dashboard of all runs",
+    flags: [["--port <n>", "on 127.0.0.1 (8355)", toNumber]],
+    action: lazy(async () => (await import("./dashboard/serve.ts")).serveCommand),
+  },
+  leaderboard: {
+    operands: "[run...]",
+    help: "add runs to a public leaderboard; a benchmark file among them gives its tasks",
+    flags: [OUT, ...FLAGS.bar, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
+    action: lazy(async () => (await import("./leaderboard/index.ts")).leaderboardCommand),
+  },
+};

@@ -1,0 +1,93 @@
+/** The `init` command: a workspace that runs with no key. */
+
+import fs from "node:fs";
+import { mapValues } from "radashi";
+import { z } from "zod";
+import type { Command, Dict, Plugins } from "../../eval.ts";
+import { AnyDict, asset, EXIT, listFolder, modelSchema, PROGRAM, Text, taskSchema, writeFile } from "../../eval.ts";
+import { BenchmarkSchema } from "../inputs/benchmark-file.ts";
+
+const SAMPLE_TASKS = [
+  "advice-incident-update",
+  "data-refund-total",
+  "data-ticket-routing",
+  "extraction-invoice",
+  "support-policy-answer",
+];
+const SAMPLE_DATA = "tasks/data/tickets.csv";
+const SIMULATED_MODELS = ["demo-small", "demo-medium", "demo-large"];
+
+const TEMPLATE = z.string().regex(/^\s*\{\{.*\}\}\s*$/);
+
+/** As a file may have it before it is loaded: with any value left to a row, and test code to a file. */
+function asWritten(shape: z.ZodRawShape) {
+  const forms = (key: string) => (key === "test_code" ? [TEMPLATE, z.strictObject({ file: Text })] : [TEMPLATE]);
+  const entries = Object.entries(shape).map(([key, schema]) => [key, z.union([schema, ...forms(key)])]);
+  return z.strictObject(Object.fromEntries(entries)).partial();
+}
+
+function editorSchemas(plugins: Plugins): [string, unknown][] {
+  const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
+  const checkers = Object.entries(plugins.checkers).map(([type, { schema }]) =>
+    asWritten(schema.shape).extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+  );
+  const models = z.array(z.union([Text, modelSchema(plugins).extend({ name: Text.optional() })]));
+  const schemas = {
+    task: asWritten(taskSchema(plugins).shape),
+    checker: z.union(checkers),
+    models: z.object({ $schema: z.string().optional() }).catchall(modelSchema(plugins)),
+    benchmark: BenchmarkSchema.extend({ models }),
+  };
+  // zod shows only the full form of a value that has a shorthand, so other forms are let through.
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: Dict }) => {
+    const { def } = zodSchema._zod;
+    if (def.type !== "pipe" || def.in._zod.def.type !== "transform") return;
+    for (const key of ["type", "items", "minItems"]) delete jsonSchema[key];
+  };
+  return Object.entries(
+    mapValues(schemas, (schema: z.ZodType) =>
+      z.toJSONSchema(schema, { io: "input", unrepresentable: "any", override }),
+    ),
+  );
+}
+
+const asJson = (value: unknown) => `${JSON.stringify(value, null, 2)}\n`;
+const shipped = (name: string) => fs.readFileSync(asset(name), "utf8");
+
+/** By name in the workspace. Only the simulated models are enabled. */
+function starterFiles(plugins: Plugins): [name: string, text: string][] {
+  const models = Object.entries(JSON.parse(shipped("models.json")) as Record<string, Dict>)
+    .filter(([handle, entry]) => !("pass_rate" in entry) || SIMULATED_MODELS.includes(handle))
+    .map(([handle, entry]) => [handle, { ...entry, enabled: SIMULATED_MODELS.includes(handle) }]);
+  const tasks = SAMPLE_TASKS.map((id): [string, string] => [
+    `tasks/${id}.json`,
+    asJson({ $schema: "../schemas/task.schema.json", ...JSON.parse(shipped(`tasks/${id}.json`)) }),
+  ]);
+  // npm leaves every .gitignore out of a package, so ours is kept without its dot.
+  const copied = listFolder(asset("resources/starter")).map((name): [string, string] => [
+    name.replace(/^gitignore$/, ".gitignore"),
+    shipped(`resources/starter/${name}`),
+  ]);
+  return [
+    ["models.json", asJson({ $schema: "schemas/models.schema.json", ...Object.fromEntries(models) })],
+    ...tasks,
+    [SAMPLE_DATA, shipped(SAMPLE_DATA)],
+    ...copied,
+    ...editorSchemas(plugins).map(([name, schema]): [string, string] => [
+      `schemas/${name}.schema.json`,
+      asJson(schema),
+    ]),
+  ];
+}
+
+export const initCommand: Command["action"] = async (_, __, { plugins, print }) => {
+  for (const [file, text] of starterFiles(plugins)) {
+    const exists = fs.lstatSync(file, { throwIfNoEntry: false });
+    if (!exists) writeFile(file, text);
+    await print(`${exists ? "kept   " : "created"} ${file}\n`);
+  }
+  await print(
+    `\nTry it with simulated models: ${PROGRAM}\nThen put OPENROUTER_API_KEY in .env, and add real ones: ${PROGRAM} models --max-price 1 --limit 12 --add\n`,
+  );
+  return EXIT.done;
+};

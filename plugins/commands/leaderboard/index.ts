@@ -1,0 +1,120 @@
+/** The `leaderboard` command. The board in git is the record, and runs are only where new results come from. */
+
+import fs from "node:fs";
+import path from "node:path";
+import {
+  type Command,
+  collect,
+  EXIT,
+  getOrAdd,
+  InputError,
+  isPresent,
+  isRunFolder,
+  listRunFolders,
+  type Notify,
+  parseOptions,
+  printable,
+  type Run,
+  rankingTable,
+  type Terminal,
+  terminalTable,
+} from "../../../eval.ts";
+import { findAnyRun } from "../../lib/runs/results-files.ts";
+import type { Board } from "./board.ts";
+import { carryModels, type OldBoard, readOldBoard, tasksOfOldBoard } from "./carry.ts";
+import { drawBoard } from "./drawing.ts";
+import { followToday } from "./follow.ts";
+import { addRuns, type Reason } from "./intake.ts";
+import { advise, describeChanges, describeLeftOut, takeStock } from "./news.ts";
+import { reportOnBoard } from "./report.ts";
+import { removeRows, rowsOf } from "./rows.ts";
+import { giveSource, isSource, listTasks, sourceOfRuns, sourceWith } from "./source.ts";
+import { readBoard, recordOf, writeBoard } from "./store.ts";
+import { findPlugins, loadToday, type Today, withoutUnusedOptional } from "./today.ts";
+
+/** The runs named, or else all of the workspace's that can be opened. */
+function openRuns(names: string[], notify: Notify): Run[] {
+  if (names.length > 0) return names.map((name) => findAnyRun(name, notify));
+  const faults: string[] = [];
+  const runs = listRunFolders().map((folder) => collect(faults, () => findAnyRun(folder, notify)));
+  for (const fault of faults) notify(`Left out a run that cannot be opened: ${fault}`);
+  return runs.filter(isPresent);
+}
+
+function checkIsFree(folder: string): void {
+  const files = ["README.md", "summary.json", "index.html", "okf"].map((name) => path.join(folder, name));
+  const inTheWay = files.find((file) => fs.existsSync(file));
+  if (!inTheWay) return;
+  const fix = "Pass --out with another folder or, if it is one, restore its files from git.";
+  throw new InputError(`${inTheWay}: would be overwritten, and ${folder} is not a leaderboard. ${fix}`);
+}
+
+interface Request {
+  runs: Run[];
+  sources: string[];
+  plugins?: string[];
+  /** What 0.1.0 wrote in the board's folder. */
+  old?: OldBoard;
+}
+
+/** Settles where the board's tasks are, and loads them. */
+async function openToday(board: Board, request: Request, { plugins: builtIns, notify }: Terminal): Promise<Today> {
+  const { runs, sources, old } = request;
+  const users = [...board.models, ...runs.map(({ info }) => info.options)];
+  const plugins = [...(await findPlugins(users, builtIns)), ...(request.plugins ?? [])];
+  const isNew = board.settings.size === 0;
+  giveSource(board, sources);
+  if (isNew && !board.source) {
+    const ids = new Set(old?.tasks.map(({ id }) => id));
+    const source = old ? await sourceWith(ids, runs, plugins, builtIns) : sourceOfRuns(runs);
+    if (source) board.set({ source });
+  }
+  if (old) board.set({ bar: old.bar });
+  if (!board.source) {
+    if (old) listTasks(board, tasksOfOldBoard(old), "");
+    const takesTasksOf = ({ locations }: Run) => isNew || !isRunFolder(locations[0]);
+    for (const { tasks, info } of runs.filter(takesTasksOf)) listTasks(board, tasks, info.started_at);
+  }
+  return loadToday(board, runs, plugins, builtIns, notify);
+}
+
+export const leaderboardCommand: Command["action"] = async (operands, { out, remove = [], ...flags }, terminal) => {
+  const { notify, print } = terminal;
+  const [folder, { bar, plugins }] = [String(out ?? "leaderboard"), parseOptions(flags, terminal.plugins)];
+  const board = readBoard(folder);
+  const old = board.settings.size === 0 ? readOldBoard(folder) : undefined;
+  const exists = old !== undefined || board.settings.size + board.models.length > 0;
+  if (!exists) checkIsFree(folder);
+
+  const names = operands.filter((operand) => !isSource(operand));
+  const runs = openRuns(names, notify);
+  const today = await openToday(board, { runs, sources: operands.filter(isSource), plugins, old }, terminal);
+  if (bar !== undefined) board.choose("bar", bar);
+  for (const model of old ? carryModels(old, runs, today) : []) board.add(model);
+  const formerNames = followToday(board, today);
+  const before = takeStock(folder, rowsOf(board, withoutUnusedOptional(today, board)), formerNames);
+
+  const leftOut = new Map<Reason, Set<string>>();
+  const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
+  await addRuns(runs, { board, today, areNamed: names.length > 0, notify, leaveOut });
+  if (!exists && board.models.length === 0) {
+    const cause = "no run has a result for a leaderboard. Simulated models are left out, so run a real one first.";
+    throw new InputError([cause, ...describeLeftOut(leftOut)]);
+  }
+  const removed = removeRows(board, remove as string[], today);
+
+  const counted = withoutUnusedOptional(today, board);
+  const rows = rowsOf(board, counted);
+  const report = await reportOnBoard(rows, counted, board.bar);
+  const changes = describeChanges(report.summary, rows, removed, before);
+  const hasChanged = writeBoard(folder, new Map([...recordOf(board), ...drawBoard(report, rows)]));
+  for (const note of [...describeLeftOut(leftOut), ...advise(rows, counted, board.source)]) notify(note);
+  const news = changes.length > 0 ? changes : [hasChanged ? "No rate or cost changed." : "Nothing changed."];
+  const parts = [
+    printable(report.summary.decision),
+    terminalTable(rankingTable(report)),
+    news.map(printable).join("\n"),
+  ];
+  await print(`${parts.join("\n\n")}\nLeaderboard: ${printable(path.join(folder, "README.md"))}\n`);
+  return EXIT.done;
+};

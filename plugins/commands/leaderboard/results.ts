@@ -1,0 +1,208 @@
+/** A result is the public part of a trial's record. This file turns one into the other, and says which ones count. */
+
+import { ascending, group } from "d3-array";
+import { pick } from "radashi";
+import { z } from "zod";
+import type { Catalog, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
+import { AnswerSchema, asText, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
+import { identify, matchTasks } from "../../lib/runs/identity.ts";
+import { isOfVersion, replaces } from "../../lib/runs/merging.ts";
+
+/** `charges` is kept only where a price, and not a bill, decides the cost. */
+const COST_KEYS = AnswerSchema.pick({ cost_usd: true, charges: true }).shape;
+const JudgeSchema = z.object({
+  judge: z.string(),
+  model: z.string().optional(),
+  score: z.number().optional(),
+  self: z.boolean().optional(),
+  ...COST_KEYS,
+});
+type Judge = z.infer<typeof JudgeSchema>;
+
+/** All that is published of a trial, in the order of a line. No key may hold free text. */
+export const ResultSchema = z.object({
+  task: z.string(),
+  trial: z.int().positive(),
+  status: RECORD_KEYS.status.exclude(["error"]),
+  passed: RECORD_KEYS.passed,
+  score: Share.optional(),
+  timestamp: z.iso.datetime(),
+  /** On a first trial: how many trials its run made of the task, if more than one. */
+  trials: z.int().optional(),
+  truncated: z.boolean().optional(),
+  ...COST_KEYS,
+  ...AnswerSchema.pick({ input_tokens: true, output_tokens: true, latency_s: true, wall_clock_s: true }).shape,
+  rubric: z.array(JudgeSchema).optional(),
+  rulings: z.array(JudgeSchema).optional(),
+  /** `answer` is the first trial that gave the same answer. A hash would give a short answer away. */
+  review: z.object({ was: z.boolean(), is_sampled: z.boolean(), answer: z.int() }).optional(),
+  /** Names the results from among which one random sample of reviews was drawn. */
+  sample: z.string().optional(),
+  /** From a board of 0.1.0, so its costs and times are the model's averages. */
+  carried: z.boolean().optional(),
+  task_hash: RECORD_KEYS.task_hash,
+  copy: z.int().optional(),
+  prompt_hash: RECORD_KEYS.prompt_hash,
+});
+export type Result = z.infer<typeof ResultSchema>;
+
+/** One model's results, by task version and trial. */
+export type Results = Map<string, Result>;
+
+export const UNDATED = new Date(0).toISOString();
+export const toTimestamp = (text: string) => new Date(Date.parse(text) || 0).toISOString();
+
+type Paid = Pick<Result, "cost_usd" | "charges">;
+const costIn = ({ cost_usd, charges }: Paid): Paid => ({
+  cost_usd,
+  charges: charges?.some(({ billed_usd }) => billed_usd === null) ? charges : undefined,
+});
+
+/** Undefined for an error, which says nothing of the model, and for a verdict that was made up. */
+export function toResult(record: TrialRecord, judgesModels: Map<string, string>): Result | undefined {
+  const { status, passed, score, rulings = [] } = record;
+  if (status === "error" || record.simulated || rulings.some(({ simulated }) => simulated)) return undefined;
+  const publish = (replies: (Omit<Ruling, "question_hash"> & Partial<Judge>)[]) => {
+    const judges = replies
+      .filter(({ simulated, error }) => !simulated && !error)
+      .map(({ judge, self = judge === record.model, ...reply }) =>
+        JudgeSchema.parse({
+          judge,
+          model: judgesModels.get(String(judge)),
+          score: reply.score,
+          self: self || undefined,
+          ...costIn({ cost_usd: null, ...reply }),
+        }),
+      );
+    return judges.length > 0 ? judges : undefined;
+  };
+  return {
+    ...pick(record, ["task", "trial", "task_hash", "prompt_hash"]),
+    ...pick(record, ["input_tokens", "output_tokens", "latency_s", "wall_clock_s"]),
+    ...costIn(record),
+    status,
+    passed,
+    score: score === null || score === Number(passed) ? undefined : score,
+    timestamp: toTimestamp(record.timestamp),
+    truncated: record.truncated || undefined,
+    rubric: publish(
+      Object.entries(record.rubric ?? {}).flatMap(([judge, { score, ...reply }]) =>
+        score === null ? [] : { ...reply, judge, score },
+      ),
+    ),
+    rulings: publish(rulings),
+    review: record.review && { ...pick(record.review, ["was", "is_sampled"]), answer: record.trial },
+  };
+}
+
+const BLANK = {
+  ...newAnswer({}),
+  ...{ run_id: "", category: null, check_detail: null, error: null, rubric_mean: null, answered: true, cached: false },
+  ...{ slug: null, settings_hash: null, sampling_sent: null, request_hash: null },
+};
+
+export function toRecord(result: Result, model = "", variant: string | null = null): TrialRecord {
+  const reply = ({ cost_usd, self = false }: Judge) => ({ cost_usd, self, rationale: null, error: null });
+  const judgements = result.rubric?.map((each) => [each.judge, { ...reply(each), score: each.score, scores: null }]);
+  const rubric = judgements ? Object.fromEntries(judgements) : null;
+  const rulings = result.rulings?.map((each) => ({ ...reply(each), judge: each.judge, question_hash: "" }));
+  const judge_cost_usd = judgeCostOf({ rubric, rulings });
+  return Object.assign({}, BLANK, result, {
+    model,
+    variant,
+    text: String(result.review?.answer ?? ""),
+    score: result.score ?? (result.passed === null ? null : Number(result.passed)),
+    refusal: result.status === "refused",
+    truncated: result.truncated ?? false,
+    rubric,
+    rulings,
+    judge_cost_usd,
+    spent_usd: (result.cost_usd ?? 0) + (judge_cost_usd ?? 0),
+  });
+}
+
+/** At today's prices, as far as the catalog still has them. */
+export function reprice(result: Result, entry: ModelEntry | undefined, catalog: Catalog): Result {
+  const atPriceOf = <Each extends Paid>(paid: Each, own?: ModelEntry) =>
+    own && paid.charges ? withCost(paid, own) : paid;
+  const repriceJudge = (reply: Judge) => {
+    const own = catalog.get(reply.judge);
+    return (own?.model ?? reply.judge) === reply.model ? atPriceOf(reply, own) : reply;
+  };
+  const [rubric, rulings] = [result.rubric?.map(repriceJudge), result.rulings?.map(repriceJudge)];
+  return { ...atPriceOf(result, entry), rubric, rulings };
+}
+
+/** Not by id, since a row's number shifts when one above it is deleted. */
+const versionOf = ({ task, task_hash, copy = 0, prompt_hash }: Result) =>
+  asText(task_hash === null ? [task] : [task_hash, copy, prompt_hash]);
+
+export const keyOf = (result: Result) => `${versionOf(result)} ${result.trial}`;
+
+/** As `claimOf` would give, without the cost of making a whole record. */
+function claimIn({ timestamp, status, passed, score = Number(passed), rubric }: Result) {
+  return { timestamp, status, score, answered: true, isJudged: rubric !== undefined };
+}
+
+/** Keeps the newest answer to each trial, under its newest verdict. */
+export function addResult(results: Results, result: Result): void {
+  const key = keyOf(result);
+  const known = results.get(key);
+  if (known && !replaces(claimIn(result), claimIn(known))) return;
+  // A run that reuses an answer may have other ids, more trials, older prices and no sample, none of which is news.
+  const isReused = known?.timestamp === result.timestamp && !known.carried;
+  const kept = isReused && pick(known, ["task", "trials", "cost_usd", "charges"]);
+  const { sample, review: drawn } = kept && !result.sample ? known : result;
+  const review = result.review && { ...result.review, is_sampled: Boolean(sample && drawn?.is_sampled) };
+  results.set(key, { ...result, ...kept, review, sample });
+}
+
+export function toResults(list: Iterable<Result>): Results {
+  const results: Results = new Map();
+  for (const result of list) addResult(results, result);
+  return results;
+}
+
+/** The results of each task version, with the version that was answered last at the front. */
+export function byVersion(results: Results): Result[][] {
+  const newestFirst = [...results.values()].sort((a, b) => ascending(b.timestamp, a.timestamp));
+  return [...group(newestFirst, versionOf).values()];
+}
+
+/** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */
+function withoutLeftovers(trials: Result[]): Result[] {
+  const first = trials.find(({ trial }) => trial === 1);
+  return trials.filter(
+    ({ trial, timestamp }) => !first || trial <= (first.trials ?? 1) || timestamp >= first.timestamp,
+  );
+}
+
+/** What a model has for today's tasks, by their ids. */
+export interface Coverage {
+  counted: Map<string, Result[]>;
+  /** Tasks that it has answered only in another version, and whether that one asked the same. */
+  outdated: Map<string, { asksTheSame: boolean }>;
+}
+
+export function coverageOf(results: Results, tasks: RunTask[], variant: string | null): Coverage {
+  const unused = new Set(byVersion(results));
+  const byHash = group(unused, ([{ task_hash, copy = 0 }]) => `${task_hash} ${copy}`);
+  const counted: Coverage["counted"] = new Map();
+  for (const task of tasks) {
+    const candidates = byHash.get(`${task.hash} ${task.copy ?? 0}`);
+    const trials = candidates?.find(([result]) => isOfVersion(toRecord(result, "", variant), task));
+    if (!trials) continue;
+    counted.set(task.id, withoutLeftovers(trials));
+    unused.delete(trials);
+  }
+  const lacking = tasks.filter(({ id }) => !counted.has(id)).map((task) => identify(task, variant));
+  const older = matchTasks(
+    lacking,
+    Array.from(unused, ([{ task, prompt_hash }]) => ({ id: task, hash: "", prompt: prompt_hash })),
+  );
+  const outdated: Coverage["outdated"] = new Map();
+  for (const { id, prompt } of lacking) {
+    if (older.has(id)) outdated.set(id, { asksTheSame: older.get(id)?.prompt === prompt });
+  }
+  return { counted, outdated };
+}

@@ -1,0 +1,193 @@
+/** `pick`: makes only those of a run's trials that the search asks for. */
+
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { ascending, sum } from "d3-array";
+import { pick } from "radashi";
+import type { Contestant, Goal, RunTask, Session, Task, Trial, TrialRecord, Work } from "../../../eval.ts";
+import {
+  InputError,
+  isPresent,
+  isScored,
+  mean,
+  newAnswer,
+  revise,
+  runLane,
+  runTrial,
+  summarize,
+  tallyRun,
+  tidy,
+} from "../../../eval.ts";
+import { callsFor } from "../../lib/forecast/calls.ts";
+import { Forecast } from "../../lib/forecast/forecast.ts";
+import { shuffled } from "../../lib/sample.ts";
+import type { SearchInfo } from "../../studies/search.ts";
+import type { Level, Outcome } from "./evidence.ts";
+import { Search } from "./search.ts";
+
+/** All models share one lane, since the search itself decides who gets the next slot. */
+const LANE = "search";
+/** Enough to tell a model's list price for these tasks. */
+const TASKS_TO_PRICE = 200;
+
+function outcomeOf(records: TrialRecord[], task: RunTask): Outcome {
+  if (records.some(({ status }) => status === "error")) return { error: true };
+  const scored = records.filter((record) => isScored(record, task));
+  const costs = records.filter((record) => !record.refusal || scored.includes(record)).map(({ cost_usd }) => cost_usd);
+  return { rate: mean(scored.map(({ passed }) => Number(passed === true))), cost: mean(costs.filter(isPresent)) };
+}
+
+/** One search through a session. Models are in name order and tasks in their random order, as `Search` wants them. */
+class Searcher {
+  private readonly search: Search;
+  private readonly models: Contestant[];
+  private readonly tasks: Task[];
+  private readonly facts: Map<string, RunTask>;
+  private readonly answered: number[];
+  private readonly levels = new Map<number, Level>();
+  private readonly judging = { usd: 0, trials: 0 };
+
+  constructor(private readonly session: Session) {
+    const { plan, listings, run } = session;
+    this.models = plan.contestants.toSorted((a, b) => ascending(a.profile.name, b.profile.name));
+    this.tasks = shuffled(plan.tasks);
+    this.facts = new Map(run.tasks.map((task) => [task.id, task]));
+    this.answered = this.models.map(() => 0);
+    const [forecast, some] = [new Forecast(plan, listings), this.tasks.slice(0, TASKS_TO_PRICE)];
+    this.search = new Search({
+      ...pick(plan.settings, ["bar", "trials"]),
+      tasks: this.tasks.length,
+      models: this.models.map((model) => forecast.listCosts(model, some)),
+      judge: (model) => this.levels.get(model) ?? "below",
+    });
+  }
+
+  private trialsOf(model: number, task: number): Trial[] {
+    return Array.from({ length: this.session.plan.settings.trials }, (_, index) => ({
+      task: this.tasks[task],
+      profile: this.models[model].profile,
+      trial: index + 1,
+    }));
+  }
+
+  /** What the run's own summary will say of a complete model, reviews included. */
+  private async levelOf(model: number): Promise<Level> {
+    const { run, plan } = this.session;
+    const info = { ...run.info, contestants: [this.models[model].profile] };
+    const { summary } = await summarize({ ...run, info }, { ...plan.plugins, studies: [] });
+    const [{ verdict, pass_rate }] = summary.models;
+    return verdict === "clears" ? "clears" : (pass_rate ?? -1) >= summary.bar ? "reaches" : "below";
+  }
+
+  /** Undefined for what a stop of the whole run cut short, which is still to be asked and says nothing of the model. */
+  private async makeTrials(model: number, task: number): Promise<Outcome | undefined> {
+    const { session } = this;
+    const trials = this.trialsOf(model, task);
+    const made = await Promise.all(trials.map((trial) => runTrial(session, this.models[model], trial, LANE)));
+    const records = made.filter(isPresent);
+    const outcome = outcomeOf(records, this.facts.get(this.tasks[task].id) as RunTask);
+    if (records.length < trials.length || ("error" in outcome && session.caller.halted)) return undefined;
+    this.judging.usd += sum(records.map(({ judge_cost_usd }) => judge_cost_usd ?? 0));
+    this.judging.trials += records.length;
+    return outcome;
+  }
+
+  private async take(model: number, task: number, outcome?: Outcome): Promise<void> {
+    if (!outcome) return;
+    if (!("error" in outcome) && ++this.answered[model] === this.tasks.length)
+      this.levels.set(model, await this.levelOf(model));
+    this.search.record(model, task, outcome);
+  }
+
+  private async ask(model: number, task: number): Promise<void> {
+    await this.take(model, task, await this.makeTrials(model, task));
+  }
+
+  /** Takes every task whose answers and judges' replies are all stored, since those cost nothing. Reviews apply. */
+  async takeStored(): Promise<void> {
+    const { session, models, tasks } = this;
+    const none = newAnswer({ refusal: true }); // No judge is asked about it.
+    function* pairs() {
+      for (const model of models.keys()) for (const task of tasks.keys()) yield [model, task];
+    }
+    const stored: [model: number, task: number, outcome?: Outcome][] = [];
+    await runLane(session, LANE, pairs(), async ([model, task]) => {
+      for (const trial of this.trialsOf(model, task)) {
+        const calls = await callsFor(session.plan, session.paid, models[model], trial, none);
+        if (!calls.every(({ isPaid }) => isPaid)) return;
+      }
+      stored.push([model, task, await this.makeTrials(model, task)]);
+    });
+    const { tallies } = tallyRun(await revise(session.run, session.plan.plugins));
+    for (const [model, task, outcome] of stored) {
+      const [rate] = tallies.get(models[model].profile.name)?.shareOn(tasks[task].id, "credit") ?? [null];
+      await this.take(model, task, outcome && "rate" in outcome ? { ...outcome, rate } : outcome);
+    }
+  }
+
+  async askUntilSettled(): Promise<void> {
+    const { caller, plan } = this.session;
+    const inFlight = new Set<Promise<unknown>>();
+    for (;;) {
+      const hasRoom = !caller.halted && inFlight.size * plan.settings.trials < plan.settings.concurrency;
+      const next = hasRoom && this.search.next();
+      if (next) {
+        const asking: Promise<unknown> = this.ask(next.model, next.task).then(() => inFlight.delete(asking));
+        inFlight.add(asking);
+      } else if (inFlight.size === 0) return;
+      else await Promise.race(inFlight).then(() => nextTurn()); // Simulated answers would starve signals.
+    }
+  }
+
+  describe(): SearchInfo {
+    const { trials, bar } = this.session.plan.settings;
+    const judgingOneTask = (trials * this.judging.usd) / Math.max(1, this.judging.trials);
+    const models = this.search.standings().map(({ state, reason, leads, answered, costPerTrial }, index) => {
+      const costOf = (tasks: number) =>
+        costPerTrial === null ? null : tidy(tasks * (costPerTrial * trials + judgingOneTask));
+      const { name } = this.models[index].profile;
+      return {
+        name,
+        state,
+        reason,
+        leads,
+        answered,
+        full_usd: costOf(this.tasks.length),
+        rest_usd: costOf(this.tasks.length - answered),
+      };
+    });
+    return { bar, models };
+  }
+
+  withStops(goals: Goal[]): Goal[] {
+    const standings = this.search.standings();
+    return goals.map((goal) => {
+      const standing = standings[this.models.findIndex(({ profile }) => profile.name === goal.model)];
+      const { state, reason, leastCost, answered, costPerTrial } = standing;
+      const why = state === "cannot clear" || state === "costs more" ? state : reason === "cost unknown" && reason;
+      if (!why) return goal;
+      const cost_bound = { least_usd: leastCost, mean_usd: answered > 0 ? costPerTrial : null };
+      return { ...goal, stopped_early: { reason: why, bar: this.session.plan.settings.bar }, cost_bound };
+    });
+  }
+}
+
+export function asSearch(work: Work): Work {
+  if (work.plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
+  if (!work.tasks.some(({ is_graded }) => is_graded))
+    throw new InputError("pick: no task has a checker, so no model can clear the bar");
+  let searcher: Searcher | undefined;
+  return {
+    ...work,
+    async perform(session) {
+      searcher = new Searcher(session);
+      await searcher.takeStored();
+      await searcher.askUntilSettled();
+      return { info: { search: searcher.describe() }, goals: searcher.withStops(work.goals) };
+    },
+    status() {
+      const open =
+        searcher?.describe().models.filter(({ state }) => state === "open" || state === "pick") ?? work.profiles;
+      return `${open.length} of ${work.profiles.length} still in: ${open.map(({ name }) => name).join(", ")}`;
+    },
+  };
+}

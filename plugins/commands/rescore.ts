@@ -1,0 +1,232 @@
+/** Grades a run's answers by today's checkers, as a new run. It calls no contestant. */
+
+import { ascending } from "d3-array";
+import { noop, pick } from "radashi";
+import type {
+  Command,
+  Dict,
+  Notify,
+  Panel,
+  Plan,
+  Plugins,
+  Question,
+  Run,
+  RunOptions,
+  RunTask,
+  Session,
+  Task,
+  TrialRecord,
+  Work,
+} from "../../eval.ts";
+import {
+  AnswerSchema,
+  applyWorkSteps,
+  asksJudges,
+  assess,
+  asText,
+  count,
+  DEFAULTS,
+  executeInTerminal,
+  hash,
+  InputError,
+  listSome,
+  loadPlan,
+  makeRecord,
+  panelFor,
+  parseOptions,
+  promptHash,
+  reasonFor,
+  runLane,
+  storedOptions,
+  toRunTask,
+  withoutUnset,
+  withThinkingApart,
+} from "../../eval.ts";
+import { identify, identifyToday, matchTasks } from "../lib/runs/identity.ts";
+import { atTodaysPrices } from "../lib/runs/prices.ts";
+import { findAnyRun } from "../lib/runs/results-files.ts";
+import type { Change } from "../studies/notable.ts";
+
+const LANE = "rescore";
+/** What a rescore takes from its run, to load the same tasks. */
+const INHERITED = ["benchmark", "variants", "params", "system", "plugins", "bar"];
+
+/** One of the run's tasks, today's version of it if there is one, and what the new run calls it. */
+type Pairing = { before: RunTask; today?: Task; id: string };
+
+function pairTasks(stored: RunTask[], tasks: Task[]): Map<string, Pairing> {
+  const today = tasks.map(identifyToday);
+  const partners = matchTasks(
+    stored.map((task) => identify(task)),
+    today,
+  );
+  const taken = new Set(Array.from(partners.values(), ({ id }) => id));
+  const pair = (before: RunTask): Pairing => {
+    const today = partners.get(before.id)?.task;
+    // One copy of an unchanged task is enough to keep in memory.
+    const kept = today?.hash === before.hash && before.definition ? { ...before, definition: today } : before;
+    return { before: kept, today, id: today?.id ?? (taken.has(before.id) ? `${before.id} (removed)` : before.id) };
+  };
+  return new Map(stored.map((task) => [task.id, pair(task)]));
+}
+
+/** A stored answer can be graded only by a task that still asks what it was asked. */
+function gradableBy({ prompt_hash, variant }: TrialRecord, today?: Task): Task | undefined {
+  return today && (prompt_hash === null || prompt_hash === promptHash(today, variant)) ? today : undefined;
+}
+
+/** With no judge to ask, what the run's judges found stands wherever the question is still the same. */
+function storedPanel(record: TrialRecord, { before, today }: Pairing): Panel {
+  const asked = (task?: Task) => asText([task?.rubric, task?.expected]);
+  return {
+    scoreRubric: async () => (!before.definition || asked(before.definition) === asked(today) ? record.rubric : null),
+    consult: async ({ messages }) =>
+      record.rulings?.filter(({ question_hash }) => question_hash === hash(messages)) ?? [],
+    spentUsd: () => 0,
+  };
+}
+
+function* withPairings({ info, records }: Run, pairings: Map<string, Pairing>) {
+  for (const record of records()) {
+    const [pairing, profile] = [pairings.get(record.task), info.contestants.find(({ name }) => name === record.model)];
+    if (pairing && profile) yield { record, pairing, profile, task: gradableBy(record, pairing.today) };
+  }
+}
+type Stored = ReturnType<typeof withPairings> extends Generator<infer Item> ? Item : never;
+
+const answerIn = (record: TrialRecord) => withThinkingApart(AnswerSchema.parse(record));
+
+async function gradeAgain(session: Session, { record, pairing, profile, task }: Stored): Promise<TrialRecord> {
+  const [runId, { plan }] = [session.run.info.run_id, session];
+  if (!task || !record.answered)
+    return {
+      ...record,
+      run_id: runId,
+      task: pairing.id,
+      spent_usd: 0,
+      stale: !task || undefined,
+      task_hash: task?.hash ?? record.task_hash,
+    };
+  const [trial, answer, stored] = [
+    { task, profile, trial: record.trial },
+    answerIn(record),
+    storedPanel(record, pairing),
+  ];
+  const asking = plan.judges.length > 0 && panelFor(session, trial, answer, LANE);
+  const panel = asking ? { ...asking, scoreRubric: (plan.settings.rubric ? asking : stored).scoreRubric } : stored;
+  const origin = { ...pick(record, ["sampling_sent", "request_hash"]), answered: true, cached: true, spent_usd: 0 };
+  return makeRecord(runId, trial, answer, origin, await assess(plan, trial, answer, panel));
+}
+
+/** Whether today's checker has a question about an answer that no judge has been asked. */
+async function lacksRuling(plan: Plan, { record, pairing, profile, task }: Stored): Promise<boolean> {
+  if (!task || !record.answered || plan.judges.length > 0 || !asksJudges(task.checker, plan.plugins.checkers))
+    return false;
+  const panel = storedPanel(record, pairing);
+  let isLacking = false;
+  const consult = async (question: Question) => {
+    const rulings = await panel.consult(question);
+    isLacking ||= rulings.length === 0;
+    return rulings;
+  };
+  await assess(plan, { task, profile, trial: record.trial }, answerIn(record), { ...panel, consult });
+  return isLacking;
+}
+
+/** What can be graded, and what the reader must be told of the rest. */
+async function surveyRecords(plan: Plan, parent: Run, all: Iterable<Stored>) {
+  const [stale, graded] = [new Set<string>(), new Set<Task>()];
+  let [total, unverified] = [0, 0];
+  for (const stored of all) {
+    const { record, task } = stored;
+    if (task) graded.add(task);
+    else stale.add(record.variant ? `${record.task}@${record.variant}` : record.task);
+    total++;
+    unverified += Number(record.prompt_hash === null);
+    if (!(await lacksRuling(plan, stored))) continue;
+    const judges = parent.info.judges.map(({ handle }) => handle).join() || "a,b";
+    throw new InputError(`${task?.file}: no judge has been asked what its checker asks now. Pass --judge ${judges}.`);
+  }
+  const notes: string[] = [];
+  if (stale.size > 0)
+    notes.push(`Not graded again, as the prompt has changed or the task is gone: ${listSome([...stale].sort(), 20)}.`);
+  if (unverified > 0) notes.push(`${count(unverified, "record")} store no prompt, and were taken to answer today's.`);
+  return { graded, total, notes };
+}
+
+function changeOf(was: TrialRecord, now: TrialRecord): Change {
+  const verdicts = { was: was.passed, now: now.passed, was_status: was.status, now_status: now.status };
+  return { ...pick(now, ["task", "model", "trial"]), ...verdicts, detail: reasonFor(now) };
+}
+
+/** The plan, and the run with its tasks paired to the plan's. */
+async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notify: Notify) {
+  const { tasks, ...stored } = findAnyRun(name, notify);
+  const inherited = withoutUnset(pick(stored.info.options as Dict, INHERITED));
+  const plan = await loadPlan(parseOptions({ ...inherited, ...given }, builtIns), builtIns, notify, {
+    withContestants: false,
+  });
+  const pairings = pairTasks(tasks, plan.tasks);
+  if (![...pairings.values()].some(({ today }) => today)) {
+    throw new InputError(`${name}: none of its tasks is here. If it ran a benchmark file, name that after the run.`);
+  }
+  const info = {
+    ...stored.info,
+    options: { ...stored.info.options, ...withoutUnset(pick(plan.settings, ["benchmark"])) },
+  };
+  return { plan, pairings, parent: await atTodaysPrices({ ...stored, info, tasks: [] }, plan.plugins, notify) };
+}
+
+/** `changes` fills as the work is performed. */
+export async function prepareRescore(name: string, given: RunOptions, builtIns: Plugins, notify: Notify = noop) {
+  const { plan, pairings, parent } = await loadRun(name, given, builtIns, notify);
+  const { graded, total, notes } = await surveyRecords(plan, parent, withPairings(parent, pairings));
+  const goals = parent.goals.map((goal) => ({ ...goal, tasks: goal.tasks?.map((id) => pairings.get(id)?.id ?? id) }));
+  const changes: Change[] = [];
+  const perform: Work["perform"] = async (session) => {
+    await runLane(session, LANE, withPairings(parent, pairings), async (stored) => {
+      const record = await gradeAgain(session, stored);
+      session.record(record);
+      if (record.passed !== stored.record.passed) changes.push(changeOf(stored.record, record));
+    });
+    changes.sort((a, b) => ascending(a.task, b.task) || ascending(a.model, b.model) || a.trial - b.trial);
+    // A search stopped its models for verdicts that may no longer hold.
+    return {
+      info: { changes },
+      goals: changes.length > 0 ? goals.map((goal) => ({ ...goal, stopped_early: undefined })) : goals,
+    };
+  };
+  const asRun = ({ before, today, id }: Pairing): RunTask =>
+    today && graded.has(today)
+      ? toRunTask(today)
+      : { ...before, id, definition: before.definition && { ...before.definition, id } };
+  const work: Work = {
+    plan: { ...plan, tasks: [...graded], scope: parent.info.scope },
+    profiles: parent.info.contestants,
+    options: storedOptions(
+      { ...DEFAULTS, ...parent.info.options, ...pick(plan.settings, Object.keys(given) as (keyof RunOptions)[]) },
+      plan,
+    ),
+    tasks: Array.from(pairings.values(), asRun),
+    goals,
+    parent: parent.info.run_id,
+    lineage: plan.settings.cache && plan.judges.length > 0 ? [parent] : [],
+    notes,
+    total,
+    mayAsk: () => false,
+    perform,
+  };
+  return { work: await applyWorkSteps(work, notify), changes };
+}
+
+export const rescoreCommand: Command["action"] = async ([name, benchmark], { json, ...flags }, terminal) => {
+  const { work, changes } = await prepareRescore(
+    name,
+    withoutUnset({ ...flags, benchmark }),
+    terminal.plugins,
+    terminal.notify,
+  );
+  const code = await executeInTerminal(terminal, work, json === true);
+  if (!json) await terminal.print(`${count(changes.length, "verdict")} changed.\n`);
+  return code;
+};

@@ -1,0 +1,129 @@
+/** What a reviewer is shown of an answer: all that the judges saw, and nothing of its model or of their verdict. */
+
+import { unique } from "radashi";
+import type { Answer, Check, Dict, Message, Plugins, Profile, Run, Task, TrialRecord } from "../../../eval.ts";
+import {
+  asksJudges,
+  asText,
+  fileNamesOf,
+  flattenCheck,
+  hash,
+  InputError,
+  isEmpty,
+  maskNames,
+  messagesFor,
+  percent,
+  storedFile,
+  textOf,
+} from "../../../eval.ts";
+import type { Draw } from "../../lib/reviews/sampling.ts";
+import { type Review, subjectOf } from "../../lib/reviews/store.ts";
+
+export interface Turn {
+  role: string;
+  text: string;
+  calls: string[];
+  /** The stored names or addresses of its images and documents. */
+  files: string[];
+}
+
+export interface Exhibit {
+  id: string;
+  prompt: Turn[];
+  tools: string[];
+  reference: string;
+  criteria: string[];
+  /** From the model's first turn to its last. */
+  answer: Turn[];
+}
+
+/** An exhibit, and what a verdict on it is stored under. The subject never leaves this process. */
+export interface Item {
+  exhibit: Exhibit;
+  subject: Pick<Review, "task" | "answer" | "sample">;
+}
+
+/** No spreadsheet reads this as a number, a date or a sum of money, and it tells nothing of the sample. */
+export const idOf = (answer: string, sample: string) => `id_${hash([answer, sample]).slice(0, 16)}`;
+
+const describeCall = (call: Answer["tool_calls"][number]) => `${call.name}(${asText(call.arguments)})`;
+const indented = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+function turnOf(message: Message): Turn {
+  const calls = (message.tool_calls ?? []) as { function: Answer["tool_calls"][number] }[];
+  return {
+    role: message.role,
+    text: textOf(message),
+    calls: calls.map((call) => describeCall(call.function)),
+    files: fileNamesOf([message]),
+  };
+}
+
+/** An attached text is shown as the model got it, inside its message. */
+function withTextFiles(message: Message, run: Run, { inline }: Plugins): Message {
+  if (!Array.isArray(message.content) || !inline) return message;
+  const texts = fileNamesOf([message]).flatMap((name): [string, string][] => {
+    const file = name.endsWith(".txt") && storedFile(name, run);
+    return file ? [[name, file]] : [];
+  });
+  return { ...message, content: message.content.map((part) => inline(part, new Map(texts))) };
+}
+
+function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialRecord): Turn[] {
+  const earlier = (transcript ?? earlier_turns.map((content) => ({ role: "assistant", content }))).map(turnOf);
+  const calls = tool_calls.slice(earlier.flatMap((turn) => turn.calls).length).map(describeCall);
+  return [...earlier, { role: "assistant", text, calls, files: [] }];
+}
+
+/** All that the answer must meet. A free check is left out if it had to pass before a judge was asked. */
+function criteriaOf(check: Check, checkers: Plugins["checkers"], isOpen = false): string[] {
+  const { type, checks = [], ...settings } = check;
+  const { criteria = [], compare, threshold, turn } = settings as Dict & { criteria?: string[] };
+  if (!asksJudges(check, checkers)) return isOpen ? [`Passes the check ${asText(check)}`] : [];
+  if (checks.length === 0) {
+    const by = criteria.length > 0 ? `, going by: ${criteria.join("; ")}` : "";
+    return compare ? [`Is at least as good as the reference${by}`] : criteria;
+  }
+  if (type === "any" || Number(threshold) < 1) {
+    const parts = checks.map((inner) => `(${criteriaOf(inner, checkers, true).join("; ")})`);
+    return [`Meets at least ${type === "any" ? "one" : percent(Number(threshold))} of: ${parts.join(", ")}`];
+  }
+  const inner = checks.flatMap((each) => criteriaOf(each, checkers, isOpen || type === "mean"));
+  return turn ? inner.map((criterion) => `In the reply to the user's turn ${turn}: ${criterion}`) : inner;
+}
+
+function exhibitOf(record: TrialRecord, task: Task, run: Run, plugins: Plugins) {
+  const { checkers } = plugins;
+  const author = run.info.contestants.find(({ name }) => name === record.model) as Profile;
+  const prompt = messagesFor(task, author.variant).map((message) => turnOf(withTextFiles(message, run, plugins)));
+  const tools = (task.tools ?? []).map(({ name, description }) => (description ? `${name}: ${description}` : name));
+  const mask = (text: string) => maskNames(text, author, [...prompt.map((turn) => turn.text), ...tools].join("\n"));
+  const references = flattenCheck(task.checker).flatMap(({ type, value }) =>
+    checkers[type]?.questions && !isEmpty(value) ? indented(value) : [],
+  );
+  return {
+    prompt,
+    tools,
+    reference: unique(references).join("\n\n"),
+    criteria: task.checker ? criteriaOf(task.checker, checkers) : [],
+    answer: turnsOf(record).map((turn) => ({ ...turn, text: mask(turn.text), calls: turn.calls.map(mask) })),
+  };
+}
+
+export function itemsFor(draws: Draw[], run: Run, plugins: Plugins): Item[] {
+  const drawn = new Map(draws.map((draw) => [draw.answer, draw]));
+  const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
+  const items = new Map<string, Item>();
+  for (const record of run.records()) {
+    const subject = subjectOf(record);
+    const draw = drawn.get(subject.answer);
+    if (draw?.model !== record.model || items.has(draw.answer)) continue;
+    const task = tasks.get(record.task);
+    if (!task) {
+      throw new InputError(`${run.info.run_id}: a file of results holds no prompts to show. Name the run's folder.`);
+    }
+    const exhibit = { id: idOf(draw.answer, draw.sample), ...exhibitOf(record, task, run, plugins) };
+    items.set(draw.answer, { exhibit, subject: { ...subject, sample: draw.sample } });
+  }
+  return draws.flatMap(({ answer }) => items.get(answer) ?? []);
+}

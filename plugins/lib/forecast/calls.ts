@@ -1,0 +1,63 @@
+/** The calls that a trial would make, found without making any. */
+import {
+  type Answer,
+  askerOf,
+  asksJudges,
+  type Contestant,
+  decidersFor,
+  flattenCheck,
+  grade,
+  judgeRequest,
+  openingOf,
+  type PaidAnswers,
+  type Plan,
+  type Question,
+  requestHash,
+  rubricQuestion,
+  type Trial,
+} from "../../../eval.ts";
+
+/** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
+async function questionsAbout(
+  plan: Plan,
+  trial: Trial,
+  answer: Answer,
+  isStored: boolean,
+): Promise<[Contestant[], Question][]> {
+  const [{ judges, settings, plugins }, { task, profile }] = [plan, trial];
+  if (judges.length === 0 || answer.refusal) return [];
+  const deciding: Question[] = [];
+  if (!isStored) {
+    deciding.push(
+      ...flattenCheck(task.checker).flatMap(
+        (check) => plugins.checkers[check.type].questions?.(check, answer, task, profile) ?? [],
+      ),
+    );
+  } else if (asksJudges(task.checker, plugins.checkers)) {
+    const consult = async (question: Question) => {
+      deciding.push(question);
+      return [];
+    };
+    await grade(answer, task, { checkers: plugins.checkers, sandbox: settings.sandbox, author: profile, consult });
+  }
+  const asked = deciding.map((question): [Contestant[], Question] => [decidersFor(profile, judges), question]);
+  return task.rubric && settings.rubric ? [[judges, rubricQuestion(task, answer, profile)], ...asked] : asked;
+}
+
+/** The contestant's call, and then its judges'. They are asked about `typical` if the answer is not stored. */
+export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contestant, trial: Trial, typical: Answer) {
+  const { request, key } = openingOf(plan, contestant, trial);
+  const answer = paid.find(key, askerOf(trial), contestant);
+  const calls = [{ to: contestant, request, isPaid: answer !== undefined }];
+  for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
+    for (const judge of judges) {
+      const asked = judgeRequest(plan, judge, question, trial);
+      calls.push({
+        to: judge,
+        request: asked,
+        isPaid: Boolean(answer && paid.find(requestHash(judge, asked), askerOf(trial), judge)),
+      });
+    }
+  }
+  return calls;
+}

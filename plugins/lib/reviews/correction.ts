@@ -1,0 +1,90 @@
+/** Corrects each model's judge-decided rate by its own random sample of reviews. docs/reviews.md gives the method. */
+
+import { group, sum } from "d3-array";
+import type { Run, RunTask, Tally, TrialRecord } from "../../../eval.ts";
+import { effectiveSize, getOrAdd, tallyRun } from "../../../eval.ts";
+
+/** The verdict before any review, if a judge had a part in it. */
+export const judgesVerdict = ({ rulings, review, passed }: TrialRecord) => (rulings ? (review?.was ?? passed) : null);
+
+/** A trial that a judge decided. */
+interface Judged {
+  task: RunTask;
+  group?: string;
+  was: boolean;
+  passed: boolean;
+  /** Unset without a review. */
+  isSampled?: boolean;
+}
+
+/** What a group's sample tells: the share that a person passes, and how much that leaves open in the model's rate. */
+function estimateGroup(members: Judged[], weigh: (trials: Judged[]) => number) {
+  const sampled = members.filter(({ isSampled }) => isSampled);
+  if (sampled.length === 0) return undefined;
+  const [weight, sampledWeight] = [weigh(members), weigh(sampled)];
+  const share = weigh(sampled.filter(({ passed }) => passed)) / sampledWeight;
+  // Answers to one question are often alike or the same, so together they are one review. This is Kish's size.
+  const questions = [...group(sampled, ({ task }) => task.unit).values()];
+  const size = sampledWeight ** 2 / sum(questions.map((trials) => weigh(trials) ** 2));
+  const padded = (share * size + 0.5) / (size + 1);
+  const variance = (weight ** 2 * padded * (1 - padded) * (1 - sampledWeight / weight)) / size;
+  return { share, variance };
+}
+
+/** Undefined while a group has trials that nobody has reviewed and no sample. */
+function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
+  const scoredTasks = [...tally.cells.values()].filter(({ scored }) => scored > 0).length;
+  const weigh = (trials: Judged[]) =>
+    sum(trials.map(({ task }) => 1 / Number(tally.cells.get(task.id)?.scored))) / scoredTasks;
+  const shares = new Map<string | undefined, number>();
+  let variance = 0;
+  let rate = sum(tasks.map(({ id }) => tally.shareOn(id, "passed")?.[0] ?? 0)) / scoredTasks;
+  const inGroups = judged.filter(({ group, isSampled }) => group !== undefined && isSampled !== false);
+  for (const [name, members] of group(inGroups, (trial) => trial.group)) {
+    const estimate = estimateGroup(members, weigh);
+    if (!estimate) return undefined;
+    shares.set(name, estimate.share);
+    variance += estimate.variance;
+    rate += weigh(members.filter(({ isSampled }) => !isSampled)) * (estimate.share - Number(members[0].was));
+  }
+  // From the verdicts, since shares vary less and would make repeated trials look like new evidence.
+  const trials = effectiveSize(tally.units(tasks, "passed"));
+  const padded = (rate * trials + 0.5) / (trials + 1);
+  return { shares, correction: { size: 1 / (1 / trials + variance / (padded * (1 - padded))), variance } };
+}
+
+/**
+ * Sets `credit` and `corrections`, whatever they were. Of a record's outcome it reads only `passed`, `review` and
+ * whether there are `rulings`, so it serves for results that hold no text. `groupOf` names the trials that one
+ * sample stands for. A trial with no group counts as it stands.
+ */
+export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): string | undefined => String(was)): Run {
+  const judged = new Map<string, Judged[]>();
+  const { tallies } = tallyRun(run, (record, task) => {
+    const was = judgesVerdict(record);
+    if (was === null) return;
+    const trial = {
+      task,
+      group: groupOf(record, was),
+      was,
+      passed: record.passed === true,
+      isSampled: record.review?.is_sampled,
+    };
+    getOrAdd(judged, record.model, () => []).push(trial);
+  });
+  const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map()];
+  for (const [model, trials] of judged) {
+    const corrected = correctModel(trials, tallies.get(model) as Tally, run.tasks);
+    if (!corrected) continue;
+    shares.set(model, corrected.shares);
+    corrections.set(model, corrected.correction);
+  }
+  function* records(): Generator<TrialRecord> {
+    for (const record of run.records()) {
+      const was = record.review ? null : judgesVerdict(record);
+      const credit = was === null ? undefined : shares.get(record.model)?.get(groupOf(record, was));
+      yield credit === record.credit ? record : { ...record, credit };
+    }
+  }
+  return { ...run, records, corrections };
+}

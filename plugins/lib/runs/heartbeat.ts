@@ -1,0 +1,34 @@
+/** Tells a run in progress from one that was killed: while it runs, a file holds its process id and is kept fresh. */
+
+import fs from "node:fs";
+import path from "node:path";
+import { storeOrHalt, type Work, writeFile } from "../../../eval.ts";
+
+const BEAT_S = 2;
+const heartbeatOf = (folder: string) => path.join(folder, "running");
+
+export const withHeartbeat = (work: Work): Work => ({
+  ...work,
+  perform(session) {
+    const file = heartbeatOf(session.run.locations[0]);
+    const beat = () => storeOrHalt(session.caller, () => writeFile(file, String(process.pid)));
+    const timer = setInterval(beat, BEAT_S * 1000).unref();
+    beat();
+    return work.perform(session).finally(() => {
+      clearInterval(timer);
+      fs.rmSync(file, { force: true });
+    });
+  },
+});
+
+export function isRunning(folder: string): boolean {
+  try {
+    const file = heartbeatOf(folder);
+    return (
+      Date.now() - fs.statSync(file).mtimeMs < 10 * BEAT_S * 1000 &&
+      process.kill(Number(fs.readFileSync(file, "utf8")), 0)
+    );
+  } catch {
+    return false; // No file, or no such process.
+  }
+}

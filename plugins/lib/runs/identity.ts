@@ -1,0 +1,47 @@
+/** Whether two tasks, in two runs, are the same task. Baselines, merging, rescoring and the leaderboard all ask here. */
+import { group } from "d3-array";
+import type { RunTask, Task } from "../../../eval.ts";
+import { promptHash } from "../../../eval.ts";
+
+export interface Identity extends Pick<RunTask, "id" | "hash"> {
+  copy?: number;
+  /** A hash of what it asks. Without one, a task is not recognised by its prompt. */
+  prompt?: string | null;
+}
+
+/** From the surest sign to the faintest. An id comes last, since a row's number shifts when one above it is deleted. */
+const SIGNS: ((task: Identity) => unknown)[] = [
+  ({ id, hash }) => hash && `${hash} ${id}`,
+  ({ hash, copy = 0 }) => hash && `${hash} ${copy}`,
+  ({ id, prompt }) => prompt && `${prompt} ${id}`,
+  ({ prompt }) => prompt,
+  ({ id }) => id,
+];
+
+/** By each task's id, the one of `others` that it is. No two tasks have the same partner. */
+export function matchTasks<Other extends Identity>(tasks: Identity[], others: Other[]): Map<string, Other> {
+  const partners = new Map<string, Other>();
+  const free = new Set(others);
+  for (const signOf of SIGNS) {
+    const unmatched = tasks.filter(({ id }) => !partners.has(id));
+    if (unmatched.length === 0) break;
+    const candidates = group([...free].reverse(), signOf);
+    for (const task of unmatched) {
+      const partner = signOf(task) ? candidates.get(signOf(task))?.pop() : undefined;
+      if (!partner) continue;
+      partners.set(task.id, partner);
+      free.delete(partner);
+    }
+  }
+  return partners;
+}
+
+/** A task with its prompt under a variant, if its definition is known. */
+export function identify({ id, hash, copy, definition }: RunTask, variant: string | null = null): Identity {
+  return { id, hash, copy, prompt: definition && promptHash(definition, variant) };
+}
+
+/** One of today's tasks, as a partner for those of a stored run. */
+export function identifyToday(task: Task): Identity & { task: Task } {
+  return { id: task.id, hash: task.hash, copy: task.copy, prompt: promptHash(task, null), task };
+}

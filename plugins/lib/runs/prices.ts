@@ -1,0 +1,46 @@
+/** A stored run at today's prices, so that correcting a `price` corrects every figure with no call. */
+
+import { mapValues } from "radashi";
+import type { Answer, Catalog, ModelEntry, Notify, Plugins, Profile, Run, TrialRecord } from "../../../eval.ts";
+import { isFile, judgeCostOf, loadSetup, noteFaults, withCost } from "../../../eval.ts";
+
+/** Today's entry for each of these models that is still the same model. */
+function entriesFor(profiles: Profile[], catalog: Catalog): Map<string, ModelEntry> {
+  const entries = new Map<string, ModelEntry>();
+  for (const { name, handle, model, provider, settings_hash } of profiles) {
+    const entry = catalog.get(handle);
+    const isSame = entry && (entry.model ?? handle) === model && (provider ?? entry.provider) === entry.provider;
+    if (isSame && settings_hash) entries.set(name, entry);
+  }
+  return entries;
+}
+
+export async function atTodaysPrices(run: Run, plugins: Plugins, notify: Notify): Promise<Run> {
+  const { benchmark } = run.info.options;
+  const faults: string[] = [];
+  const setup = await loadSetup(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(noteFaults(faults));
+  const [fault] = setup?.faults ?? faults;
+  if (fault) notify(`Costs may be at old prices, as today's cannot be read: ${fault}`);
+  const catalog: Catalog = setup?.catalog ?? new Map();
+  const models = entriesFor(run.info.contestants, catalog);
+  // A lone results file knows its judges by their handles alone.
+  const judges = run.info.config_hash ? entriesFor(run.info.judges, catalog) : catalog;
+  const reprice = <Paid extends Partial<Answer>>(paid: Paid, entry?: ModelEntry): Paid => {
+    const isSettled = paid.charges
+      ? paid.charges.every(({ billed_usd }) => billed_usd !== null)
+      : !entry?.price || paid.input_tokens === undefined;
+    return !entry || isSettled ? paid : { ...paid, cost_usd: withCost(paid, entry).cost_usd };
+  };
+  function* records(): Generator<TrialRecord> {
+    for (const stored of run.records()) {
+      const record = reprice(stored, models.get(stored.model));
+      const rubric =
+        record.rubric && mapValues(record.rubric, (judgement, judge) => reprice(judgement, judges.get(judge)));
+      const rulings = record.rulings?.map((ruling) => reprice(ruling, judges.get(ruling.judge)));
+      yield rubric || rulings
+        ? { ...record, rubric, rulings, judge_cost_usd: judgeCostOf({ rubric, rulings }) ?? record.judge_cost_usd }
+        : record;
+    }
+  }
+  return { ...run, records };
+}

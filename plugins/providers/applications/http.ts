@@ -1,0 +1,152 @@
+/** The provider `http`: an endpoint that takes a request as JSON and replies with its answer. */
+
+import memoize from "memoize";
+import { mapValues } from "radashi";
+import type {
+  Answer,
+  Contestant,
+  Dict,
+  KeyPath,
+  ModelEntry,
+  ModelRequest,
+  NodeResponse,
+  Provider,
+} from "../../../eval.ts";
+import {
+  asText,
+  clip,
+  isDict,
+  isPresent,
+  isSystem,
+  LIMITS,
+  MB,
+  networkCause,
+  nodeFetch,
+  parseJson,
+  quote,
+  readKey,
+  textOf,
+} from "../../../eval.ts";
+import { hasTemplate } from "../../inputs/datasets/index.ts";
+import { compileTemplate, isLone, isMarkedText } from "../../lib/templates/templates.ts";
+import { VARIABLE, variablesOf } from "./index.ts";
+import { askApplication, hiding, hidingIn, inputOf, PassingFault, readOutput, SECRET_NAME } from "./replies.ts";
+
+/** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
+const PASSING_STATUSES = [429, 502, 503, 504];
+const SHOWN_CHARACTERS = 700;
+
+export function variablesFor(request: ModelRequest): Dict {
+  const { messages } = request;
+  const prompt = messages
+    .filter(({ role }) => role === "user")
+    .slice(-1)
+    .map(textOf)
+    .join();
+  return { ...inputOf(request), prompt, system: messages.filter(isSystem).map(textOf).join("\n\n") };
+}
+
+/** Each text is filled on its own, and the whole is then written as JSON, so no task's text can break it. */
+export const compileBody = memoize(({ body, place }: ModelEntry) => {
+  const used = new Set<string>();
+  const compile = (part: unknown, keys: KeyPath): ((variables: Dict) => unknown) => {
+    if (!hasTemplate(asText(part))) return () => part;
+    if (typeof part === "string") {
+      const template = compileTemplate(part, place(keys), used);
+      return (variables) => {
+        const { text, value } = template(variables);
+        return isLone(part) && !isMarkedText(value) ? value : text;
+      };
+    }
+    const fills = mapValues(part as Dict, (inner, key) => compile(inner, [...keys, isDict(part) ? key : Number(key)]));
+    return (variables) => {
+      const filled = mapValues(fills, (fill) => fill(variables));
+      return isDict(part) ? filled : Object.values(filled);
+    };
+  };
+  return { fill: compile(body, ["body"]), used };
+});
+
+export const headersOf = ({ entry, key }: Contestant): Record<string, string> => ({
+  ...(key && { authorization: `Bearer ${key}` }),
+  ...Object.fromEntries(
+    Object.entries(entry.headers ?? {}).map(([name, value]) => [
+      name.toLowerCase(),
+      value.replace(VARIABLE, (_, variable) => readKey(variable) ?? ""),
+    ]),
+  ),
+});
+
+/**
+ * An error shows no header's value. An answer shows none that may be a secret: to hide one such as a language or a
+ * customer's name there would change its grade.
+ */
+function secretsOf(contestant: Contestant) {
+  const { password, searchParams } = new URL(String(contestant.entry.url));
+  const named = [...Object.entries(headersOf(contestant)), ...searchParams, ["password", password]];
+  const mayBeSecret = ([name, value]: string[]) =>
+    SECRET_NAME.test(name) || (/^\S{12,}$/.test(value) && !/^(accept|content-)/.test(name));
+  const variables = variablesOf(contestant.entry).map((name) => readKey(name) ?? "");
+  // Servers also repeat a part of one, such as the token after "Bearer".
+  const valuesOf = (pairs: string[][]) =>
+    pairs.flatMap(([, value]) => [value, ...value.split(/[\s;,=]+/).filter(({ length }) => length >= 8)]);
+  return {
+    inErrors: hiding([...variables, ...valuesOf(named)]),
+    inAnswers: hiding([...variables, ...valuesOf(named.filter(mayBeSecret))].filter(({ length }) => length >= 6)),
+  };
+}
+
+/** Express and Flask call any text HTML, so the content type alone does not make a page. */
+const isPage = (body: string, type: string) =>
+  /\bx?html\b/i.test(type) && /^\s*<(!doctype|!--|\?xml|(html|head|body|title|meta|script|form|h1)\b)/i.test(body);
+
+function readBody(body: string, type: string, path?: string): Partial<Answer> {
+  if (body.length > LIMITS.eventBytes) throw new Error(`the reply passed the limit of ${LIMITS.eventBytes / MB} MB`);
+  if (type.includes("event-stream")) throw new Error("the reply is a stream. Have the endpoint reply in one piece");
+  const json = parseJson(body.replace(/^\ufeff/, ""));
+  if (json === undefined && (path || /\bjson\b/.test(type))) throw new Error("the reply is not JSON");
+  if (isPage(body, type)) throw new Error("the reply is a web page");
+  if (!path) return typeof json === "string" && /\bjson\b/.test(type) ? { text: json } : readOutput(body);
+  const step = (holder: unknown, key: string) =>
+    holder && Object.hasOwn(holder, key) ? (holder as Dict)[key] : undefined;
+  const found = path
+    .replace(/^\$/, "")
+    .split(/[.[\]]/)
+    .filter(Boolean)
+    .reduce(step, json);
+  if (!isPresent(found)) throw new Error(`the reply has nothing at ${quote(path)}`);
+  return readOutput(JSON.stringify(typeof found === "string" ? { text: found } : found));
+}
+
+async function post(contestant: Contestant, request: ModelRequest, signal: AbortSignal) {
+  const { entry } = contestant;
+  const body = JSON.stringify(entry.body ? compileBody(entry).fill(variablesFor(request)) : inputOf(request));
+  const headers = new Headers({ "content-type": "application/json", ...headersOf(contestant) });
+  try {
+    const response = (await nodeFetch(String(entry.url), { method: "POST", headers, body, signal })) as NodeResponse;
+    return { response, text: await response.text() };
+  } catch (error) {
+    const cause = networkCause(error);
+    // Once a request has arrived, a broken connection may be the application's crash.
+    if (/^(ECONNREFUSED|EAI_AGAIN|ETIMEDOUT)$/.test(cause))
+      throw new PassingFault(`no connection: ${cause}`, { retry: true });
+    throw new Error(`the connection failed: ${cause}`);
+  }
+}
+
+export const askEndpoint: Provider["ask"] = (contestant, request, signal) => {
+  const { inErrors, inAnswers } = secretsOf(contestant);
+  let said = "";
+  const work = async () => {
+    const { response, text } = await post(contestant, request, signal);
+    const { status, ok, incoming } = response;
+    said = text;
+    if (PASSING_STATUSES.includes(status)) {
+      const waitS = Math.min(LIMITS.retryAfterS, Number(incoming.headers["retry-after"]) || 0);
+      throw new PassingFault(`HTTP ${status}`, { retry: true, waitS });
+    }
+    if (!ok) throw new Error(`HTTP ${status}`);
+    return hidingIn(readBody(text, incoming.headers["content-type"] ?? "", contestant.entry.text_path), inAnswers);
+  };
+  return askApplication(request, signal, work, () => clip(inErrors(said).trim(), SHOWN_CHARACTERS));
+};

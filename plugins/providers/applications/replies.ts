@@ -1,0 +1,95 @@
+/** What an application gives back, as an answer or as that trial's error. */
+
+import escapeRegExp from "escape-string-regexp";
+import { unique } from "radashi";
+import { z } from "zod";
+import type { Answer, Dict, ModelRequest } from "../../../eval.ts";
+import { AnswerSchema, asText, CallError, count, describe, isDict, LIMITS, parseJson } from "../../../eval.ts";
+import { askUsersCode } from "../../lib/user-code.ts";
+
+const Figure = z.number().min(0).nullable();
+const FieldsSchema = z
+  .object({
+    text: z
+      .string()
+      .nullable()
+      .transform((text) => text ?? ""),
+    tool_calls: AnswerSchema.shape.tool_calls,
+    reasoning: z.string().nullable(),
+    refusal: z.boolean(),
+    truncated: z.boolean(),
+    stop_reason: z.string().nullable(),
+    input_tokens: Figure,
+    output_tokens: Figure,
+    cost_usd: Figure,
+    latency_s: Figure,
+  })
+  .partial();
+
+/** What every application is given. */
+export const inputOf = ({ messages, tools = [], params }: ModelRequest) => ({ messages, tools, params });
+
+/** Any other JSON is the answer itself. */
+const hasFields = (value: unknown): value is Dict =>
+  isDict(value) && ("text" in value || "tool_calls" in value || value.refusal === true);
+
+/** Many applications report a failure in their reply alone. `"error": null`, `""` or `{}` reports none. */
+const reportsError = (value: unknown) =>
+  isDict(value) && Boolean(value.error) && !/^(\{\}|\[\])$/.test(asText(value.error));
+
+/** Plain text, or a plug-in provider's fields as JSON. */
+export function readOutput(output: string): Partial<Answer> {
+  if (output.length > LIMITS.answerCharacters) {
+    throw new Error(`the answer passed the limit of ${count(LIMITS.answerCharacters, "character")}`);
+  }
+  if (output.includes("\0")) throw new Error("the reply is not text");
+  const text = output.replace(/^\ufeff/, "").trimEnd();
+  const value = parseJson(text);
+  if (value === undefined && /^\s*\{\s*"(text|tool_calls)"\s*:/.test(text)) throw new Error("the reply is broken JSON");
+  if (reportsError(value)) throw new Error("the reply reports an error");
+  if (!hasFields(value)) return { text };
+  const fields = FieldsSchema.safeParse(value);
+  if (!fields.success) throw new Error(`the reply's fields are wrong: ${describe(fields.error)}`);
+  return fields.data;
+}
+
+/** Hides each secret, also as JSON or an address would spell it. A short one is hidden only as a whole word. */
+export function hiding(secrets: string[]): (text: string) => string {
+  const spellings = secrets.flatMap((secret) => [
+    secret,
+    JSON.stringify(secret).slice(1, -1),
+    encodeURIComponent(secret),
+  ]);
+  const patterns = unique(spellings.filter(Boolean))
+    .sort((a, b) => b.length - a.length)
+    .map((each) => (each.length < 6 ? `(?<!\\w)${escapeRegExp(each)}(?!\\w)` : escapeRegExp(each)));
+  const pattern = new RegExp(patterns.join("|"), "g");
+  return (text) => (patterns.length > 0 ? text.replace(pattern, "[hidden]") : text);
+}
+
+/** The name of a variable or a header that holds a secret. */
+export const SECRET_NAME = /auth(?!or\b|or_)|key|token|secret|passw|cookie|session|credential|signature/i;
+
+export const hidingIn = (fields: Partial<Answer>, hide: (text: string) => string): Partial<Answer> =>
+  JSON.parse(JSON.stringify(fields, (_, value) => (typeof value === "string" ? hide(value) : value)));
+
+/** A fault on the way to an application, which may pass. */
+export class PassingFault extends CallError {}
+
+/**
+ * Any other failure is the application's own and is not tried again, which would flatter it and repeat what it does.
+ * `ownWords` tells what it has said so far.
+ */
+export async function askApplication(
+  request: ModelRequest,
+  signal: AbortSignal,
+  work: () => Promise<Partial<Answer>>,
+  ownWords: () => string,
+): Promise<Answer> {
+  try {
+    return await askUsersCode(request, signal, work);
+  } catch (error) {
+    const message = [describe(error), ownWords().trim()].filter(Boolean).join(": ");
+    throw new CallError(describe(message), error instanceof PassingFault ? error.advice : {});
+  }
+}

@@ -1,0 +1,71 @@
+/** What a run says of its variants: how each model's compare, and whose system text they replaced. */
+
+import { group } from "d3-array";
+import { unique } from "radashi";
+import type { Message, Ranked, Run, RunTask, Study, Table } from "../../eval.ts";
+import { count, isRanked, isSystem, listSome, textOf } from "../../eval.ts";
+import { type Comparison, compare, describeVerdict, points, quantileForBestOf } from "./comparison.ts";
+
+/** One variant less the same model's best, on the tasks that both have scored. */
+interface VariantComparison extends Comparison {
+  model: string;
+  variant: string;
+  best: string;
+  verdict: "behind" | "not distinguishable";
+}
+
+declare module "../../eval.ts" {
+  interface Summary {
+    variants?: VariantComparison[];
+  }
+}
+
+/** `own` are one model's variants, in rank order. Errors count as 0, so a variant that has some is not compared. */
+function compareVariants(tasks: RunTask[], own: Ranked[]): VariantComparison[] {
+  const [best, ...others] = own.filter(({ model }) => model.ci && isRanked(model) && !model.incomplete);
+  return others.flatMap(({ model, tally }) => {
+    const gap = compare(tasks, tally, best.tally, quantileForBestOf(others.length + 1));
+    if (!gap) return [];
+    const names = { model: tally.profile.handle, variant: String(model.variant), best: String(best.model.variant) };
+    return { ...names, ...gap, verdict: gap.ci[1] < 0 ? "behind" : "not distinguishable" };
+  });
+}
+
+const tableOf = (comparisons: VariantComparison[]): Table => ({
+  title: "Variants",
+  note: "Each against the same model's best, paired by task, in percentage points.",
+  head: ["Model", "Variant", "Against", "Tasks", "Difference", "95% interval", "Verdict"],
+  rows: comparisons.map((each) => [
+    each.model,
+    each.variant,
+    each.best,
+    String(each.tasks),
+    points(each.difference),
+    each.ci.map(points).join(" to "),
+    describeVerdict(each),
+  ]),
+  isBrief: true,
+});
+
+const systemTextOf = (messages: Message[]) => messages.filter(isSystem).map(textOf).join("\n");
+
+function warnOfReplaced(tasks: RunTask[]): string[] {
+  const replaced = tasks.flatMap(({ id, definition }) => {
+    const own = systemTextOf(definition?.messages ?? []);
+    const replacing = definition?.reworded?.filter(({ messages }) => own && systemTextOf(messages) !== own) ?? [];
+    return replacing.map(({ variant }) => ({ id, variant }));
+  });
+  if (replaced.length === 0) return [];
+  const [ids, variants] = [unique(replaced.map(({ id }) => id)), unique(replaced.map(({ variant }) => variant))];
+  const who = `${variants.length > 1 ? "The variants" : "The variant"} ${listSome(variants)}`;
+  return [`${who} replaced the system text of ${count(ids.length, "task")}: ${listSome(ids)}.`];
+}
+
+export const studyVariants = ({ tasks }: Run): Study => ({
+  conclude(ranking) {
+    const varied = ranking.filter(({ model }) => model.variant !== null);
+    const byModel = group(varied, ({ tally }) => tally.profile.handle);
+    const variants = [...byModel.values()].flatMap((own) => compareVariants(tasks, own));
+    return { fields: { variants }, tables: [tableOf(variants)], warnings: warnOfReplaced(tasks) };
+  },
+});

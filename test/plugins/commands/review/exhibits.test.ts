@@ -1,0 +1,58 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CHECKER, judged, questions, ruling } from "../../../support/reviewing.ts";
+import { isJudge } from "../../../support/scripted.ts";
+
+async function rowOf(t, task, reply = () => "reply") {
+  const answer = (call) => (isJudge(call) ? '{"rationale": "", "verdicts": [true], "better": "tie"}' : reply(call));
+  const [row] = await (await judged(t, questions(1, task), { answer })).sheet();
+  return row;
+}
+
+test("a reviewer sees every turn and tool call once, with the model's own name hidden", async (t) => {
+  const replies = [{ calls: [["find", { by: "acme/alpha-1" }]] }, "I am alpha.", "Done, says alpha-1."];
+  const task = { tools: [{ name: "find", description: "Finds it", result: "found" }], follow_ups: ["And?"] };
+  const { prompt, answer } = await rowOf(t, task, ({ number }) => replies[number - 1]);
+  assert.equal(prompt, "question 1\n\n[tool offered] find: Finds it");
+  assert.deepEqual(answer.split("\n\n"), [
+    '[assistant]\n[tool call] find({"by":"[model]"})',
+    "[tool]\nfound",
+    "[assistant]\nI am [model].",
+    "[user]\nAnd?",
+    "[assistant]\nDone, says [model].",
+  ]);
+});
+
+test("the criteria are all that a pass still depends on", async (t) => {
+  const free = { type: "regex", pattern: "reply" };
+  const criteriaOf = async (checker) => (await rowOf(t, { checker })).criteria;
+  assert.equal(await criteriaOf({ type: "all", checks: [free, CHECKER] }), "Is right");
+  assert.equal(await criteriaOf({ type: "judge", compare: true }), "Is at least as good as the reference");
+  assert.match(await criteriaOf({ type: "mean", checks: [free, CHECKER] }), /^1. Passes the check .*\n2. Is right$/);
+  assert.match(
+    await criteriaOf({ type: "mean", threshold: 0.5, checks: [free, CHECKER] }),
+    /^Meets at least 50% of: \(Passes the check {"type":"regex","pattern":"reply".*\), \(Is right\)$/,
+  );
+});
+
+test("a variant's answer is shown with the prompt that it was given", async (t) => {
+  const variants = ["terse", "warm"].map((name) => ({ name, system: `Be ${name}.` }));
+  const benchmark = {
+    models: ["alpha"],
+    prompt: "{{ n }}",
+    dataset: { path: "rows.csv" },
+    graders: [CHECKER],
+    variants,
+  };
+  const files = { "rows.csv": "n\n1\n", "b.yaml": benchmark };
+  const answer = (call) => (isJudge(call) ? ruling(true) : "the same");
+  const space = await judged(t, files, { answer, args: ["run", "b.yaml", "--judge", "judge"] });
+  const prompts = (await space.sheet("--models", "alpha")).map(({ prompt }) => prompt.split("\n")[1]);
+  assert.deepEqual(prompts.sort(), ["Be terse.", "Be warm."]);
+});
+
+test("an attached text is part of the prompt, as it was for the model", async (t) => {
+  const files = { ...questions(1, { files: ["terms.md"] }), "tasks/terms.md": "Refunds take five days." };
+  const [{ prompt }] = await (await judged(t, files)).sheet();
+  assert.match(prompt, /<file name="terms.md">\nRefunds take five days.\n<\/file>/);
+});
