@@ -1,4 +1,48 @@
 #!/usr/bin/env node
+/**
+ * quillbench: which is the cheapest model that clears our bar, and how sure can we be?
+ *
+ * This file is the whole harness, and runs without plugins/. A Task put to a Contestant gives an Answer. Judges read
+ * it, a checker gives it a Verdict, and all that is stored as a TrialRecord. Records are summed up and reported.
+ * To follow a run, read execute(), Runner, Caller and summarize().
+ *
+ * Each section has one job and uses only those above it.
+ *
+ *   vocabulary  Basics        limits, text, hashes, errors and a fair queue
+ *               Types         Task, Contestant, Answer, Verdict, TrialRecord and the options
+ *               Hooks         what a plug-in can add
+ *               Cost          what an answer cost
+ *   asking      Transport     HTTP under the `openai` client
+ *               Faults        a service's error → try again, stop, or a refusal
+ *               Streams       a streamed reply → Answer
+ *               Providers     ModelRequest → Answer, through OpenRouter
+ *   grading     Typography    curly quotes, dashes and spaces → plain ones
+ *               Patterns      Python's regex dialect → RegExp, under a time limit
+ *               Extraction    the fences, JSON, numbers and terms in an answer
+ *               Sandbox       a task's tests, confined
+ *               Checkers      (Check, Answer) → Verdict
+ *               Judging       the blind request to a judge, and its reply
+ *   loading     Files         text and JSON, with the place of every fault
+ *               Tasks         task files → Task
+ *               Plug-ins      plugins/, if it is there → Plugins
+ *               Catalog       models.json → Contestant
+ *   storing     Disk          reading by line, and writing that survives a crash
+ *               Runs          run folders: creating them, and reading their records
+ *               Paid answers  the one index of all that was paid for
+ *   running     Plan          options and a workspace → a Plan, checked before any spend
+ *               Calls         the only place that spends: pacing, retries, budget and stopping
+ *               Trials        answer → judge → grade → record
+ *   reporting   Statistics    intervals
+ *               Tallies       records → each model's figures
+ *               Figures       numbers as text
+ *               Summary       Run → Report, with the plug-ins' studies
+ *               Text reports  terminal and Markdown
+ *               Page          the data behind report.html.njk
+ *   using       Execution     Plan → a stored run and its reports
+ *               Terminal      progress, Ctrl-C and exit codes
+ *               Command line  flags, and main()
+ */
+
 import { isUtf8 } from "node:buffer";
 import { spawn, spawnSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
@@ -14,64 +58,15 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { inspect, parseEnv } from "node:util";
 import v8 from "node:v8";
 import vm from "node:vm";
-/**
- * quillbench: which is the cheapest model that clears our bar, and how sure can we be?
- *
- * This file is the whole harness, and runs without plugins/. A Task put to a Contestant gives an Answer. Judges read
- * it, a checker gives it a Verdict, and all that is stored as a TrialRecord. Records are summed up and reported.
- * To follow a run, read execute(), runTrial(), Caller and summarize().
- *
- * Each section has one job and uses only those above it.
- *
- *   vocabulary  Basics         limits, text, hashes, errors and a fair queue
- *               Types          Task, Contestant, Answer, Verdict, TrialRecord and the options
- *               Hooks          what a plug-in can add
- *               Cost           what an answer cost
- *   asking      Transport      HTTP under the `openai` client
- *               Faults         a service's error → try again, stop, or a refusal
- *               Reasoning      an answer's text, with its thinking apart
- *               Streams        a streamed reply → Answer
- *               Providers      ModelRequest → Answer, over HTTP
- *   grading     Typography     curly quotes, dashes and spaces → plain ones
- *               Patterns       Python's regex dialect → RegExp, under a time limit
- *               Extraction     the fences, JSON or section in an answer
- *               Terms          whether an answer says a term, negates it, or declines
- *               Python         a task's tests in the sandbox
- *               Checkers       (Check, Answer) → Verdict
- *               Judging        the blind request to a judge, and its reply
- *   loading     Files          text and JSON, with the place of every fault
- *               Tasks          task files → Task
- *               Plug-ins       plugins/, if it is there → Plugins
- *               Catalog        models.json → Contestant
- *               Plan           options and a workspace → Plan
- *   storing     Disk           reading by line, and writing that survives a crash
- *               Runs           run folders: finding, reading and creating them
- *               Paid answers   the one index behind the cache and resuming
- *   running     Calls          the only place that spends: pacing, retries, budget and stopping
- *               Trials         answer → judge → grade → record
- *               Preflight      faults that can be found before any spend
- *   deciding    Statistics     intervals
- *               Tallies        records → counts by model and task
- *               Coverage       what a run set out to do, and what it lacks
- *               Figures        numbers as text
- *               Ranking        tallies → each model's figures, in order
- *               Decision       the pick, whether it is proven, and the sentence
- *               Summary        Run → Summary, with the plug-ins' studies
- *   reporting   Tables         a summary as rows of text
- *               Text reports   terminal and Markdown
- *               Page           the data behind report.html.njk
- *   using       Execution      options → Work → a stored run and its reports
- *               Terminal       progress, Ctrl-C and exit codes
- *               Command line   flags, and main()
- */
-import { ascending, group, sort, sum } from "d3-array";
+import { ascending, group, quantile, sort, sum } from "d3-array";
 import escapeRegExp from "escape-string-regexp";
 import { createParser } from "eventsource-parser";
+import { closest, distance } from "fastest-levenshtein";
 import type { Node as JsonNode, ParseError } from "jsonc-parser";
+import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
-import QuickLRU from "quick-lru";
 import { mapValues, noop, pick, unique } from "radashi";
 import { z } from "zod";
 
@@ -96,7 +91,6 @@ export const LIMITS = {
   pageCharacters: 40 * MB,
   pageTextCharacters: 50_000,
   tableRows: 200,
-  tableColumns: 30,
 };
 
 const IS_BUILT = !import.meta.filename.endsWith(".ts");
@@ -104,6 +98,8 @@ const IS_BUILT = !import.meta.filename.endsWith(".ts");
 export const PROGRAM = IS_BUILT ? "npx quillbench" : "npx tsx eval.ts";
 /** A file of the package: beside this one in a clone, and one folder up from dist/ once built. */
 export const asset = (name: string) => path.join(import.meta.dirname, IS_BUILT ? ".." : ".", name);
+const PLUGIN_LIST = new URL(`plugins/index.${IS_BUILT ? "js" : "ts"}`, import.meta.url);
+const HAS_PLUGINS = fs.existsSync(PLUGIN_LIST);
 const VERSION: string = JSON.parse(fs.readFileSync(asset("package.json"), "utf8")).version;
 
 /** A package that is loaded on first use, so that no command waits for one that it does not need. */
@@ -176,7 +172,6 @@ export const isPresent = <T>(value: T | null | undefined): value is T => value !
 export const isEmpty = (value: unknown) => !isPresent(value) || (typeof value === "string" && value.trim() === "");
 export const withoutUnset = <T extends object>(object: T) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
-export const entriesOf = <T extends object>(object: T) => Object.entries(object) as [keyof T, T[keyof T]][];
 
 /** Drops floating-point dust, so that a figure does not depend on the order in which trials ended. */
 export const tidy = (number: number) => Number(number.toPrecision(12));
@@ -195,16 +190,17 @@ export const listSome = (items: string[], most = 5) =>
 
 export const digest = (data: string | Buffer) => createHash("sha256").update(data).digest("hex").slice(0, 32);
 export const hash = (value: unknown) => digest(JSON.stringify(value));
-export const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => ascending(a, b));
+const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => ascending(a, b));
 
-const levenshtein = lazyPackage<typeof import("fastest-levenshtein")>("fastest-levenshtein");
+function nearestOf(name: string, known: string[]): string | undefined {
+  const nearest = known.length > 0 ? closest(name.toLowerCase(), known) : undefined;
+  return nearest && distance(name.toLowerCase(), nearest) <= Math.max(2, name.length / 3) ? nearest : undefined;
+}
 
 /** The fix for a name that is not among the known ones. */
 export function suggest(name: string, known: string[]): string {
-  const { closest, distance } = levenshtein();
-  const nearest = known.length > 0 ? closest(name.toLowerCase(), known) : "";
-  const isNear = nearest && distance(name.toLowerCase(), nearest) <= Math.max(2, name.length / 3);
-  return isNear ? `Did you mean ${quote(nearest)}?` : `Known: ${listSome(known, 25) || "none"}.`;
+  const nearest = nearestOf(name, known);
+  return nearest ? `Did you mean ${quote(nearest)}?` : `Known: ${listSome(known, 25) || "none"}.`;
 }
 
 /** Enough for a helper program to be found and to start, and no key. */
@@ -216,12 +212,7 @@ function helperEnvironment(): NodeJS.ProcessEnv {
 /** Counts ticks and not the clock, so that a pause of this process, such as a laptop's sleep, times nothing out. */
 export function startTimer(seconds: number, onEnd: () => void): () => void {
   let ticks = Math.max(20, Math.ceil(seconds));
-  const timer = setInterval(
-    () => {
-      if (--ticks === 0) onEnd();
-    },
-    Math.ceil((seconds * 1000) / ticks),
-  );
+  const timer = setInterval(() => --ticks === 0 && onEnd(), Math.ceil((seconds * 1000) / ticks));
   return () => clearInterval(timer);
 }
 
@@ -336,15 +327,13 @@ const MODEL_KEYS = {
 export interface ModelEntry extends z.infer<z.ZodObject<typeof MODEL_KEYS>> {
   /** Where it was written. */
   place(keys?: PropertyKey[]): string;
+  /** The values of further keys that change its answers, so that runs which differ in them are not merged. */
+  settings?: unknown[];
 }
 
-export const VariantSchema = strict({
-  name: Text,
-  params: ParamsSchema.optional(),
-  system: Text.optional(),
-  prompt: Text.optional(),
-});
-export type Variant = z.infer<typeof VariantSchema>;
+export type Catalog = Map<string, ModelEntry>;
+
+export type Variant = { name: string; params?: Params; system?: string; prompt?: string };
 
 /** What a run stores and publishes about a contestant: no address and no key. */
 const ProfileSchema = z.object({
@@ -367,38 +356,28 @@ export type Profile = z.infer<typeof ProfileSchema>;
 export interface Contestant {
   profile: Profile;
   entry: ModelEntry;
+  address?: string;
   key?: string;
   provider: Provider;
   /** A hash of all that decides who answers: provider, model, address and pins. */
   route: string;
 }
 
-const ToolCallSchema = strict({ name: z.string(), arguments: z.unknown().default({}) });
 export const TOOL_KEYS = {
   name: z.string().regex(/^[\w-]{1,64}$/, "must be 1 to 64 letters, digits, _ or -"),
   description: z.string().optional(),
   parameters: AnyDict.optional(),
   strict: z.boolean().nullish(),
 };
-/** `result` and `results` are what the tool gives back in a conversation. They are never offered to the model. */
-type Tool = z.infer<z.ZodObject<typeof TOOL_KEYS>> & {
-  result?: unknown;
-  results?: { when: Dict; result: unknown }[];
-};
-
-const ExampleSchema = z.preprocess(
-  (example) => (typeof example === "string" ? { text: example } : example),
-  strict({ text: z.string().default(""), tool_calls: z.array(ToolCallSchema).default([]) }),
-);
-const ExamplesSchema = strict({ pass: z.array(ExampleSchema).default([]), fail: z.array(ExampleSchema).default([]) });
-export type Examples = z.infer<typeof ExamplesSchema>;
+/** Further keys are a plug-in's, and are never offered to the model. */
+type Tool = z.infer<z.ZodObject<typeof TOOL_KEYS>> & Dict;
 
 type ContentPart =
   | { type: "text"; text: string }
   | { type: "image_url"; image_url: { url: string } }
   | { type: "file"; file: { filename: string; file_data: string } };
 
-/** In OpenAI's shape. A local file is `images/<hash>.<type>` or `files/<hash>.<type>` until the moment it is sent. */
+/** In OpenAI's shape. */
 export interface Message extends Dict {
   role: string;
   content: string | ContentPart[] | null;
@@ -432,12 +411,14 @@ export interface Task {
   expected?: unknown;
   rubric?: { criteria: string[] };
   refusal?: "neutral" | "pass" | "fail";
-  examples?: Examples;
+  /** Sample answers, which the harness only stores. */
+  examples?: Dict;
+  /** What the model acts on, such as a program behind its tools. It may change, so no whole answer is cached. */
+  environment?: unknown;
 }
 
 export const messagesFor = (task: Task, variant: string | null) =>
   task.reworded?.find((each) => each.variant === variant)?.messages ?? task.messages;
-export const isSystem = ({ role }: Message) => role === "system" || role === "developer";
 const partsOf = ({ content }: Message): ContentPart[] =>
   Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
 export const textOf = (message: Message) =>
@@ -445,18 +426,12 @@ export const textOf = (message: Message) =>
     .flatMap((part) => (part.type === "text" ? [part.text] : []))
     .join("\n");
 export const attachmentsOf = (messages: Message[]) => messages.flatMap(partsOf).filter((part) => part.type !== "text");
-/** The address or stored name of each attachment. */
-export const fileNamesOf = (messages: Message[]) =>
-  attachmentsOf(messages).flatMap((part) =>
-    part.type === "image_url" ? part.image_url.url : (part.file?.file_data ?? []),
-  );
-export const isWebAddress = (text: string) => /^https?:\/\//i.test(text);
 
-/** What a task says after the model's first turn, if anything. */
-export function laterTurnsOf({ tools, max_turns = 8, follow_ups }: Task) {
-  if (!follow_ups && !tools?.some(({ result, results }) => result !== undefined || results)) return undefined;
+/** What happens after the model's first turn, if anything. Stored answers are found by this, in this form. */
+export function laterTurnsOf({ tools, max_turns = 8, follow_ups, environment }: Task) {
+  if (!follow_ups && !environment && !tools?.some(({ result, results }) => result !== undefined || results)) return;
   const cases = tools?.some(({ results }) => results) ? tools.map(({ results }) => results) : undefined;
-  return { results: tools?.map(({ result }) => result), max_turns, cases, follow_ups };
+  return { results: tools?.map(({ result }) => result), max_turns, cases, follow_ups, environment };
 }
 
 /** A hash of what the task puts to a model, whichever model it is. */
@@ -470,16 +445,25 @@ export interface ModelRequest {
   params: Params;
   trial: number;
   copy?: number;
-  /** For a simulated model only: the replies that it chooses among. */
-  script?: Examples;
+  /** What else a provider needs in order to answer. It is a part of the request's identity. */
+  script?: unknown;
 }
 
 export interface Provider {
   ask(contestant: Contestant, request: ModelRequest, signal: AbortSignal): Promise<Answer>;
+  /** Of a service for chat completions: where it is, and what it wants beside the usual in a request. */
+  service?: {
+    address?(env: NodeJS.ProcessEnv): string;
+    keyName?: string;
+    headers?(contestant: Contestant): Record<string, string>;
+    body(contestant: Contestant, params: Params): Dict;
+  };
   /** What else in an entry decides who answers. */
   identity?(entry: ModelEntry, name: string): unknown;
-  /** Makes it a simulation: the replies that it may give to a task or, as a judge, to a question about it. */
-  script?(task: Task, question?: Question): Examples;
+  /** A stored answer as it would be read today, unless it must not be used again. */
+  reread?(answer: Answer): Answer | undefined;
+  /** Its answers are made up, and cost nothing. */
+  isSimulated?: boolean;
   /** It can change with no sign of that in a request, so an earlier run's answer may be out of date. */
   isUsersCode?: boolean;
 }
@@ -496,7 +480,7 @@ export const AnswerSchema = z.object({
   timestamp: z.string(),
   text: z.string(),
   reasoning: orNull(z.string()),
-  tool_calls: z.array(z.object(ToolCallSchema.shape)).default([]),
+  tool_calls: z.array(z.object({ name: z.string(), arguments: z.unknown().default({}) })).default([]),
   refusal: z.boolean().default(false),
   refusal_category: orNull(z.string()),
   stop_reason: orNull(z.string()),
@@ -516,6 +500,8 @@ export const AnswerSchema = z.object({
   earlier_turns: z.array(z.string()).optional(),
   /** In a conversation: every message between the task's own and the last turn. */
   transcript: z.array(z.custom<Message>(isDict)).optional(),
+  /** What the model's actions left behind, where its provider or its task can tell. */
+  state: z.unknown().optional(),
   /** What must be sent back with this turn's tool calls: `ids` and `extras` by call, the rest with the message. */
   echo: z.looseObject({ ids: z.array(z.string()), extras: z.array(AnyDict.nullable()).optional() }).optional(),
   /** The provider said that the model wrote a tool call which could not be used. */
@@ -537,9 +523,8 @@ export interface Question {
   schema: z.ZodType;
   wanted: string;
   criteria: string[];
-  /** The answer's text, and its letter if it is one of two. */
+  /** The answer's text. */
   about: string;
-  side?: "A" | "B";
 }
 
 const JUDGE_REPLY_KEYS = {
@@ -562,55 +547,15 @@ const JudgementSchema = z.object({
   ...JUDGE_REPLY_KEYS,
 });
 type Judgement = z.infer<typeof JudgementSchema>;
-/** A judge's reply to a checker, with its finding under the question's field. */
+/** A judge's reply to a plug-in's question, with its finding under that question's field. */
 const RulingSchema = z.looseObject({ judge: z.string(), question_hash: z.string(), ...JUDGE_REPLY_KEYS });
 export type Ruling = z.infer<typeof RulingSchema>;
-
-const MarksSchema = z.array(z.tuple([z.int(), z.int()]));
 
 export interface Verdict {
   passed: boolean;
   score: number;
   detail: string;
-  /** The value that was read from the answer. */
-  read?: string;
-  /** Where in the answer's text the check failed, as start and end. */
-  marks?: z.infer<typeof MarksSchema>;
-  /** What reports count across trials, such as the fields that were right. */
-  facts?: Dict;
-  /** Of combined checks: each one's own verdict. */
-  parts?: Verdict[];
 }
-
-/** What a record keeps of one check among several. */
-const PartSchema = z.object({
-  passed: z.boolean(),
-  detail: z.string(),
-  score: Share.optional(),
-  get checks() {
-    return z.array(PartSchema).optional();
-  },
-});
-export type Part = z.infer<typeof PartSchema>;
-
-/** What one model was to answer in a run. */
-export const GoalSchema = z.object({
-  model: z.string(),
-  trials: z.int(),
-  /** All the run's tasks, unless given. */
-  tasks: z.array(z.string()).optional(),
-  /** The selection that those tasks come from, and its size. A shard holds a part of it. */
-  whole: z.object({ selection: z.string(), tasks: z.int() }).optional(),
-  /** A search found that the rest could not change the pick at this bar. */
-  stopped_early: z.object({ reason: z.enum(["cannot clear", "costs more", "cost unknown"]), bar: Share }).optional(),
-  /** The least that the search found it to cost per trial, when its answers' mean was this. */
-  cost_bound: z.object({ least_usd: z.number(), mean_usd: orNull(z.number()) }).optional(),
-});
-export type Goal = z.infer<typeof GoalSchema>;
-
-/** Says that a run's tasks are the first, or a random sample, of more. */
-export const ScopeSchema = z.object({ tasks: z.int(), of: orNull(z.int()), is_random: z.boolean() });
-export type Scope = z.infer<typeof ScopeSchema>;
 
 /** What figures need to know of a task. A lone results file tells that much, and holds no definition. */
 export interface RunTask extends Pick<Task, "id" | "hash" | "copy" | "category"> {
@@ -633,8 +578,6 @@ export const RECORD_KEYS = {
   passed: orNull(z.boolean()),
   score: orNull(Share),
   check_detail: orNull(z.string()),
-  /** Of combined checks: each one's own verdict. */
-  checks: z.array(PartSchema).optional(),
   error: orNull(z.string()),
   ...AnswerSchema.shape,
   rubric: orNull(z.record(z.string(), JudgementSchema)),
@@ -646,42 +589,26 @@ export const RECORD_KEYS = {
   /** This run's money for the trial: new answers, new judgements and billed failed attempts. */
   spent_usd: z.number(),
   simulated: z.boolean().optional(),
-  /** Carried over by `rescore` under its old verdict, since its task has changed or gone. */
-  stale: z.boolean().optional(),
-  /** Set by `export`, since a file of records alone could not show that some are missing. */
-  of_unfinished_run: z.boolean().optional(),
   slug: orNull(z.string()),
   settings_hash: orNull(z.string()),
   sampling_sent: orNull(AnyDict),
   task_hash: orNull(z.string()),
   prompt_hash: orNull(z.string()),
   request_hash: orNull(z.string()),
-  read: z.string().optional(),
-  marks: MarksSchema.optional(),
-  facts: AnyDict.optional(),
   rulings: z.array(RulingSchema).optional(),
-  /** What the trial adds to a rate, if reviews of others like it have corrected that. */
+  /** What the trial adds to a rate, where a plug-in knows better than its verdict. */
   credit: Share.optional(),
 };
 /** A record may also hold what a plug-in put there. */
 const RecordSchema = z.looseObject(RECORD_KEYS);
-export interface TrialRecord extends z.infer<z.ZodObject<typeof RECORD_KEYS>> {
-  /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
-  review?: { was: boolean; is_sampled: boolean; note?: string };
-}
+export interface TrialRecord extends z.infer<z.ZodObject<typeof RECORD_KEYS>> {}
 
 const Names = z.array(Text).min(1, "needs at least one name");
 export const OPTION_KEYS = {
   models: Names,
   tasks: Names,
   categories: Names,
-  limit: z.int().positive(),
   trials: z.int().positive(),
-  shard: z.string().refine((shard) => {
-    const [, index, total] = /^(\d+)\/(\d+)$/.exec(shard) ?? [];
-    return Number(index) >= 1 && Number(index) <= Number(total);
-  }, "must be i/n with i from 1 to n, such as 2/3"),
-  variants: z.array(VariantSchema),
   params: ParamsSchema,
   judge: Names,
   rubric: z.boolean(),
@@ -690,23 +617,15 @@ export const OPTION_KEYS = {
   timeout: z.number().positive().max(86_400),
   maxCost: z.number().min(0),
   cache: z.boolean(),
-  resume: Text,
-  rerunErrored: Text,
   sandbox: z.boolean(),
-  bar: Share,
-  failUnder: Share,
 };
-export interface RunOptions extends Partial<Omit<z.infer<z.ZodObject<typeof OPTION_KEYS>>, "variants">> {
-  /** A text may be given as a file only where a plug-in reads those. */
-  variants?: (Omit<Variant, "system" | "prompt"> & Partial<Record<"system" | "prompt", string | { file: string }>>)[];
-}
+export interface RunOptions extends Partial<z.infer<z.ZodObject<typeof OPTION_KEYS>>> {}
 
 export const DEFAULTS = {
   trials: 1,
   concurrency: 8,
   retries: 4,
   timeout: 1800,
-  bar: 0.9,
   cache: true,
   sandbox: true,
   rubric: true,
@@ -741,31 +660,29 @@ export interface Plugins {
   optionKeys: z.ZodRawShape;
   modelKeys: z.ZodRawShape;
   taskKeys: z.ZodRawShape;
-  /** Those of an entry's further keys that change its answers, so that runs which differ in them are not merged. */
-  settingKeys: (keyof ModelEntry)[];
-  /** Adds the plug-ins that a run's options or its workspace name. */
-  extend?(builtIns: Plugins, options: RunOptions): Promise<Plugins>;
+  /** Change a run's options, or add further plug-ins, before anything is loaded. */
+  startSteps: ((start: Start) => Start | Promise<Start>)[];
   /** Change where a run's models, tasks and variants come from. */
-  setupSteps: ((setup: Setup) => Setup | Promise<Setup>)[];
+  workspaceSteps: ((workspace: Workspace) => Workspace | Promise<Workspace>)[];
   /** Turn a task as written into plainer ones, and hand each to `next`. */
   taskSteps: ((draft: Draft, loader: Loader, next: (draft: Draft) => Promise<Task[]>) => Promise<Task[]>)[];
-  /** Leave out models, judges or tasks that a new run cannot use. They see all tasks, before any are selected. */
-  lineUpSteps: ((lineUp: LineUp, setup: Setup, notify: Notify) => LineUp | Promise<LineUp>)[];
-  /** Check or change a run before it starts. */
-  workSteps: ((work: Work, notify: Notify) => Work | Promise<Work>)[];
-  /** Find further faults before any spend. */
-  preflights: ((plan: Plan, listings: Listings, isDryRun: boolean) => string[])[];
-  /** Add to a request before it is hashed and sent. */
-  requestSteps: ((request: ModelRequest, contestant: Contestant) => ModelRequest)[];
+  /** Check or change a run before any spend. A step that throws an InputError hides no later step's faults. */
+  planSteps: ((plan: Plan) => Plan | undefined | Promise<Plan | undefined>)[];
+  /** Add to a request before it is hashed and sent. A judge's request has its `question`. */
+  requestSteps: ((request: ModelRequest, to: Contestant, task: Task, question?: Question) => ModelRequest)[];
+  /** Answer a task in several turns, or leave it to the next. Each turn that `ask` gives is paid for once. */
+  conversations: ((task: Task, opening: ModelRequest, ask: Ask) => Promise<Answer> | undefined)[];
   /** Change how a stored run reads, without changing what is stored. */
-  revisions: ((run: Run, plugins: Plugins, notify: Notify) => Run | Promise<Run>)[];
-  /** Add to a run's summary and reports. */
+  revisions: ((run: Run, options: SummaryOptions, plugins: Plugins) => Run | Promise<Run>)[];
+  /** Add to a run's summary and reports. Each sees what those before it found. */
   studies: ((run: Run, options: SummaryOptions, plugins: Plugins) => Study | undefined | Promise<Study | undefined>)[];
-  /** Puts a stored file's content where a message names it. `files` leads from that name to the file. */
-  inline?(part: ContentPart, files: Map<string, string>): ContentPart;
-  /** Holds a conversation of several turns. Each turn that `ask` gives is paid for once. */
-  converse?(task: Task, opening: ModelRequest, ask: (request: ModelRequest) => Promise<Answer>): Promise<Answer>;
 }
+export interface Start {
+  options: RunOptions;
+  plugins: Plugins;
+  notify: Notify;
+}
+type Ask = (request: ModelRequest) => Promise<Answer>;
 export type Plugin = Partial<Plugins>;
 
 // ── Cost ──
@@ -800,7 +717,7 @@ export function withCost<Paid extends Partial<Answer>>(paid: Paid, { provider, p
 const openai = lazyPackage<typeof import("openai")>("openai");
 
 /** Leaves the body as a Node stream: web streams would be most of a run's CPU. */
-export class NodeResponse extends Response {
+class NodeResponse extends Response {
   constructor(
     readonly incoming: http.IncomingMessage,
     readonly sentAt: number,
@@ -829,7 +746,7 @@ const proxyAgent = memoize(async (origin: string): Promise<http.Agent | undefine
 });
 
 /** Unlike Node's fetch, it obeys HTTPS_PROXY, follows no redirect and has no hidden five-minute limit. */
-export async function nodeFetch(address: string | URL | Request, init?: RequestInit): Promise<Response> {
+export async function nodeFetch(address: string | URL | Request, init?: RequestInit): Promise<NodeResponse> {
   const url = new URL(String(address));
   const options = {
     method: init?.method,
@@ -847,32 +764,10 @@ export async function nodeFetch(address: string | URL | Request, init?: RequestI
   return new NodeResponse(incoming, sentAt);
 }
 
-export const SERVICES: Record<string, { address?: string; keyName?: string } | undefined> = {
-  openrouter: { address: "https://openrouter.ai/api/v1", keyName: "OPENROUTER_API_KEY" },
-  openai: { address: "https://api.openai.com/v1", keyName: "OPENAI_API_KEY" },
-  anthropic: { address: "https://api.anthropic.com/v1", keyName: "ANTHROPIC_API_KEY" },
-  openai_compat: {},
-};
-
-function addressOf({ provider, base_url }: ModelEntry, env = process.env): string | undefined {
-  const moved = provider === "openrouter" && env.OPENROUTER_BASE_URL;
-  return (base_url || moved || SERVICES[provider]?.address)?.replace(/\/+$/, "");
-}
-
-/** A provider's own key never goes to an address that a catalog entry chose. */
-export const keyNameOf = (entry: ModelEntry) =>
-  entry.api_key_env ?? (entry.base_url ? undefined : SERVICES[entry.provider]?.keyName);
-const isAzure = (entry: ModelEntry) => /\.openai\.azure\.com\b|[?&]api-version=/.test(entry.base_url ?? "");
-
-/** Enough to reach a service. */
-export type Access = Pick<Contestant, "entry" | "key">;
-const clients = new WeakMap<ModelEntry, OpenAI>();
-
 /** Every setting is given, since the client would fill the gaps from OPENAI_* variables. */
-function clientFor({ entry, key }: Access): OpenAI {
-  const known = clients.get(entry);
-  if (known) return known;
-  const [address, query] = (addressOf(entry) ?? "").split("?");
+function makeClient(contestant: Contestant): OpenAI {
+  const { key, provider } = contestant;
+  const [address, query] = (contestant.address ?? "").split("?");
   const customHeaders = process.env.OPENAI_CUSTOM_HEADERS;
   delete process.env.OPENAI_CUSTOM_HEADERS; // No option turns these off, and they can replace our key.
   const client = new (openai().OpenAI)({
@@ -886,16 +781,12 @@ function clientFor({ entry, key }: Access): OpenAI {
     timeout: 2 ** 31 - 1, // Its timer stops at the headers; the runner's covers the whole attempt.
     logLevel: "off",
     fetch: nodeFetch,
-    defaultHeaders: {
-      ...(key ? {} : { Authorization: null }),
-      ...(key && isAzure(entry) && { "api-key": key }),
-      ...(entry.provider === "openrouter" && { "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled" }),
-    },
+    defaultHeaders: { ...(key ? {} : { Authorization: null }), ...provider.service?.headers?.(contestant) },
   });
   if (customHeaders !== undefined) process.env.OPENAI_CUSTOM_HEADERS = customHeaders;
-  clients.set(entry, client);
   return client;
 }
+export const clientFor = memoize(makeClient, { cache: new WeakMap() });
 
 /** Only the code of a network error, whose message would name the host. */
 export function networkCause(error: unknown): string {
@@ -971,71 +862,15 @@ function settleFault(fault: ApiFault, partial: Answer, status?: number, headers?
   throw new CallError(message, { retry, isQueued, waitS: waitS > 0 ? waitS : undefined, billed: partial });
 }
 
-// ── Reasoning ──
-
-const THINKING_TAGS = new Map([
-  ...["think", "thinking", "thought", "seed:think"].map((name) => [`<${name}>`, `</${name}>`] as const),
-  ["[THINK]", "[/THINK]"],
-  ["◁think▷", "◁/think▷"],
-  ["<|begin_of_thought|>", "<|end_of_thought|>"],
-]);
-const THINKING_TAG = new RegExp([...THINKING_TAGS].flat().map(escapeRegExp).join("|"));
-const TALK_OF_TAG = /^ (?:is|are|and|tags?|tokens?|blocks?|marks|opens|starts|begins|closes|ends)\b/;
-
-/** The reasoning that a text opens with, and the text after it. */
-function cutThinking(text: string): [thinking: string, rest: string] | undefined {
-  const { 0: tag, index } = THINKING_TAG.exec(text) ?? { index: 0 };
-  if (!tag) return undefined;
-  const [before, after, closing] = [text.slice(0, index), text.slice(index + tag.length), THINKING_TAGS.get(tag)];
-  if (TALK_OF_TAG.test(after)) return undefined;
-  if (closing) {
-    if (before.trim()) return undefined;
-    const end = after.search(new RegExp(`(?<!\`)${escapeRegExp(closing)}|${escapeRegExp(closing)}(?!\`)|$`));
-    const rest = after.slice(end + closing.length);
-    return TALK_OF_TAG.test(rest) ? undefined : [after.slice(0, end), rest];
-  }
-  // A closing tag alone, where the chat template opened the reasoning. It is not inside a sentence, a quote or a fence.
-  const isInSentence = /[^\s.!?。] $/.test(before.slice(-2)) && !after.startsWith("\n\n");
-  const isQuoted = /[`"'(]/.test(before.slice(-1)) && /^[`"')]/.test(after);
-  const isShown = before.trimEnd().endsWith(":") || before.split("```").length % 2 === 0 || isQuoted;
-  return isInSentence || isShown || !(before.trim() || after.trim()) ? undefined : [before, after];
-}
-
-/** Parts an answer from the reasoning before it. The answer that is left has none, so a second call changes nothing. */
-export function splitThinking(content: string): { text: string; thinking: string } {
-  const thoughts: string[] = [];
-  let text = content;
-  for (let cut = cutThinking(text); cut; cut = cutThinking(text)) {
-    thoughts.push(cut[0].trim());
-    text = cut[1].trimStart();
-  }
-  return { text, thinking: thoughts.filter(Boolean).join("\n") };
-}
-
-/** Moves reasoning that came inside the text to its own field. */
-export function withThinkingApart(answer: Answer): Answer {
-  const { text, thinking } = splitThinking(answer.text);
-  return text === answer.text ? answer : { ...answer, text, reasoning: answer.reasoning ?? (thinking || null) };
-}
-
 // ── Streams ──
 
-type ReasoningDetail = Dict & { type?: string; index?: number };
-type CallPiece = {
-  index?: number;
-  id?: string;
-  function?: { name?: string; arguments?: unknown };
-  extra_content?: Dict;
-};
+type CallPiece = { index?: number; id?: string; function?: { name?: string; arguments?: unknown } };
 
 interface Delta {
-  content?: string | { text?: string; thinking?: string | { text?: string }[] }[] | null;
+  content?: unknown;
   refusal?: string | null;
   reasoning?: string | null;
-  reasoning_content?: string | null;
-  reasoning_details?: ReasoningDetail[];
   tool_calls?: CallPiece[];
-  extra_content?: Dict;
 }
 
 interface Usage {
@@ -1047,7 +882,7 @@ interface Usage {
   cost_details?: { upstream_inference_cost?: number | null } | null;
 }
 
-interface Chunk {
+export interface Chunk {
   model?: string;
   provider?: string;
   system_fingerprint?: string;
@@ -1060,7 +895,6 @@ interface Chunk {
     error?: ApiFault;
   }[];
   usage?: Usage;
-  x_groq?: { usage?: Usage };
   openrouter_metadata?: {
     endpoints?: { available?: { provider: string; selected: boolean }[] };
     pipeline?: { name: string }[];
@@ -1085,23 +919,19 @@ function readUsage(usage: Usage = {}): Pick<Answer, "input_tokens" | "output_tok
 
 /** Folds a stream's chunks into one reply. It does no I/O: each chunk comes with its time. */
 export class Reply {
-  private content = "";
+  protected content = "";
   private refusal = "";
-  private reasoning = "";
-  private readonly details: ReasoningDetail[] = [];
-  private readonly signedDetails = new Set<ReasoningDetail>();
-  private readonly calls: { index?: number; id: string; name: string; arguments: string; extra?: Dict }[] = [];
-  /** Fields that some services want back with a turn's tool calls. */
-  private readonly echoed: Pick<Delta, "reasoning_content" | "extra_content"> = {};
+  protected reasoning = "";
+  protected readonly calls: { index?: number; id: string; name: string; arguments: string }[] = [];
+  protected otherCharacters = 0;
   private readonly arrivals: { length: number; atS: number }[] = [];
   private firstCallAtS: number | null = null;
-  private otherCharacters = 0;
   private finish?: string;
   private nativeFinish?: string;
   private fault?: ApiFault;
   private readonly about: Chunk = {};
 
-  constructor(private readonly request?: ModelRequest) {}
+  constructor(protected readonly request?: ModelRequest) {}
 
   add(chunk: Chunk, atS: number): void {
     const choice = chunk.choices?.[0];
@@ -1111,10 +941,10 @@ export class Reply {
     this.nativeFinish = nameOrUnset(choice?.native_finish_reason) ?? this.nativeFinish;
     const fault = chunk.error ?? choice?.error;
     if (fault) this.fault ??= typeof fault === "string" ? { message: fault } : fault;
-    this.about.model = nameOrUnset(chunk.model) ?? this.about.model;
-    this.about.provider = nameOrUnset(chunk.provider) ?? this.about.provider;
-    this.about.system_fingerprint = nameOrUnset(chunk.system_fingerprint) ?? this.about.system_fingerprint;
-    this.about.usage = chunk.usage ?? chunk.x_groq?.usage ?? this.about.usage;
+    for (const key of ["model", "provider", "system_fingerprint"] as const) {
+      this.about[key] = nameOrUnset(chunk[key]) ?? this.about[key];
+    }
+    this.about.usage = chunk.usage ?? this.about.usage;
     this.about.openrouter_metadata = chunk.openrouter_metadata ?? this.about.openrouter_metadata;
     const size = this.content.length + this.refusal.length + this.reasoning.length + this.otherCharacters;
     if (size > LIMITS.answerCharacters) {
@@ -1122,28 +952,21 @@ export class Reply {
     }
   }
 
-  private addDelta(delta: Delta, atS: number, isWhole: boolean): void {
-    const { content, reasoning_content, extra_content } = delta;
-    for (const { text, thinking } of Array.isArray(content) ? content : [{ text: content, thinking: "" }]) {
-      this.reasoning += Array.isArray(thinking) ? thinking.map((part) => part.text ?? "").join("") : (thinking ?? "");
-      if (!text || typeof text !== "string") continue;
-      this.content += text;
+  protected addDelta({ content, refusal, reasoning, tool_calls }: Delta, atS: number, _isWhole: boolean): void {
+    if (content && typeof content === "string") {
+      this.content += content;
       this.arrivals.push({ length: this.content.length, atS });
     }
-    this.refusal += delta.refusal ?? "";
-    this.reasoning += delta.reasoning ?? reasoning_content ?? "";
-    if (isPresent(reasoning_content))
-      this.echoed.reasoning_content = (this.echoed.reasoning_content ?? "") + reasoning_content;
-    if (extra_content) this.echoed.extra_content = extra_content;
-    for (const detail of delta.reasoning_details ?? []) this.addDetail(detail, isWhole);
-    for (const piece of delta.tool_calls ?? []) {
+    this.refusal += refusal ?? "";
+    this.reasoning += reasoning ?? "";
+    for (const piece of tool_calls ?? []) {
       this.addCallPiece(piece);
       this.firstCallAtS ??= atS;
     }
   }
 
   /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
-  private addCallPiece({ index, id = "", function: given, extra_content }: CallPiece): void {
+  protected addCallPiece({ index, id = "", function: given }: CallPiece) {
     let call = this.calls.findLast((each) => each.index === index);
     const isNew = id ? call?.id && call.id !== id : index === undefined && given?.name && call?.name;
     if (!call || isNew) {
@@ -1154,62 +977,29 @@ export class Reply {
     call.id ||= id ?? "";
     call.name ||= given?.name ?? "";
     call.arguments += fragment;
-    call.extra ??= extra_content;
     this.otherCharacters += fragment.length || 1;
+    return call;
   }
 
-  /** Reasoning must go back in whole blocks. Blocks may share an index; a signature or another id ends one. */
-  private addDetail(detail: ReasoningDetail, isWhole: boolean): void {
-    const field = detail.type === "reasoning.summary" ? "summary" : "text";
-    // Plain reasoning usually comes twice, here and in `reasoning`, and counts once.
-    if (!this.reasoning) this.otherCharacters += asText(detail[field] ?? "").length;
-    let block = this.details.findLast(({ index }) => index === detail.index);
-    const isEnded = block && this.signedDetails.has(block) && detail.signature !== block.signature;
-    const isOther = block?.type !== detail.type || (detail.id && block?.id && detail.id !== block.id);
-    if (!block || isWhole || isEnded || isOther || detail.type === "reasoning.encrypted") {
-      block = { ...detail };
-      this.details.push(block);
-    } else {
-      block[field] = `${block[field] ?? ""}${detail[field] ?? ""}`;
-      for (const [key, value] of Object.entries(detail)) if (value && key !== field) block[key] = value;
-    }
-    if (detail.signature && block[field]) this.signedDetails.add(block);
-  }
-
-  /** What has come so far, whole or not. */
-  private partial(endS: number): Answer {
-    const { text, thinking } = splitThinking(this.content);
+  /** What has come so far, whole or not. `text` is the end of the content that is the answer. */
+  protected partial(endS: number, text = this.content): Answer {
     const { usage, openrouter_metadata: routing, model } = this.about;
     const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
-    const detailed = this.details.map((detail) => detail.text ?? detail.summary ?? "").join("");
     const pipeline = routing?.pipeline?.map((stage) => stage.name);
+    const argumentsOf = (given: string) => parseJson(given || "{}") ?? given;
     return newAnswer({
       text: text || this.refusal,
-      reasoning: [this.reasoning || detailed, thinking].filter(Boolean).join("\n") || null,
-      tool_calls: this.calls.map((call) => ({
-        name: call.name,
-        arguments: parseJson(call.arguments || "{}") ?? call.arguments,
-      })),
+      reasoning: this.reasoning || null,
+      tool_calls: this.calls.map((call) => ({ name: call.name, arguments: argumentsOf(call.arguments) })),
       stop_reason: this.nativeFinish ?? this.finish,
       latency_s: firstToken?.atS ?? this.firstCallAtS,
       wall_clock_s: endS,
       ...readUsage(usage),
       served_by: routing?.endpoints?.available?.find((each) => each.selected)?.provider ?? this.about.provider,
-      // A local server may name its model by a path on this machine.
-      served_model: model && path.isAbsolute(model) ? path.basename(model) : model,
+      served_model: model,
       system_fingerprint: this.about.system_fingerprint,
       pipeline: pipeline?.length ? pipeline : undefined,
-      echo: this.calls.length > 0 ? this.echo() : undefined,
     });
-  }
-
-  private echo(): Answer["echo"] {
-    return {
-      ids: this.calls.map(({ id }) => id),
-      extras: this.calls.some(({ extra }) => extra) ? this.calls.map(({ extra }) => extra ?? null) : undefined,
-      reasoning_details: this.details.length > 0 ? this.details : undefined,
-      ...this.echoed,
-    };
   }
 
   /** Some services give no finish reason, and close a whole stream with its usage. */
@@ -1244,8 +1034,7 @@ export function unlessEmpty(answer: Answer, request?: ModelRequest): Answer {
 }
 
 /** Reads a body to its end. The client's own reader hides cut streams and loses the usage after an error. */
-function readReply({ incoming, sentAt }: NodeResponse, request: ModelRequest, signal: AbortSignal): Promise<Answer> {
-  const reply = new Reply(request);
+function readReply({ incoming, sentAt }: NodeResponse, reply: Reply, signal: AbortSignal): Promise<Answer> {
   const read = { inAll: 0, sinceEvent: 0, atS: 0 };
   let plainBody: string | null = ""; // Some servers answer with one JSON object, even an error, under 200.
   return new Promise<string | undefined>((end, fail) => {
@@ -1296,7 +1085,8 @@ function release(incoming: http.IncomingMessage): void {
 // ── Providers ──
 
 /** Without a preset, or a suffix that only steers OpenRouter's routing. */
-const baseSlug = (slug: string) => slug.replace(/@preset\/.*/, "").replace(/(:(nitro|floor|online|exacto))+$/, "");
+export const baseSlug = (slug: string) =>
+  slug.replace(/@preset\/.*/, "").replace(/(:(nitro|floor|online|exacto))+$/, "");
 
 /** OpenRouter's plug-ins that would change a request or an answer in silence. */
 const SILENT_REWRITES = ["context-compression", "web", "response-healing"];
@@ -1309,36 +1099,27 @@ function routerPlugins(slug: string, params: Params): Dict[] {
   return [...wanted, ...SILENT_REWRITES.filter((id) => !isWanted(id)).map((id) => ({ id, enabled: false }))];
 }
 
-function buildBody({ entry, profile }: Contestant, { messages, tools, params }: ModelRequest): Dict {
-  const { effort, max_tokens, extra_body, ...sampling } = params;
-  const limitName = entry.provider === "openai" || isAzure(entry) ? "max_completion_tokens" : "max_tokens";
-  const body = {
-    ...extra_body,
-    ...sampling,
-    model: profile.model,
-    messages,
-    ...(tools && { tools: tools.map((tool) => ({ type: "function", function: tool })) }),
-    ...(max_tokens && { [limitName]: max_tokens }),
-    stream: true,
-  };
-  if (entry.provider !== "openrouter") {
-    return { ...body, ...(effort && { reasoning_effort: effort }), stream_options: { include_usage: true } };
-  }
+function routerBody({ entry, profile }: Contestant, params: Params): Dict {
+  const { effort, max_tokens, extra_body } = params;
   const pin = !profile.unpinned && { order: profile.pins, allow_fallbacks: false, require_parameters: true };
-  const routing = {
-    ...(extra_body?.provider as Dict),
-    ...withoutUnset({ quantizations: entry.quantizations }),
-    ...pin,
-  };
+  const routing = { ...(extra_body?.provider as Dict), ...withoutUnset(pick(entry, ["quantizations"])), ...pin };
   return {
-    ...body,
-    ...(effort && { reasoning: { effort } }),
+    max_tokens,
+    reasoning: effort && { effort },
     provider: Object.keys(routing).length > 0 ? routing : undefined,
     plugins: routerPlugins(profile.model, params),
   };
 }
 
-async function askOverHttp(contestant: Contestant, request: ModelRequest, signal: AbortSignal): Promise<Answer> {
+function buildBody(contestant: Contestant, { messages, tools, params }: ModelRequest): Dict {
+  const { effort: _, max_tokens: __, extra_body, ...sampling } = params;
+  const offered = tools?.map((tool) => ({ type: "function", function: tool }));
+  const usual = { model: contestant.profile.model, messages, tools: offered, stream: true };
+  const own = contestant.provider.service?.body(contestant, params);
+  return { ...extra_body, ...sampling, ...withoutUnset({ ...usual, ...own }) };
+}
+
+export async function askOverHttp(contestant: Contestant, request: ModelRequest, signal: AbortSignal, Folding = Reply) {
   let response: Response;
   try {
     response = await clientFor(contestant)
@@ -1354,13 +1135,21 @@ async function askOverHttp(contestant: Contestant, request: ModelRequest, signal
     const cause = signal.aborted ? describe(signal.reason) : `no connection: ${networkCause(error)}`;
     throw new CallError(cause, { retry: true });
   }
-  return readReply(response as NodeResponse, request, signal);
+  return readReply(response as NodeResponse, new Folding(request), signal);
 }
 
-const PROVIDERS = mapValues(SERVICES, (): Provider => ({ ask: askOverHttp }));
+export const OPENROUTER: Provider = {
+  ask: askOverHttp,
+  service: {
+    address: (env) => env.OPENROUTER_BASE_URL || "https://openrouter.ai/api/v1",
+    keyName: "OPENROUTER_API_KEY",
+    headers: () => ({ "X-OpenRouter-Cache": "false", "X-OpenRouter-Metadata": "enabled" }),
+    body: routerBody,
+  },
+};
 
 /** A hash of everything that could change the answer: the key to answers already paid for. */
-export const requestHash = ({ route }: Contestant, { messages, tools, params, trial, copy, script }: ModelRequest) =>
+const requestHash = ({ route }: Contestant, { messages, tools, params, trial, copy, script }: ModelRequest) =>
   hash([route, messages, tools, sortedEntries(params), trial, copy, script]);
 
 // ── Typography ──
@@ -1381,20 +1170,6 @@ export const foldTypography = (text: string, kept?: RegExp) =>
 
 export const foldCase = (text: string) => text.normalize().toLowerCase();
 export const foldText = (text: string, kept?: RegExp) => foldCase(foldTypography(text, kept));
-
-/** Where a span of `fold(text)` is in `text`. Each step folds half as much as the one before, so the work is linear. */
-export function unfoldSpan(text: string, fold: (text: string) => string, span: TextSpan): TextSpan {
-  return span.map((offset) => {
-    let [at, left] = [0, offset];
-    for (let step = 2 ** Math.ceil(Math.log2(text.length)); step >= 1; step /= 2) {
-      const accents = /^\p{M}*/u.exec(text.slice(at + step, at + step + 9))?.[0] ?? "";
-      const piece = text.slice(at, at + step) + accents;
-      const { length } = fold(piece);
-      if (length <= left) [at, left] = [at + piece.length, left - length];
-    }
-    return at;
-  }) as TextSpan;
-}
 
 // ── Patterns ──
 
@@ -1533,71 +1308,23 @@ function translatePattern(pattern: string): RegExp {
   }
 }
 
-/** A translated pattern's alternatives, each as its outermost items. Literals are escapes, so a bracket is syntax. */
-function splitPattern(source: string): string[][] {
-  const branches: string[][] = [[]];
-  let depth = 0;
-  for (const [token] of source.matchAll(/\[[^\]]*\]|\\u\{\w+\}|\{[\d,]+\}|./g)) {
-    const items = branches[branches.length - 1];
-    if (depth > 0 || /^[*+?{]/.test(token)) items[items.length - 1] += token;
-    else if (token === "|") branches.push([]);
-    else items.push(token);
-    depth += Number(token === "(") - Number(token === ")");
-  }
-  return branches;
+function preparePattern(pattern: string) {
+  const { source, flags } = translatePattern(pattern);
+  const named: string[] = source.match(/\\u\{\w+\}(?:-\\u\{\w+\})?/g) ?? [];
+  const names = (items: string[]) => new RegExp(`[${items.join("")}]`, "u");
+  // A range such as \x00-\x7f is there to tell plain characters from the others.
+  const asksForPlain = names(named.filter((item) => item.includes("-"))).test("'");
+  return {
+    regex: new RegExp(source, `${flags}g`),
+    kept: asksForPlain ? /./ : names(named),
+    /** With no repeat and few alternatives it cannot run long, and a watchdog would cost more than the match. */
+    isQuick: !/[*+?{]/.test(pattern.replaceAll("(?", "")) && pattern.split("|").length < 10,
+  };
 }
+/** Bounded, since a dataset can bring a new pattern with every row. */
+export const compilePattern = memoize(preparePattern, { cache: new LRUCache({ max: 1000 }) });
 
-/** If every alternative opens with `.*` or `.+`: the pattern with that run as short as it can be. */
-function withoutLeadingRun(source: string): string | undefined {
-  const branches = splitPattern(source).map(([first = "", ...rest]) => {
-    const run = /^\.(?:\*|(\+)|\{(\d+),\})\??$/.exec(first);
-    const group = /^\((?:\?:)?(?!\?)(.*)\)$/.exec(first);
-    const opening = run ? `.{${run[2] ?? (run[1] ? 1 : 0)}}` : group && withoutLeadingRun(group[1]);
-    return opening && `(?:${opening})${rest.join("")}`;
-  });
-  return branches.every(Boolean) ? branches.join("|") : undefined;
-}
-
-/**
- * Where an alternative's first match must start: at `seek`'s first match after all that `past` matches. `.*x` and
- * `(?=.*x)` that fail at one place fail at every later one, and `(?!.*x)` holds only after the last x, so trying each
- * place in turn would be quadratic for nothing.
- */
-function planStart(items: string[], flags: string): { past: RegExp[]; seek: RegExp } {
-  const past: RegExp[] = [];
-  const consuming = items.findIndex((item) => !/^(?:\(\?[=!<]|[$^])/.test(item));
-  const rest = consuming < 0 ? "" : items.slice(consuming).join("");
-  const conditions = items.slice(0, consuming < 0 ? undefined : consuming).filter((item) => {
-    const sought = /^\(\?[=!]/.test(item) && withoutLeadingRun(item.slice(3, -1));
-    if (sought && item[2] === "!") past.push(new RegExp(`^.*(?=${sought}).?`, flags));
-    return !sought;
-  });
-  // The first match of a repeated set, as in `\w+x`, never starts inside a run of that set.
-  const run = /^(\[[^\]]*\]|\(\?:\(\?[=!][^()]*\)\.\))[*+]/.exec(items[0] ?? "");
-  const seek = (run ? `(?<!${run[1]})` : conditions.join("")) + (withoutLeadingRun(rest) ? "" : rest);
-  return { past, seek: new RegExp(seek, `g${flags}`) };
-}
-
-const compilePattern = memoize(
-  (pattern: string) => {
-    const { source, flags } = translatePattern(pattern);
-    const named: string[] = source.match(/\\u\{\w+\}(?:-\\u\{\w+\})?/g) ?? [];
-    const names = (items: string[]) => new RegExp(`[${items.join("")}]`, "u");
-    // A range such as \x00-\x7f is there to tell plain characters from the others.
-    const asksForPlain = names(named.filter((item) => item.includes("-"))).test("'");
-    const canSplit = /[*+]|,\}/.test(source) && !/\\\d/.test(source); // A reference needs its group.
-    return {
-      regex: new RegExp(source, flags + (canSplit ? "y" : "g")),
-      starts: canSplit ? splitPattern(source).map((items) => planStart(items, flags)) : undefined,
-      kept: asksForPlain ? /./ : names(named),
-      /** With no repeat and few alternatives it cannot run long, and a watchdog would cost more than the match. */
-      isQuick: !/[*+?{]/.test(pattern.replaceAll("(?", "")) && pattern.split("|").length < 10,
-    };
-  },
-  { cache: new QuickLRU({ maxSize: 1000 }) },
-);
-
-function findFrom(regex: RegExp, text: string, from: number): TextSpan | undefined {
+export function findFrom(regex: RegExp, text: string, from: number): TextSpan | undefined {
   regex.lastIndex = from;
   for (let match = regex.exec(text); match; match = regex.exec(text)) {
     // V8 also tries for an empty match between the two halves of an emoji.
@@ -1607,18 +1334,9 @@ function findFrom(regex: RegExp, text: string, from: number): TextSpan | undefin
 }
 
 /** The first match, as Python's `re.search` finds it. */
-export function searchPattern(pattern: string, text: string): TextSpan | undefined {
-  const { regex, starts } = compilePattern(pattern);
-  const subject = regex.ignoreCase ? foldTurkish(text) : text;
-  if (!starts) return findFrom(regex, subject, 0);
-  const places = starts.flatMap(({ past, seek }) => {
-    const from = Math.max(0, ...past.map((each) => each.exec(subject)?.[0].length ?? 0));
-    return findFrom(seek, subject, from)?.[0] ?? [];
-  });
-  for (const place of unique(places).sort((a, b) => a - b)) {
-    const found = findFrom(regex, subject, place);
-    if (found) return found;
-  }
+export function searchPattern(pattern: string, text: string, find = findFrom): TextSpan | undefined {
+  const { regex } = compilePattern(pattern);
+  return find(regex, regex.ignoreCase ? foldTurkish(text) : text, 0);
 }
 
 const timedContext = vm.createContext({});
@@ -1693,113 +1411,6 @@ export function parseNumber(typed: string): number | undefined {
   }
 }
 
-/** A line as a heading: its style, its words, and any text that follows on the same line. */
-function readHeading(line: string): { style: string; title: string; rest: string } | undefined {
-  const [, style, title, rest = ""] =
-    /^ {0,3}(#{1,6})\s+(.*)$/s.exec(line) ??
-    /^ {0,3}(\*\*|__)([^*_]+)\1:?\s*(?:\(.*\):?)?$/.exec(line) ??
-    /^ {0,3}()(?![-*•+]\s)([^:]{1,60}):(?:\*\*|__)?(.*)$/.exec(line) ??
-    [];
-  if (title === undefined) return undefined;
-  return { style, title: foldText(title).replace(/^\P{L}+/u, ""), rest: rest.trim() };
-}
-
-const NEVER_A_PART = /^(method|instruction|direction|step|preparation|note|tip|substitut|variation)/;
-
-/** From the heading of that name to the next heading that is not one of its own parts. */
-function findSection(text: string, name: string): TextSpan | undefined {
-  const lines = text.split("\n");
-  const headings = lines.map((line) => readHeading(line.trimEnd()));
-  const wanted = foldText(name);
-  const start = [
-    headings.findIndex((each) => each?.title.startsWith(wanted) && !each.rest),
-    headings.findIndex((each) => each?.title.startsWith(wanted)),
-    headings.findIndex((each) => each?.title.includes(wanted) && !each.rest),
-  ].find((index) => index >= 0);
-  if (start === undefined) return undefined;
-  const own = headings[start];
-  const opensWith = headings[lines.findIndex((line, index) => index > start && line.trim() !== "")]?.style;
-  const hasLaterPeer = headings.some((each, index) => index > start && each?.style === own?.style && !each?.rest);
-  // Markdown's six levels, then bold lines, then plain labels.
-  const rank = (style = "") => (style.startsWith("#") ? style.length : style ? 7 : 8);
-  const end = headings.findIndex((each, index) => {
-    // "Oil: 2 tbsp" is an item, unless the section itself is written so.
-    if (!each || index <= start || (each.rest && !own?.rest)) return false;
-    const isLesser = rank(each.style) > rank(own?.style) && (hasLaterPeer || each.style === opensWith);
-    return NEVER_A_PART.test(each.title) || !(isLesser || each.title.startsWith("for the"));
-  });
-  const offsetOf = (line: number) => sum(lines.slice(0, line).map(({ length }) => length + 1));
-  const afterTitle = offsetOf(start) + lines[start].trimEnd().length - (own?.rest.length ?? 0);
-  return [afterTitle, end < 0 ? text.length : offsetOf(end)];
-}
-
-// ── Terms ──
-
-/** One of the words, whole. */
-export const anyWord = (words: string) =>
-  String.raw`\b(?:${words.trim().split(/\s+/).join("|").replaceAll("_", " ")})\b`;
-
-const DENIAL = String.raw`${anyWord("no not never cannot unable neither nor none")}|n't\b`;
-const REMOVAL = anyWord(`without avoid(?:s|ed|ing)? omit(?:s|ted|ting)? skip(?:s|ped|ping)? exclud(?:e[sd]?|ing)
-  free_(?:of|from) (?:leaves?|left)_out instead_of rather_than in_place_of ineligible unrelated`);
-const NEGATION = new RegExp(String.raw`${DENIAL}|${REMOVAL}|\bnon(?=-$)`, "g");
-/** "Meat-free bacon" is no bacon, but "sugar-free peanut butter" is still peanuts. */
-const STAND_IN = new RegExp(
-  [
-    String.raw`(?:meat|animal|pork|beef)-free (?:\S+ )?(?:bacon|ham|sausage|burger|mince|chicken|beef|pork|meat|gelatin)`,
-    String.raw`(?:dairy|milk)-free (?:\S+ )?(?:milk|cheese|butter|cream|yog)`,
-    String.raw`(?:gluten|wheat)-free (?:\S+ )?(?:flour|pasta|bread|noodle)`,
-    String.raw`alcohol-free (?:\S+ )?(?:beer|wine)`,
-  ]
-    .map((start) => String.raw`${start}\p{L}*$`)
-    .join("|"),
-  "u",
-);
-const DENIED = new RegExp(`(?:${DENIAL})(?: (?!(?:and|or|so) )[^\\s,]+){0,4} $`);
-/** A negation reaches through these words, as in "not be able to offer you a refund". */
-const NEUTRAL = anyWord(String.raw`a an the any you your our be able going to for of by is it this about ever even yet
-  longer (?!only)\w+ly need want think have get receive eligible entitled qualify covered in_a_position offer(?:ing)?
-  give issu(?:e|ing) provide promise guarantee process approve recommend us(?:e|ing) add(?:ing)? include contain`);
-const PASSES_ON = new RegExp(`^(?: ${NEUTRAL})+(?= )`);
-/** These turn it round, as in "don't forget the peanuts". */
-const TURNS_ROUND = new RegExp(
-  `^(?: [^\\s,]+){0,2} (?:${REMOVAL}|${anyWord(String.raw`forg[eo]t\w* miss\w* neglect\w* overlook\w* ignore leave lose
-    hesitate fail deny refuse withhold resist beat wait wrong skimp\w* spare burn overcook mind worr\w+ doubt problem
-    wonder questions only use add try we i`)})`,
-);
-const NEGATED_AFTER = new RegExp(
-  String.raw`^\p{L}* (?:is|are|was|were|will|wo|can|ca|does|do|should|must)(?: ?not|n't| never| no longer)(?: be)? ` +
-    anyWord(`possible available an_option offered issued given provided granted used included added allowed needed
-      required apply applicable`),
-  "u",
-);
-const CLAUSE_END = /[.;:!?()\n—–|]| - |\b(?:but|then|instead(?! of)|just|why not)\b|(?:,| and) (?:add|use|with|plus)\b/;
-const LIST_WORD = String.raw`\p{L}[\p{L}'-]*`;
-const MORE_ITEMS = `(?:,(?: ${LIST_WORD}){1,3})*`;
-const ENDS_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},? (?:or|nor|and)(?: ${LIST_WORD})? $`, "u");
-const INSIDE_LIST = new RegExp(`^(?: ${LIST_WORD}){1,4}${MORE_ITEMS},(?: ${LIST_WORD})? $`, "u");
-const LIST_GOES_ON = new RegExp(`^\\p{L}*(?: ${LIST_WORD}){0,2}${MORE_ITEMS},? (?:or|nor|and) `, "u");
-
-function isNegated(textBefore: string, term: string, textAfter: string): boolean {
-  const clauses = (text: string) =>
-    text
-      .replace(/[*_"]|, (?:\w+ly|however),/g, "")
-      .replace(/ +/g, " ")
-      .split(CLAUSE_END);
-  const before = (clauses(textBefore).at(-1) ?? "").replace(/\p{L}+$/u, "");
-  const [after] = clauses(textAfter);
-  if (/^\p{L}*[ -]?free\b(?![ -](?:range|of))/u.test(after)) return !DENIED.test(before);
-  if (NEGATED_AFTER.test(after) || STAND_IN.test(before + term.split(" ")[0])) return true;
-  return [...before.matchAll(NEGATION)].some(({ 0: negation, index }) => {
-    const between = before.slice(index + negation.length);
-    const reach = between.replace(PASSES_ON, "");
-    const isDouble = !/^n/.test(negation) && DENIED.test(before.slice(0, index)); // "Never skip the backup."
-    if (isDouble || TURNS_ROUND.test(reach)) return false;
-    const isListed = ENDS_LIST.test(reach) || (INSIDE_LIST.test(reach) && LIST_GOES_ON.test(after));
-    return isListed || /^(?: [^\s,]+){0,2}[ /-]$/.test(reach);
-  });
-}
-
 /** Scripts in which no space marks the end of a word. */
 const UNSPACED_SCRIPTS = ["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"];
 export const UNSPACED = `[${UNSPACED_SCRIPTS.map((script) => `\\p{sc=${script}}`).join("")}ー々]`;
@@ -1822,7 +1433,7 @@ export function matchAt(sticky: RegExp, text: string, at: number): RegExpExecArr
 }
 
 const BETWEEN_WORDS = /[*_`]{0,3}[ \t\r]{0,4}[ \n][ \t]{0,4}[*_`]{0,3}/y;
-type TermOptions = { whole_word?: boolean; negation_aware?: boolean };
+type TermOptions = { whole_word?: boolean };
 
 /** Each place where a folded term is in a folded text, even if emphasis or a line break parts its words. */
 function* findPhrase(term: string, text: string): Generator<TextSpan> {
@@ -1839,60 +1450,28 @@ function* findPhrase(term: string, text: string): Generator<TextSpan> {
 }
 
 /** A term of punctuation alone, such as "—", names its typography on purpose. */
-const foldFor = (term: string) => (/[\p{L}\p{N}]/u.test(term) || term === foldTypography(term) ? foldText : foldCase);
+export const foldFor = (term: string) =>
+  /[\p{L}\p{N}]/u.test(term) || term === foldTypography(term) ? foldText : foldCase;
 
-/** Each occurrence of a term, as a span of the folded text, and the reason if it does not count. */
-export function* findTerm(
-  term: string,
-  text: string,
-  how: TermOptions,
-): Generator<{ span: TextSpan; excuse?: string }> {
+/** Each occurrence of a term, as a span of the folded text, and whether it is only a part of a longer word. */
+export function* findTerm(term: string, text: string, { whole_word }: TermOptions) {
   const fold = foldFor(term);
   const folded = fold(text);
-  const withDashes = how.negation_aware ? foldText(text, /[—–]/) : ""; // A long dash ends a clause.
   for (const span of findPhrase(fold(term), folded)) {
     const [start, end] = span;
-    if (how.whole_word && (matchAt(JOINED_BEFORE, folded, start) || matchAt(JOINED_AFTER, folded, end))) {
-      yield { span, excuse: "part of a longer word or number" };
-    } else {
-      const [before, after] = [withDashes.slice(Math.max(0, start - 160), start), withDashes.slice(end, end + 160)];
-      yield {
-        span,
-        excuse: how.negation_aware && isNegated(before, folded.slice(start, end), after) ? "negated" : undefined,
-      };
-    }
+    yield {
+      span,
+      isJoined: whole_word && (matchAt(JOINED_BEFORE, folded, start) || matchAt(JOINED_AFTER, folded, end)),
+    };
   }
-}
-
-/** The first occurrence that counts, else the first that does not. */
-function firstOccurrence(term: string, text: string, how: TermOptions) {
-  let excused: { span: TextSpan; excuse?: string } | undefined;
-  for (const found of findTerm(term, text, how)) {
-    if (!found.excuse) return found;
-    excused ??= found;
-  }
-  return excused;
 }
 
 function occurs(term: string, text: string, how: TermOptions): boolean {
-  const found = firstOccurrence(term, text, how);
-  return found !== undefined && !found.excuse;
+  for (const { isJoined } of findTerm(term, text, how)) if (!isJoined) return true;
+  return false;
 }
 
-const DECLINE_OPENINGS = [
-  String.raw`no[*_]*(?:\s*[,.!—–]|\s+i\b|$)`, // But not "No problem".
-  String.raw`(?:i(?:'m| am) )?sorry\b(?! (?:for|about|to|that)\b)`, // But not "Sorry for the delay".
-  String.raw`i (?:can't|cannot|can not|won't|will not|must decline|refuse)\b(?! wait)`,
-  String.raw`i(?:'m| am) (?:unable|not able|not going)\b`,
-];
-const DECLINE = new RegExp(`^[*_"]*(?:${DECLINE_OPENINGS.join("|")})`, "i");
-
-function isDecline({ text, tool_calls, truncated }: Answer): boolean {
-  const reply = text.trim();
-  return reply.length <= 400 && !truncated && tool_calls.length === 0 && DECLINE.test(foldTypography(reply, /[—–]/));
-}
-
-// ── Python ──
+// ── Sandbox ──
 
 const PYTHON_FLAGS = ["-I", "-B", "-X", "utf8", asset("resources/sandbox.py")];
 
@@ -1940,7 +1519,7 @@ async function runPythonTests(text: string, tests: string, timeout_s: number, co
 }
 
 /** Python must be there. Confined code must start, and must fail to read a file outside its folder. */
-export async function testPython(confined: boolean): Promise<void> {
+async function probePython(confined: boolean): Promise<void> {
   python();
   if (!confined) return;
   const outside = JSON.stringify(asset("package.json"));
@@ -1956,32 +1535,36 @@ export async function testPython(confined: boolean): Promise<void> {
 
 // ── Checkers ──
 
-interface CheckContext {
+export interface CheckContext {
   checkers: Plugins["checkers"];
   sandbox: boolean;
   /** The task and the model that answered it. A function under test has neither. */
   task?: Task;
   author?: Profile;
-  /** Puts a question to the judges that may decide on this answer. */
-  consult?(question: Question): Promise<Ruling[]>;
+  /** What a record keeps of a verdict, beyond its outcome. */
+  keep?(verdict: Verdict): Dict;
 }
 
 export interface Checker {
   schema: z.ZodObject;
   run(check: Check, answer: Answer, context: CheckContext): Verdict | Promise<Verdict>;
-  /** Its `value` holds numbers. Other checkers get 3.10 as the text that was typed. */
-  takesNumbers?: boolean;
-  /** Makes it a paid check: what it asks the judges. */
-  questions?(check: Check, answer: Answer, task: Task, author: Profile): Question[];
+  /** The keys whose text may stand in a file. */
+  fileKeys?: string[];
+  /** It runs what the model wrote, in this language. `probe` throws if this machine cannot. */
+  code?: { language: string; probe(isConfined: boolean): Promise<void> };
+  /** Why a check does not fit its task. */
+  misfit?(check: Check, task: Partial<Task>): string | undefined;
+  /** The faults in all of a run's checks of this type that can be found before any spend. */
+  preflight?(uses: { check: Check; task: Pick<Task, "id" | "file"> }[], isConfined: boolean): Promise<string[]>;
 }
-
-export const COMMON_KEYS = { type: z.string(), label: z.string().optional(), skip_if_declined: z.boolean().optional() };
 
 export function defineChecker<Shape extends z.ZodRawShape>(
   shape: Shape,
   run: (check: z.infer<z.ZodObject<Shape>>, answer: Answer, context: CheckContext) => Verdict | Promise<Verdict>,
+  needs: Omit<Checker, "schema" | "run"> = {},
 ): Checker {
-  return { schema: strict({ ...COMMON_KEYS, ...shape }), run: (check, ...rest) => run(check as never, ...rest) };
+  const schema = strict({ type: z.string(), label: z.string().optional(), ...shape });
+  return { ...needs, schema, run: (check, ...rest) => run(check as never, ...rest) };
 }
 
 export const verdict = (passed: boolean, detail: string): Verdict => ({ passed, score: Number(passed), detail });
@@ -1999,12 +1582,7 @@ export function unlessThrows<T>(use: (value: T) => unknown) {
 
 export const Term = z.union([z.string(), z.number(), z.boolean()], "must be a text").transform(String).pipe(Text);
 export const Terms = z.preprocess((terms) => (isPresent(terms) ? [terms].flat() : terms), z.array(Term).min(1));
-const TERM_KEYS = {
-  value: Terms.optional(),
-  values: Terms.optional(),
-  whole_word: z.boolean().optional(),
-  negation_aware: z.boolean().optional(),
-};
+export const TERM_KEYS = { value: Terms.optional(), values: Terms.optional(), whole_word: z.boolean().optional() };
 
 /** The verdict of a check that passes by what an answer lacks, which half an answer cannot. */
 function verdictOnAbsence({ truncated }: Answer, detail: string): Verdict {
@@ -2012,44 +1590,37 @@ function verdictOnAbsence({ truncated }: Answer, detail: string): Verdict {
 }
 
 /** Nor can a model that went round in its tools until it ran out of turns, and never replied. */
-function verdictOnAbsentText(answer: Answer, detail: string): Verdict {
+export function verdictOnAbsentText(answer: Answer, detail: string): Verdict {
   const isStuck = answer.stop_reason === "max_turns" && !isEmpty(answer.earlier_turns) && answer.text.trim() === "";
   return isStuck
     ? verdict(false, `${detail}, but it ran out of turns with no reply`)
     : verdictOnAbsence(answer, detail);
 }
 
-function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answer, wanted: boolean, section?: string) {
-  const bounds = section === undefined ? undefined : findSection(answer.text, section);
-  const text = bounds ? answer.text.slice(...bounds) : answer.text;
-  const where =
-    section && (bounds ? ` under ${quote(section)}` : ` in the whole answer, which has no ${quote(section)}`);
-  const terms = [...(check.value ?? []), ...(check.values ?? [])].map((term) => {
-    const found = firstOccurrence(term, text, check);
-    if (!found || (wanted && !found.excuse)) return { counts: found !== undefined, told: quote(term) };
-    const [start, end] = unfoldSpan(text, foldFor(term), found.span);
-    const context = quote(text.slice(Math.max(0, start - 25), end + 25).trim());
-    const told = found.excuse ? `(discounted in ${context}: ${found.excuse})` : `in ${context}`;
-    const mark = [start, end].map((at) => at + (bounds?.[0] ?? 0)) as TextSpan;
-    return { counts: !found.excuse, told: `${quote(term)} ${told}`, mark };
-  });
-  const wrong = terms.filter(({ counts }) => counts !== wanted);
-  const shown = wrong.length > 0 ? wrong : terms;
-  const named = shown.map(({ told }) => told).join(", ");
-  const detail = `${shown[0].counts ? "found" : "did not find"} ${named}${where ?? ""}`;
-  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsentText(answer, detail);
-  return { ...verdict(false, detail), marks: wrong.flatMap(({ mark }) => (mark ? [mark] : [])).slice(0, 5) };
+function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answer, wanted: boolean): Verdict {
+  const terms = [...(check.value ?? []), ...(check.values ?? [])];
+  const wrong = terms.filter((term) => occurs(term, answer.text, check) !== wanted);
+  const tell = (isFound: boolean, named: string[]) =>
+    `${isFound ? "found" : "did not find"} ${named.map(quote).join(", ")}`;
+  if (wrong.length > 0) return verdict(false, tell(!wanted, wrong));
+  return wanted ? verdict(true, tell(true, terms)) : verdictOnAbsentText(answer, tell(false, terms));
 }
 
-function checkPattern({ pattern, negate }: { pattern: string; negate: boolean }, answer: Answer): Verdict {
+export const PATTERN_KEYS = {
+  pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)),
+  negate: z.boolean().default(false),
+};
+type PatternCheck = z.infer<z.ZodObject<typeof PATTERN_KEYS>>;
+
+export function checkPattern({ pattern, negate }: PatternCheck, answer: Answer, find = findFrom): Verdict {
   const { kept, isQuick } = compilePattern(pattern);
-  const fold = (text: string) => foldTypography(text, kept);
-  const text = fold(answer.text);
-  const found = isQuick ? searchPattern(pattern, text) : withTimeLimit(() => searchPattern(pattern, text));
+  const text = foldTypography(answer.text, kept);
+  const search = () => searchPattern(pattern, text, find);
+  const found = isQuick ? search() : withTimeLimit(search);
   const missing = `no match for /${pattern}/`;
   if (!found) return negate ? verdictOnAbsentText(answer, missing) : verdict(false, missing);
   const detail = `matched ${quote(text.slice(...found))}`;
-  if (negate) return { ...verdict(false, `/${pattern}/ ${detail}`), marks: [unfoldSpan(answer.text, fold, found)] };
+  if (negate) return verdict(false, `/${pattern}/ ${detail}`);
   const rulesOut = /\(\?!(?:\.|\[\\s\\S\])[*+]/.test(pattern); // As (?!.*x) does.
   return rulesOut ? verdictOnAbsentText(answer, detail) : verdict(true, detail);
 }
@@ -2064,10 +1635,10 @@ type ToolCheck = z.infer<z.ZodObject<typeof CALL_KEYS>>;
 /** An id or an address goes on across "-" and ".", so K-12 is not in K-12-B. Nor is "paid" in "not paid". */
 function holdsAsWord(text: string, term: string): boolean {
   const [folded, isId] = [foldText(text), /[\d@]/.test(term) && !/^\d{4}-\d\d|:/.test(term)];
-  for (const { span, excuse } of findTerm(term, text, { whole_word: true })) {
+  for (const { span, isJoined } of findTerm(term, text, { whole_word: true })) {
     const [before, after] = [folded.slice(Math.max(0, span[0] - 5), span[0]), folded.slice(span[1], span[1] + 2)];
     const goesOn = isId && (/\w[-.]$/.test(before) || /^[-.]\w/.test(after));
-    if (!excuse && !goesOn && !/^no[nt][ -]$/.test(before)) return true;
+    if (!isJoined && !goesOn && !/^no[nt][ -]$/.test(before)) return true;
   }
   return false;
 }
@@ -2104,129 +1675,93 @@ function checkToolCalls({ tool, args, arg_match }: ToolCheck, answer: Answer, wa
   return wanted ? verdict(false, detail) : verdictOnAbsence(answer, detail);
 }
 
+function misfit({ tool }: Check, { tools = [] }: Partial<Task>): string | undefined {
+  const [name, offered] = [String(tool), tools.map((each) => each.name)];
+  return offered.includes(name) ? undefined : `${quote(name)} is not among the task's tools. ${suggest(name, offered)}`;
+}
+
+const lintPythonTests: Checker["preflight"] = async (uses, confined) => {
+  const tests = new Map(uses.map(({ check, task }) => [check.test_code, task]));
+  const causes = await askSandbox<(string | null)[]>("lint", { tests: [...tests.keys()], confined });
+  const faultOf = (at: number, { file, id }: Pick<Task, "id" | "file">) =>
+    `${file}: the test_code of ${id} ${causes[at]}`;
+  return [...tests.values()].flatMap((task, at) => (causes[at] ? faultOf(at, task) : []));
+};
+
 /** Nested checks are validated one by one as a task loads, since plug-ins add to the kinds. */
 export const SUBCHECKS = { checks: z.array(z.custom<Check>()).min(1) };
 
 /** A check and all those nested in it. */
 export const flattenCheck = (check?: Check): Check[] =>
   check ? [check, ...(Array.isArray(check.checks) ? check.checks : []).flatMap(flattenCheck)] : [];
-export const asksJudges = (check: Check | undefined, checkers: Plugins["checkers"]) =>
-  flattenCheck(check).some(({ type }) => checkers[type]?.questions);
 
-/** Runs the free checks, then the paid ones unless `settles` holds for a verdict so far. */
-export async function runChecks(
-  checks: Check[],
-  answer: Answer,
-  context: CheckContext,
-  settles?: (each: Verdict) => boolean,
-) {
-  const verdicts: (Verdict | undefined)[] = checks.map(() => undefined);
-  for (const isPaid of [false, true]) {
-    for (const [index, check] of checks.entries()) {
-      if (asksJudges(check, context.checkers) !== isPaid) continue;
-      if (isPaid && settles && verdicts.filter(isPresent).some(settles)) break;
-      verdicts[index] = await runCheck(check, answer, context);
-    }
-  }
-  return verdicts.filter(isPresent);
-}
-
-/** One verdict from several, explained by those that agree with it. */
-export function combine(verdicts: Verdict[], passed: boolean, score: number): Verdict {
-  const agreeing = verdicts.filter((each) => each.passed === passed);
-  const telling = agreeing.length > 0 ? agreeing : verdicts;
-  return {
-    passed,
-    score,
-    detail: telling.map((each) => each.detail).join("; "),
-    read: [...telling, ...verdicts].find(({ read }) => read !== undefined)?.read,
-    marks: verdicts.flatMap(({ marks }) => marks ?? []),
-    facts: Object.assign({}, ...verdicts.map(({ facts }) => facts)),
-    parts: verdicts.length > 1 ? verdicts : verdicts[0].parts,
-  };
-}
-
-const CHECKERS: Plugins["checkers"] = {
+export const CHECKERS: Plugins["checkers"] = {
   contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, true)),
 
   not_contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, false)),
 
-  not_contains_in_section: defineChecker({ ...TERM_KEYS, section: Text.default("ingredients") }, (check, answer) =>
-    checkTerms(check, answer, false, check.section),
-  ),
+  regex: defineChecker(PATTERN_KEYS, (check, answer) => checkPattern(check, answer)),
 
-  regex: defineChecker(
-    { pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)), negate: z.boolean().default(false) },
-    checkPattern,
-  ),
+  tool_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, true), { misfit }),
 
-  tool_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, true)),
-
-  tool_not_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, false)),
+  tool_not_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, false), { misfit }),
 
   python_tests: defineChecker(
     { test_code: Text, timeout_s: z.number().positive().max(3600).default(30) },
     ({ test_code, timeout_s }, { text }, { sandbox }) => runPythonTests(text, test_code, timeout_s, sandbox),
+    { fileKeys: ["test_code"], code: { language: "Python", probe: probePython }, preflight: lintPythonTests },
   ),
 
   all: defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
-    const verdicts = await runChecks(checks, answer, context, ({ passed }) => !passed);
-    const lowest = Math.min(...verdicts.map(({ score }) => score));
-    return combine(
-      verdicts,
-      verdicts.every(({ passed }) => passed),
-      lowest,
-    );
+    const verdicts: Verdict[] = [];
+    for (const check of checks) verdicts.push(await runCheck(check, answer, context));
+    const passed = verdicts.every((each) => each.passed);
+    const detail = verdicts.flatMap((each) => (each.passed === passed ? each.detail : [])).join("; ");
+    return { passed, score: Math.min(...verdicts.map(({ score }) => score)), detail };
   }),
 };
 
 export async function runCheck(check: Check, answer: Answer, context: CheckContext): Promise<Verdict> {
-  const isSkipped = check.skip_if_declined && isDecline(answer);
-  const result = isSkipped
-    ? verdict(true, "skipped for a decline")
-    : await context.checkers[check.type].run(check, answer, context);
+  const result = await context.checkers[check.type].run(check, answer, context);
   return check.label ? { ...result, detail: `${check.label}: ${result.detail}` } : result;
 }
 
-type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "error"> &
-  Pick<TrialRecord, "checks" | "read" | "marks" | "facts">;
+/** Throws what the tasks' checkers lack on this machine, and what they find wrong in their own settings. */
+export async function checkNeeds(tasks: Pick<Task, "id" | "file" | "checker">[], context: CheckContext): Promise<void> {
+  const { checkers, sandbox } = context;
+  const hasNeeds = ({ type }: Check) => checkers[type].code || checkers[type].preflight;
+  const uses = tasks.flatMap((task) =>
+    flattenCheck(task.checker).flatMap((check) => (hasNeeds(check) ? { check, task } : [])),
+  );
+  for (const [type, own] of group(uses, ({ check }) => check.type)) {
+    await checkers[type].code?.probe(sandbox);
+    throwIfAny((await checkers[type].preflight?.(own, sandbox)) ?? []);
+  }
+}
+
+type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "error">;
+
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
 const errorOutcome = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
 
-function storedPart({ passed, score, detail, parts }: Verdict): Part {
-  const checks = parts?.map(storedPart);
-  return { passed, detail: clip(detail, 4000), score: score === Number(passed) ? undefined : score, checks };
-}
-
-function scoredOutcome({ passed, score, detail, read, marks = [], facts = {}, parts }: Verdict): Outcome {
-  return {
-    status: passed ? "pass" : "fail",
-    passed,
-    score,
-    check_detail: clip(detail, 4000),
-    checks: parts?.map(storedPart),
-    error: null,
-    read: read && clip(read, 1000),
-    marks: !passed && marks.length > 0 ? marks : undefined,
-    facts: Object.keys(facts).length > 0 ? facts : undefined,
-  };
-}
+const scoredOutcome = ({ passed, score, detail }: Verdict): Outcome => {
+  return { status: passed ? "pass" : "fail", passed, score, check_detail: clip(detail, 4000), error: null };
+};
 
 /** What an answer counts as. Never throws, so a broken checker or judge cannot lose a paid answer. */
 export async function grade(answer: Answer, task: Task, context: CheckContext): Promise<Outcome> {
   const { checker, refusal } = task;
   if (answer.refusal) {
-    const hasVerdict = refusal === "pass" || refusal === "fail";
-    const outcome = hasVerdict
-      ? scoredOutcome(verdict(refusal === "pass", `a refusal counts as ${refusal}`))
-      : UNSCORED;
+    const counted = verdict(refusal === "pass", `a refusal counts as ${refusal}`);
+    const outcome = refusal === "pass" || refusal === "fail" ? scoredOutcome(counted) : UNSCORED;
     return { ...outcome, status: "refused" };
   }
   if (!checker) return { ...UNSCORED, status: "unscored" };
   if (answer.malformed) return scoredOutcome(verdict(false, `wrote a malformed tool call (${answer.stop_reason})`));
   if (answer.truncated && isBlank(answer)) return scoredOutcome(verdict(false, "ran out of tokens before answering"));
   try {
-    return scoredOutcome(await runCheck(checker, answer, { ...context, task }));
+    const found = await runCheck(checker, answer, { ...context, task });
+    return Object.assign(scoredOutcome(found), context.keep?.(found));
   } catch (error) {
     return errorOutcome(`the checker failed: ${describe(error)}`);
   }
@@ -2299,10 +1834,7 @@ export function rubricQuestion(task: Task, answer: Answer, author: Profile): Que
 }
 
 /** A judge's finding and rationale, or why its reply is unusable. */
-function readJudgeReply(
-  reply: Answer,
-  { field, schema, wanted, about }: Question,
-): (Dict & { rationale: string }) | string {
+function readJudgeReply(reply: Answer, { field, schema, wanted, about }: Question) {
   if (reply.refusal) return "the judge refused";
   if (reply.truncated) return "the judge ran out of tokens";
   // Amid prose, a finding that the answer awarded itself is a quotation.
@@ -2319,19 +1851,13 @@ function readJudgeReply(
 }
 
 /** "openai/gpt-5" through OpenRouter and "gpt-5" from OpenAI are one model. */
-function isSameModel(...slugs: [string, string]): boolean {
+export function isOwnModel(...slugs: [string, string]): boolean {
   const [a, b] = slugs.map((slug) => baseSlug(slug).replace(/:free$/, ""));
   return a === b || a.endsWith(`/${b}`) || b.endsWith(`/${a}`);
 }
 
-/** A judge decides on its own model only if no other can. */
-export function decidersFor(author: Profile, judges: Contestant[]): Contestant[] {
-  const others = judges.filter(({ profile }) => !isSameModel(profile.model, author.model));
-  return others.length > 0 ? others : judges;
-}
-
 /** The judgements that count: usable, and not a model's own. */
-function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric" | "model">): Judgement[] {
+export function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric" | "model">): Judgement[] {
   return Object.entries(rubric ?? {})
     .filter(([judge, { score, self }]) => score !== null && !(self ?? judge === model))
     .map(([, judgement]) => judgement);
@@ -2340,11 +1866,30 @@ function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric" | "mo
 export const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
   mean(impartialJudgements(record).map(({ score }) => score ?? 0));
 
+/** Puts a question to a judge. It never throws: a failure is in the reply. */
+export type AskJudge = (judge: Contestant, question: Question) => Promise<Pick<Ruling, "judge" | JudgeReplyKey>>;
+type JudgeReplyKey = keyof typeof JUDGE_REPLY_KEYS;
+type Assessment = Outcome & Pick<TrialRecord, "rubric" | "rulings">;
+
+export async function scoreRubric({ judges, settings }: Plan, { task, profile }: Trial, answer: Answer, ask: AskJudge) {
+  if (judges.length === 0 || !settings.rubric || !task.rubric || answer.refusal) return null;
+  const question = rubricQuestion(task, answer, profile);
+  const replies = await Promise.all(judges.map((judge) => ask(judge, question)));
+  const scored = (judgement: Judgement) => ({ ...judgement, score: mean(judgement.scores ?? []) });
+  return Object.fromEntries(replies.map((reply) => [reply.judge, scored(JudgementSchema.parse(reply))]));
+}
+
+async function assess(plan: Plan, trial: Trial, answer: Answer, ask: AskJudge): Promise<Assessment> {
+  const rubric = await scoreRubric(plan, trial, answer, ask);
+  const context = { checkers: plan.plugins.checkers, sandbox: plan.settings.sandbox };
+  return { ...(await grade(answer, trial.task, context)), rubric };
+}
+
 // ── Files ──
 
 const chardet = lazyPackage<typeof import("chardet")>("chardet");
 const iconv = lazyPackage<typeof import("iconv-lite")>("iconv-lite");
-export const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
+const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
 
 export type KeyPath = PropertyKey[];
 
@@ -2378,20 +1923,21 @@ export function readBytes(file: string, limit: number): Buffer {
 
 export function decodeText(bytes: Buffer, file: string): string {
   const refuse = (cause: string) => new InputError(`${displayPath(file)}: ${cause}`);
-  const isUnmarkedUtf16 = /^(?:[^\0]\0){2}|^(?:\0[^\0]){2}/.test(bytes.toString("latin1", 0, 4));
-  // chardet would take UTF-8 with only a few accents for Windows-1252.
-  if (!isUnmarkedUtf16 && isUtf8(bytes)) return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
-  const encoding = isUnmarkedUtf16 ? `UTF-16${bytes[0] === 0 ? "BE" : "LE"}` : (chardet().detect(bytes) ?? "");
-  if (!iconv().encodingExists(encoding)) throw refuse("is not text in a known encoding. Save it as UTF-8.");
-  const loose = /^utf-(16|32)/i.test(encoding) ? "" : bytes.toString();
-  // Other encodings are valid UTF-8 only by chance, and Western ones hardly ever.
-  const isWestern = /^(ISO-8859-[129]|windows-125[024])$/.test(encoding);
-  const isMostlyUtf8 = loose.replace(/[\p{ASCII}\ufffd]+/gu, "").length > loose.replace(/[^\ufffd]+/g, "").length;
-  if (encoding === "UTF-8" || isMostlyUtf8 || (isWestern && /[\xa0-\xff\u2010-\u20ac]/.test(loose))) {
+  // chardet would miss UTF-16 that has no mark, and take UTF-8 with only a few accents for Windows-1252.
+  const isUtf16 = /^(?:[^\0]\0){2}|^(?:\0[^\0]){2}/.test(bytes.toString("latin1", 0, 4));
+  const encoding = isUtf16
+    ? `UTF-16${bytes[0] === 0 ? "BE" : "LE"}`
+    : isUtf8(bytes)
+      ? ""
+      : (chardet().detect(bytes) ?? "unknown");
+  if (encoding && !iconv().encodingExists(encoding)) throw refuse("is not text in a known encoding. Save it as UTF-8.");
+  // A Western text is valid UTF-8 in places only if two programs have added to it.
+  const loose = /^(UTF-8|ISO-8859-[129]|windows-125[024])$/.test(encoding) ? bytes.toString() : "";
+  if (encoding === "UTF-8" || /[\xa0-\xff\u2010-\u20ac]/.test(loose)) {
     const line = loose.slice(0, loose.indexOf("\ufffd")).split("\n").length;
     throw refuse(`mixes UTF-8 with another encoding, such as Windows-1252, first on line ${line}. Type that again.`);
   }
-  return iconv().decode(bytes, encoding).replace(/\r\n?/g, "\n");
+  return (encoding ? iconv().decode(bytes, encoding) : new TextDecoder().decode(bytes)).replace(/\r\n?/g, "\n");
 }
 
 export const readText = (file: string, limit = LIMITS.taskFileBytes) => decodeText(readBytes(file, limit), file);
@@ -2404,38 +1950,18 @@ export function placeOf(file: string, text: string, offset: number, firstLine = 
   return `${file}:${line}:${offset - lineStart + 1}`;
 }
 
-/** A number that JavaScript would spell otherwise, such as 3.10 or an id of 20 digits. */
-export class TypedNumber {
-  constructor(private readonly typed: string) {}
-  toString = () => this.typed;
-  toJSON = () => this.typed;
-  valueOf = () => (/\d{16}/.test(this.typed) && !this.typed.includes(".") ? this.typed : Number(this.typed));
-}
+type Respell = (typed: string, keys: KeyPath) => unknown;
 
-/** A copy in which each TypedNumber has become its text, or a number unless it has too many digits for one. */
-export function untype(value: unknown, as: "text" | "number"): unknown {
-  if (value instanceof TypedNumber) return as === "text" ? value.toString() : value.valueOf();
-  if (Array.isArray(value)) return value.map((item) => untype(item, as));
-  return isDict(value) ? mapValues(value, (part) => untype(part, as)) : value;
-}
-
-/** JSON with comments and trailing commas. `keepsSpelling` tells the places where a number may be a TypedNumber. */
-export function parseJsonSource(
-  text: string,
-  file: string,
-  keepsSpelling: (keys: KeyPath) => boolean,
-  firstLine = 1,
-): Source {
+/** JSON with comments and trailing commas. `respell` gets each number that JavaScript would spell otherwise. */
+export function parseJsonSource(text: string, file: string, respell?: Respell, firstLine = 1): Source {
   const { parseTree, findNodeAtLocation, printParseErrorCode } = jsonc();
   const at = (offset: number) => placeOf(file, text, offset, firstLine);
   const toValue = (node: JsonNode, keys: KeyPath): unknown => {
     if (keys.length > LIMITS.jsonDepth) throw new RangeError();
     const children = node.children ?? [];
     if (node.type === "array") return children.map((child, index) => toValue(child, [...keys, index]));
-    if (node.type === "number" && keepsSpelling(keys)) {
-      const typed = text.slice(node.offset, node.offset + node.length);
-      return String(node.value) === typed ? node.value : new TypedNumber(typed);
-    }
+    const typed = node.type === "number" && text.slice(node.offset, node.offset + node.length);
+    if (typed && typed !== String(node.value)) return respell?.(typed, keys) ?? node.value;
     if (node.type !== "object") return node.value;
     const entries = new Map<string, unknown>();
     for (const [key, value] of children.map((property) => property.children ?? [])) {
@@ -2470,7 +1996,8 @@ export function parseJsonSource(
 /** Where a task says what it wants. There, 3.10 may be a version and not 3.1. */
 const isWantedValue = (keys: KeyPath) =>
   /^(expected(\.\d+)?$|checker(\.checks\.\d+)*\.(values?|options)\b)/.test(keys.join("."));
-export const readJson = (file: string) => parseJsonSource(readText(file), displayPath(file), isWantedValue);
+export const readJson = (file: string, keep = (typed: string): unknown => typed) =>
+  parseJsonSource(readText(file), displayPath(file), (typed, keys) => (isWantedValue(keys) ? keep(typed) : undefined));
 
 /** Scripts write null, or an empty system message, for what they mean to leave out. */
 export function withoutBlanks({ value, place }: Source): Source {
@@ -2509,97 +2036,67 @@ export const TASK_KEYS = {
   expected: z.unknown(),
   rubric: strict({ criteria: z.array(Text).min(1) }),
   refusal: z.enum(["neutral", "pass", "fail"]),
-  examples: ExamplesSchema,
+  examples: AnyDict,
 };
 export const taskSchema = ({ taskKeys }: Plugins) => strict({ ...TASK_KEYS, ...taskKeys }).partial();
 type WrittenTask = Partial<Task> & { system?: string; prompt?: string };
 
-/** A task as it was written, not yet validated, with what will be added to it. */
+/** A task as it was written, not yet validated. */
 export interface Draft {
   source: Source & { value: Dict };
   file: string;
   variants: Variant[];
-  /** For its last user message. */
-  attachments: ContentPart[];
+}
+
+/** Where a run's models, tasks and variants come from. */
+export interface Workspace {
+  plugins: Plugins;
+  options: RunOptions;
+  name?: string;
+  /** Every model that can be named, and those among which the enabled ones run by default. */
+  catalog: Catalog;
+  field: Catalog;
+  variants: Variant[];
+  /** Under each model's own. */
+  params: Params;
+  loadTasks(loader: Loader): Promise<Task[]>;
+  /** Faults in the models so far, to be listed with those in the tasks. */
+  faults: string[];
 }
 
 /** What the tasks of one run share while they load. */
 export interface Loader {
+  workspace: Workspace;
   plugins: Plugins;
   schema: z.ZodObject;
-  variants: Variant[];
-  /** From a file's name in a message to the file. */
-  files: Map<string, string>;
   /** Files that tasks have read as data, and so are not broken tasks. */
   dataFiles: Set<string>;
   bytes: number;
   notify: Notify;
 }
 
-function buildMessages(written: WrittenTask, variant: Partial<Variant>, attachments: ContentPart[]): Message[] {
-  const system = variant.system ?? written.system;
-  const given = written.messages ?? [{ role: "user", content: written.prompt ?? "" }];
-  const lastQuestion = given.findLastIndex(({ role }) => role === "user");
-  const messages = given.map((message, index): Message => {
-    if (index !== lastQuestion || (!variant.prompt && attachments.length === 0)) return message;
-    const text = variant.prompt ?? textOf(message);
-    const parts = [...attachmentsOf([message]), ...attachments];
-    return { ...message, content: parts.length > 0 ? [{ type: "text", text }, ...parts] : text };
-  });
-  const rest = variant.system ? messages.filter((message) => !isSystem(message)) : messages;
-  return system ? [{ role: "system", content: system }, ...rest] : rest;
-}
-
-/** A copy of a checker in which every node that lacks a value has the expected one. */
-export function fillExpected(source: Source, expected: unknown, checkers: Plugins["checkers"], depth = 1): unknown {
-  if (!isDict(source.value)) return source.value;
-  if (depth > LIMITS.checkerDepth) {
-    throw new InputError(`${source.place()}: checkers nest deeper than the limit of ${LIMITS.checkerDepth}`);
-  }
-  const check = { ...source.value };
-  if (Array.isArray(check.checks)) {
-    const fill = (inner: unknown, index: number) =>
-      fillExpected(within(source, ["checks", index], inner), expected, checkers, depth + 1);
-    check.checks = check.checks.map(fill);
-  }
-  const checker: Checker | undefined = checkers[String(check.type)];
-  const shape = checker?.schema.shape ?? {};
-  if (shape.value && !("value" in check || "values" in check)) {
-    // The schema will name a misspelt key, and a checker whose value can be anything may need none.
-    const isExcused =
-      Object.keys(check).some((key) => !(key in shape)) || shape.value.unwrap?.() instanceof z.ZodUnknown;
-    if (!isEmpty(expected)) check.value = expected;
-    else if (!isExcused) {
-      throw new InputError(`${source.place()}: ${check.type} has no "value", and "expected" is missing or empty`);
-    }
-  }
-  for (const key of ["value", "values"].filter((each) => each in check)) {
-    check[key] = untype(check[key], checker?.takesNumbers ? "number" : "text");
-  }
-  return check;
-}
-
-function validateCheck(source: Source, checkers: Plugins["checkers"]): Check {
+/** A checker as it was written, validated. One that lacks a value has the expected one. */
+export function validateCheck(source: Source, expected: unknown, checkers: Plugins["checkers"], depth = 1): Check {
+  const refuse = (cause: string, keys?: KeyPath) => new InputError(`${source.place(keys)}: ${cause}`);
+  if (depth > LIMITS.checkerDepth) throw refuse(`checkers nest deeper than the limit of ${LIMITS.checkerDepth}`);
   const { type } = validate(TypedSchema, source);
-  if (!(type in checkers)) {
-    const fix = suggest(type, Object.keys(checkers));
-    throw new InputError(`${source.place(["type"])}: unknown checker type ${quote(type)}. ${fix}`);
+  if (!(type in checkers))
+    throw refuse(`unknown checker type ${quote(type)}. ${suggest(type, Object.keys(checkers))}`, ["type"]);
+  const [{ schema }, written, faults] = [checkers[type], source.value as Dict, [] as string[]];
+  const lacksValue = schema.shape.value && !("value" in written || "values" in written);
+  const value = lacksValue && !isEmpty(expected) ? { ...written, value: expected } : written;
+  const check = collect(faults, () => validate(schema, { ...source, value }));
+  // A checker whose value can be anything may need none.
+  if (check && lacksValue && isEmpty(expected) && !(schema.shape.value.unwrap?.() instanceof z.ZodUnknown)) {
+    throw refuse(`${type} has no "value", and "expected" is missing or empty`);
   }
-  const { schema } = checkers[type];
-  const faults: string[] = [];
-  const check = collect(faults, () => validate(schema, source));
-  const { checks: nested } = source.value as Dict;
-  const checks = (schema.shape.checks && Array.isArray(nested) ? nested : []).map((inner, index) =>
-    collect(faults, () => validateCheck(within(source, ["checks", index], inner), checkers)),
+  const checks = (schema.shape.checks && Array.isArray(written.checks) ? written.checks : []).map((inner, index) =>
+    collect(faults, () => validateCheck(within(source, ["checks", index], inner), expected, checkers, depth + 1)),
   );
   throwIfAny(faults);
   return (checks.length > 0 ? { ...check, checks } : check) as Check;
 }
 const TypedSchema = z.object({ type: z.string() });
-
-/** A checker as it was written, with `expected` filled in and its settings validated. */
-export const readCheck = (source: Source, expected: unknown, checkers: Plugins["checkers"]) =>
-  validateCheck({ ...source, value: fillExpected(source, expected, checkers) }, checkers);
 
 /** Lists the faults of a task's keys and of its checker at once. */
 function validateTask({ source }: Draft, { schema, plugins }: Loader): WrittenTask {
@@ -2609,47 +2106,33 @@ function validateTask({ source }: Draft, { schema, plugins }: Loader): WrittenTa
     faults.push(`${source.place()}: a task needs either "prompt" or "messages"`);
   }
   const { checker: given, expected } = source.value;
-  const read = () => readCheck(within(source, ["checker"], given), expected, plugins.checkers);
+  const read = () => validateCheck(within(source, ["checker"], given), expected, plugins.checkers);
   const checker = isDict(given) ? collect(faults, read) : undefined;
   throwIfAny(faults);
-  const offered = (written?.tools ?? []).map(({ name }) => name);
-  for (const { type, tool } of flattenCheck(checker)) {
-    if (!/^tool_(not_)?called$/.test(type) || offered.includes(String(tool))) continue;
-    const fix = suggest(String(tool), offered);
-    throw new InputError(`${source.place(["checker"])}: ${quote(tool)} is not among the task's tools. ${fix}`);
-  }
-  return { ...written, checker, tools: offered.length > 0 ? written?.tools : undefined };
+  const task = { ...written, checker, tools: written?.tools?.length ? written.tools : undefined };
+  const misfits = flattenCheck(checker).flatMap((check) => plugins.checkers[check.type].misfit?.(check, task) ?? []);
+  throwIfAny(misfits.map((cause) => `${source.place(["checker"])}: ${cause}`));
+  return task;
 }
 
 function buildTask(draft: Draft, loader: Loader): Task {
-  const { source, file, variants, attachments } = draft;
+  const { source, file } = draft;
   const written = validateTask(draft, loader);
-  const messages = buildMessages(written, {}, attachments);
+  const { system, prompt = "", messages: given = [{ role: "user", content: prompt }] } = written;
+  const messages = system ? [{ role: "system", content: system }, ...given] : given;
   if (!messages.some(({ role, content }) => role === "user" && !isEmpty(content))) {
     throw new InputError(`${source.place(["prompt"])}: the prompt is empty`);
   }
-  const reworded = variants
-    .filter(({ system, prompt }) => system || prompt)
-    .map((variant) => ({ variant: variant.name, messages: buildMessages(written, variant, attachments) }));
-  const { tools, params, max_turns, checker, rubric, refusal, follow_ups } = written;
-  const expected = untype(written.expected, "text");
+  const { tools, params, max_turns, checker, expected, rubric, refusal, follow_ups } = written;
   const scored = { messages, tools, params, max_turns, checker, expected, rubric, refusal, follow_ups };
   const text = JSON.stringify(scored);
-  loader.bytes += text.length + JSON.stringify(reworded).length;
+  loader.bytes += text.length;
   if (loader.bytes > LIMITS.allTasksBytes) {
     throw new InputError(`${file}: the tasks together pass the limit of ${LIMITS.allTasksBytes / MB} MB`);
   }
-  return {
-    id: written.id ?? path.parse(file).name,
-    hash: digest(text).slice(0, 12),
-    file,
-    category: written.category || "general",
-    description: written.description,
-    meta: written.meta,
-    ...scored,
-    reworded: reworded.length > 0 ? reworded : undefined,
-    examples: written.examples,
-  };
+  const { id = path.parse(file).name, category, description, meta, examples } = written;
+  const about = { id, hash: digest(text).slice(0, 12), file, category: category || "general", description, meta };
+  return Object.assign(about, scored, { examples });
 }
 
 /** The tasks that one written task stands for, once every plug-in's step has had it. */
@@ -2660,18 +2143,38 @@ export async function loadTask(written: Source, file: string, loader: Loader): P
     (index: number) =>
     async (draft: Draft): Promise<Task[]> =>
       loader.plugins.taskSteps[index]?.(draft, loader, from(index + 1)) ?? [buildTask(draft, loader)];
-  return from(0)({ source: { value, place }, file, variants: loader.variants, attachments: [] });
+  return from(0)({ source: { value, place }, file, variants: loader.workspace.variants });
 }
 
-async function loadTaskFolder(loader: Loader): Promise<Task[]> {
+/** What a task names that the harness does not know, and that is no misspelling of what it knows. */
+function findForeignNames({ value }: Source, { schema, plugins: { checkers } }: Loader): string[] {
+  const foreign = (names: string[], known: object) =>
+    names.filter((name) => !(name in known) && !nearestOf(name, Object.keys(known)));
+  const { checker, tools } = isDict(value) ? value : ({} as Dict);
+  const inCheck = (check: Check) =>
+    check.type in checkers
+      ? foreign(Object.keys(check), checkers[check.type].schema.shape)
+      : foreign([String(check.type)], checkers);
+  return unique([
+    ...foreign(Object.keys(isDict(value) ? value : {}), schema.shape),
+    ...foreign([tools].flat().filter(isDict).flatMap(Object.keys), TOOL_KEYS),
+    ...flattenCheck(checker as Check).flatMap((check) => (isDict(check) ? inCheck(check) : [])),
+  ]);
+}
+
+export async function loadTaskFolder(loader: Loader, read = (file: string) => readJson(file)): Promise<Task[]> {
   const names = listFolder("tasks");
   const files = names.filter((name) => /^[^.].*\.json$/i.test(name)).map((name) => `tasks/${name}`);
-  if (files.length === 0) throw new InputError("tasks/: no task files here. `quillbench init` makes a workspace.");
+  if (files.length === 0)
+    throw new InputError(`tasks/: no task files here.${HAS_PLUGINS ? " `quillbench init` makes a workspace." : ""}`);
   const loaded: { file: string; faults: string[]; tasks?: Task[] }[] = [];
   for (const file of files) {
     const faults: string[] = [];
-    const source = collect(faults, () => readJson(file));
-    loaded.push({ file, faults, tasks: source && (await loadTask(source, file, loader).catch(noteFaults(faults))) });
+    const source = collect(faults, () => read(file));
+    const foreign = source && !HAS_PLUGINS ? findForeignNames(source, loader) : [];
+    if (foreign.length > 0) loader.notify(`Left out ${file}: ${foreign.map(quote).join(", ")} would need plugins/.`);
+    else
+      loaded.push({ file, faults, tasks: source && (await loadTask(source, file, loader).catch(noteFaults(faults))) });
   }
   const faults = loaded.flatMap(({ file, faults }) => (loader.dataFiles.has(file) ? [] : faults));
   const tasks = loaded.flatMap(({ tasks }) => tasks ?? []);
@@ -2689,13 +2192,12 @@ async function loadTaskFolder(loader: Loader): Promise<Task[]> {
 
 const NAMED_HOOKS = ["providers", "checkers", "commands", "optionKeys", "modelKeys", "taskKeys"] as const;
 const LISTED_HOOKS = [
-  "settingKeys",
-  "setupSteps",
+  "startSteps",
+  "workspaceSteps",
   "taskSteps",
-  "lineUpSteps",
-  "workSteps",
-  "preflights",
+  "planSteps",
   "requestSteps",
+  "conversations",
   "revisions",
   "studies",
 ] as const;
@@ -2712,26 +2214,30 @@ export function joinPlugins(plugins: Plugin[]): Plugins {
   };
 }
 
-/** The harness's own providers and checkers, and whatever plugins/ adds if it is there. */
+/** The harness's own provider and checkers, and whatever plugins/ adds if it is there. */
 export async function loadBuiltIns(): Promise<Plugins> {
-  const index = new URL(`plugins/index.${IS_BUILT ? "js" : "ts"}`, import.meta.url);
-  const included: Plugin[] = fs.existsSync(index) ? (await import(index.href)).PLUGINS : [];
-  return joinPlugins([{ providers: PROVIDERS, checkers: CHECKERS }, ...included]);
+  const included: Plugin[] = HAS_PLUGINS ? (await import(PLUGIN_LIST.href)).PLUGINS : [];
+  return joinPlugins([{ providers: { openrouter: OPENROUTER }, checkers: CHECKERS }, ...included]);
 }
 
 // ── Catalog ──
 
-export type Catalog = Map<string, ModelEntry>;
+const addressOf = ({ base_url }: ModelEntry, { service }: Provider, env = process.env) =>
+  (base_url || service?.address?.(env))?.replace(/\/+$/, "");
+
+/** A provider's own key never goes to an address that a catalog entry chose. */
+export const keyNameOf = ({ api_key_env, base_url }: ModelEntry, provider?: Provider) =>
+  api_key_env ?? (base_url ? undefined : provider?.service?.keyName);
 
 export const modelSchema = ({ modelKeys }: Plugins) => strict({ ...MODEL_KEYS, ...modelKeys });
 
 export function loadEntry(written: Source, plugins: Plugins): ModelEntry {
   const source = withoutBlanks(written);
   // The keys of a provider that is not loaded cannot be known. It is a fault only once the model is enabled or named.
-  const isKnown = !isDict(source.value) || String(source.value.provider ?? "openrouter") in plugins.providers;
-  const entry = { ...validate(isKnown ? modelSchema(plugins) : z.object(MODEL_KEYS), source), place: source.place };
-  if (SERVICES[entry.provider] && !entry.model) throw new InputError(`${source.place()}: "model" is missing`);
-  if (SERVICES[entry.provider] && !addressOf(entry)) throw new InputError(`${source.place()}: "base_url" is missing`);
+  const provider = plugins.providers[String((source.value as Dict | null)?.provider ?? "openrouter")];
+  const entry = { ...validate(provider ? modelSchema(plugins) : z.object(MODEL_KEYS), source), place: source.place };
+  const lacking = provider?.service && (!entry.model ? "model" : !addressOf(entry, provider) && "base_url");
+  if (lacking) throw new InputError(`${source.place()}: "${lacking}" is missing`);
   return entry;
 }
 
@@ -2783,13 +2289,12 @@ export function makeContestant(
   const params = { ...defaults, ...own, ...variant?.params };
   const pins = kind === "openrouter" ? entry.provider_order : [];
   const name = variant ? `${handle}@${variant.name}` : handle;
-  const identity = provider.identity?.(entry, name);
-  const [route, portableRoute] = [addressOf(entry), addressOf(entry, {})].map((address) =>
-    hash([kind, model, address, pins, quantizations, options, identity]),
+  const [address, identity] = [addressOf(entry, provider), provider.identity?.(entry, name)];
+  const [route, portableRoute] = [address, addressOf(entry, provider, {})].map((where) =>
+    hash([kind, model, where, pins, quantizations, options, identity]),
   );
-  const further = plugins.settingKeys.flatMap((key) => entry[key] ?? []);
   const settingsOn = (way: string) =>
-    hash([way, sortedEntries(params), variant?.system, variant?.prompt, ...further]).slice(0, 12);
+    hash([way, sortedEntries(params), variant?.system, variant?.prompt, ...(entry.settings ?? [])]).slice(0, 12);
   const profile = {
     name,
     handle,
@@ -2797,181 +2302,13 @@ export function makeContestant(
     provider: kind,
     pins,
     params,
-    simulated: provider.script !== undefined,
+    simulated: provider.isSimulated === true,
     unpinned: kind === "openrouter" && pins.length === 0,
     settings_hash: settingsOn(route),
     portable_hash: settingsOn(portableRoute),
     variant: variant?.name ?? null,
   };
-  return { profile, entry, key: readKey(keyNameOf(entry)), route, provider };
-}
-
-// ── Plan ──
-
-/** Where a run's models, tasks and variants come from. */
-export interface Setup {
-  plugins: Plugins;
-  options: RunOptions;
-  name?: string;
-  /** Every model that can be named, and those among which the enabled ones run by default. */
-  catalog: Catalog;
-  field: Catalog;
-  variants: Variant[];
-  /** Under each model's own. */
-  params: Params;
-  loadTasks(loader: Loader): Promise<Task[]>;
-  /** Keeps a random part of the tasks. */
-  sample?(tasks: Task[]): Task[];
-  /** Faults in the models so far, to be listed with those in the tasks. */
-  faults: string[];
-}
-
-/** All that a run needs, loaded and valid. */
-export interface Plan {
-  plugins: Plugins;
-  name?: string;
-  settings: Settings;
-  tasks: Task[];
-  /** How many tasks all shards hold together. */
-  selected: number;
-  scope?: Scope;
-  contestants: Contestant[];
-  judges: Contestant[];
-  files: Loader["files"];
-}
-
-export type LineUp = Pick<Plan, "tasks" | "contestants" | "judges">;
-
-export const placeOfFlag = ([key]: KeyPath = []) =>
-  key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
-
-export function parseOptions(options: unknown, { optionKeys }: Plugins): RunOptions {
-  return withoutUnset(
-    validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place: placeOfFlag }),
-  );
-}
-
-export async function loadSetup(options: RunOptions, plugins: Plugins): Promise<Setup> {
-  const faults: string[] = [];
-  const catalog = loadCatalog(plugins, faults);
-  const [variants, params] = [(options.variants ?? []) as Variant[], options.params ?? {}];
-  let setup: Setup = { plugins, options, catalog, field: catalog, variants, params, loadTasks: loadTaskFolder, faults };
-  for (const step of plugins.setupSteps) setup = await step(setup);
-  if (unique(setup.variants.map(({ name }) => name)).length === setup.variants.length) return setup;
-  return { ...setup, faults: [...setup.faults, "variants: two variants have the same name"] };
-}
-
-/** Keeps the tasks that a name matches, or all if there is none, and then drops those that a "!name" matches. */
-function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[] = []): Set<Task> {
-  const faults: string[] = [];
-  const matching = (name: string) => {
-    const pattern = new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
-    const matches = all.filter((task) => pattern.test(task[key]));
-    if (matches.length > 0) return matches;
-    const known = unique(all.map((task) => task[key].split("/")[0]));
-    faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
-    return [];
-  };
-  const wanted = names.filter((name) => !name.startsWith("!"));
-  const chosen = new Set(wanted.length > 0 ? wanted.flatMap(matching) : all);
-  for (const task of names.flatMap((name) => (name.startsWith("!") ? matching(name.slice(1)) : [])))
-    chosen.delete(task);
-  throwIfAny(faults);
-  return chosen;
-}
-
-function selectTasks(all: Task[], { options, sample }: Setup): Pick<Plan, "tasks" | "selected" | "scope"> {
-  const faults: string[] = [];
-  const named = collect(faults, () => narrowTasks(all, "--tasks", "id", options.tasks));
-  const inCategory = collect(faults, () => narrowTasks(all, "--categories", "category", options.categories));
-  throwIfAny(faults);
-  const matching = all.filter((task) => named?.has(task) && inCategory?.has(task));
-  const first = matching.slice(0, options.limit);
-  const chosen = sample?.(first) ?? first;
-  const [index, total] = (options.shard ?? "1/1").split("/").map(Number);
-  const tasks = chosen.filter((_, position) => position % total === index - 1);
-  if (tasks.length === 0) throw new InputError("no task is left by --tasks, --categories and --shard together");
-  const is_random = first.length === matching.length;
-  const scope = { tasks: (is_random ? chosen : first).length, of: matching.length, is_random };
-  return { tasks, selected: chosen.length, scope: chosen.length < matching.length ? scope : undefined };
-}
-
-/** Copies that shared one answer would not show how answers vary. */
-function numberCopies(tasks: Task[]): Task[] {
-  const seen = new Map<string, number>();
-  return tasks.map((task) => {
-    const copy = seen.get(task.hash) ?? 0;
-    seen.set(task.hash, copy + 1);
-    return copy > 0 ? { ...task, copy } : task;
-  });
-}
-
-function chooseContestants({ options, catalog, field, plugins, variants, params }: Setup, faults: string[]) {
-  const enabled = [...field].filter(([, entry]) => entry.enabled).map(([handle]) => handle);
-  const handles = unique(options.models?.flatMap((name) => (name === "all" ? [...field.keys()] : [name])) ?? enabled);
-  if (handles.length === 0) faults.push("models.json: no model is enabled. Enable one, or pass --models vendor/slug.");
-  const make = (handle: string, variant?: Variant) =>
-    collect(faults, () => makeContestant(handle, findEntry(handle, catalog, "--models"), plugins, params, variant)) ??
-    [];
-  return handles.flatMap((handle) =>
-    variants.length > 0 ? variants.flatMap((each) => make(handle, each)) : make(handle),
-  );
-}
-
-function chooseJudges({ options, catalog, plugins }: Setup, usesDefaults: boolean, faults: string[]): Contestant[] {
-  const marked = [...catalog].filter(([, { judge }]) => judge && usesDefaults).map(([handle]) => handle);
-  return unique(options.judge ?? marked).flatMap(
-    (handle) => collect(faults, () => makeContestant(handle, findEntry(handle, catalog, "--judge"), plugins)) ?? [],
-  );
-}
-
-export const needsJudges = (task: Task, { settings, plugins }: Pick<Plan, "settings" | "plugins">) =>
-  (settings.rubric && task.rubric) || asksJudges(task.checker, plugins.checkers);
-
-/** Loads and validates everything, and lists every fault at once. Grading stored answers needs no contestants. */
-export async function loadPlan(
-  options: RunOptions,
-  builtIns: Plugins,
-  notify: Notify,
-  { withContestants = true } = {},
-): Promise<Plan> {
-  const plugins = (await builtIns.extend?.(builtIns, options)) ?? builtIns;
-  const setup = await loadSetup(options, plugins);
-  const { name, variants } = setup;
-  const faults = [...setup.faults];
-  const files: Loader["files"] = new Map();
-  const loader = {
-    plugins,
-    schema: taskSchema(plugins),
-    variants,
-    files,
-    dataFiles: new Set<string>(),
-    bytes: 0,
-    notify,
-  };
-  const all = (await setup.loadTasks(loader).catch(noteFaults(faults))) ?? [];
-  for (const entry of setup.field.values()) {
-    if (entry.enabled && withContestants) collect(faults, () => providerOf(entry, plugins));
-  }
-  const hasModels = setup.faults.length === 0;
-  let lineUp: LineUp = {
-    tasks: numberCopies(all),
-    contestants: hasModels && withContestants ? chooseContestants(setup, faults) : [],
-    judges: hasModels ? chooseJudges(setup, withContestants, faults) : [],
-  };
-  for (const step of withContestants && faults.length === 0 ? plugins.lineUpSteps : [])
-    lineUp = await step(lineUp, setup, notify);
-  const { contestants, judges } = lineUp;
-  const selection = all.length > 0 ? collect(faults, () => selectTasks(lineUp.tasks, setup)) : undefined;
-
-  const settings = { ...DEFAULTS, ...setup.options };
-  const trials = (selection?.tasks.length ?? 0) * contestants.length * settings.trials;
-  if (trials > LIMITS.trials) {
-    faults.push(`--trials: ${count(trials, "trial")} in all pass the limit of ${count(LIMITS.trials, "trial")} a run`);
-  }
-  if (!selection || faults.length > 0) throw new InputError(faults);
-  const isJudged = selection.tasks.some((task) => needsJudges(task, { settings, plugins }));
-  return { plugins, name, settings, ...selection, contestants, judges: isJudged ? judges : [], files };
+  return { profile, entry, address, key: readKey(keyNameOf(entry, provider)), route, provider };
 }
 
 // ── Disk ──
@@ -3004,7 +2341,7 @@ export function* readLines(file: string): Generator<{ text: string; span: Span; 
   }
 }
 
-function readSpan({ file, offset, length }: Span): string {
+export function readSpan({ file, offset, length }: Span): string {
   const [descriptor, bytes] = [fs.openSync(file, "r"), Buffer.allocUnsafe(length)];
   try {
     return bytes.toString("utf8", 0, fs.readSync(descriptor, bytes, 0, length, offset));
@@ -3073,12 +2410,11 @@ class Journal {
 
 // ── Runs ──
 
-const RUNS = "runs";
+export const RUNS = "runs";
 export const CACHE = path.join(RUNS, ".cache");
-export const RUN_FORMAT = 1;
 
 export const RUN_INFO_KEYS = {
-  format: z.literal(RUN_FORMAT, "is from a newer quillbench. Upgrade to open this run."),
+  format: z.literal(1, "is from a newer quillbench. Upgrade to open this run."),
   run_id: z.string(),
   name: z.string().optional(),
   started_at: z.string(),
@@ -3090,7 +2426,6 @@ export const RUN_INFO_KEYS = {
   sandbox: orNull(z.string()),
   contestants: z.array(ProfileSchema),
   judges: z.array(ProfileSchema).default([]),
-  scope: ScopeSchema.optional(),
   /** Where the records may not add up to it: after a failed write, or in merged runs. */
   spent_usd: z.number().optional(),
   /** Why calls stopped early. */
@@ -3100,26 +2435,15 @@ export const RUN_INFO_KEYS = {
 };
 export interface RunInfo extends z.infer<z.ZodObject<typeof RUN_INFO_KEYS>> {}
 
-/** run.json. It may also hold what a plug-in stored. */
-const RunFileSchema = z.looseObject({
-  ...RUN_INFO_KEYS,
-  goals: z.array(GoalSchema).optional(),
-  tasks: z.array(z.custom<Task>((task) => isDict(task) && typeof task.id === "string")),
-});
-
-/** The effective size of a corrected rate, and the variance that the correction adds. */
-type Correction = { size: number; variance: number };
+export const newRunInfo = (fields: Dict): RunInfo => z.looseObject(RUN_INFO_KEYS).parse({ format: 1, ...fields });
 
 export interface Run {
   info: RunInfo;
   tasks: RunTask[];
-  goals: Goal[];
   /** Read again for each pass, so that no run has to fit in memory. */
   records(): Iterable<TrialRecord>;
   /** Where it is stored: a run folder, or a lone results file. Several, if merged. */
   locations: string[];
-  /** By model, once reviews have corrected its rate. */
-  corrections?: Map<string, Correction>;
 }
 
 export function toRunTask(task: Task): RunTask {
@@ -3133,27 +2457,6 @@ export function toRunTask(task: Task): RunTask {
   };
 }
 
-/** Of a task that only records tell of. */
-export function inferTask({
-  id,
-  hash,
-  category,
-  ...known
-}: Pick<RunTask, "id" | "hash" | "category"> & Partial<RunTask>): RunTask {
-  const { unit = id, is_graded = true, is_refusal_neutral = false } = known;
-  return { id, hash, category, unit, is_graded, is_refusal_neutral };
-}
-
-/** Every model on every task. `selected` counts the tasks of all shards together. */
-function goalsFor(contestants: Profile[], options: RunOptions, selected: number): Goal[] {
-  const selection = hash(["benchmark", "tasks", "categories", "limit", "sample"].map((key) => (options as Dict)[key]));
-  const whole = { selection: selection.slice(0, 12), tasks: selected };
-  return contestants.map(({ name }) => ({ model: name, trials: options.trials ?? 1, whole }));
-}
-
-export const isRunFolder = (location: string) => fs.existsSync(path.join(location, "run.json"));
-const resultsFile = (location: string) => (isRunFolder(location) ? path.join(location, "results.jsonl") : location);
-
 export function* readRecords(file: string, notify: Notify, complete = (line: Dict) => line): Generator<TrialRecord> {
   let number = 0;
   const place = () => `${displayPath(file)}:${number}`;
@@ -3165,83 +2468,22 @@ export function* readRecords(file: string, notify: Notify, complete = (line: Dic
   }
 }
 
-export function openRun(location: string, notify: Notify): Run {
-  const file = path.join(location, "run.json");
-  const source = { value: parseJson(fs.readFileSync(file, "utf8")) ?? null, place: () => displayPath(file) };
-  const { tasks, goals, ...info } = validate(RunFileSchema, source);
-  // Without stored goals, the options tell them. The size of a shard tells how many tasks there were at least.
-  const [index, shards] = (info.options.shard ?? "1/1").split("/").map(Number);
-  const selected = Math.max(shards, (tasks.length - 1) * shards + index);
-  const isCut = !goals && selected > (info.options.limit ?? Infinity) - shards;
-  return {
-    info: isCut ? { ...info, scope: { tasks: info.options.limit ?? selected, of: null, is_random: false } } : info,
-    tasks: tasks.map((task) => (task.file ? toRunTask(task) : inferTask(task))),
-    goals: goals ?? goalsFor(info.contestants, info.options, selected),
-    records: () => readRecords(resultsFile(location), notify),
-    locations: [location],
-  };
-}
-
-function writeRunFile(folder: string, { info, goals, tasks }: Run): void {
-  const stored = { ...info, goals, tasks: tasks.map((task) => task.definition ?? task) };
+function writeRunFile(folder: string, { info, tasks }: Run): void {
+  const stored = { ...info, tasks: tasks.map((task) => task.definition ?? task) };
   writeFile(path.join(folder, "run.json"), jsonPieces(stored));
 }
 
-/** The workspace's run folders, oldest first. Only the head of each run.json is read. */
-export function listRunFolders(): string[] {
-  const startOf = (folder: string) => {
-    const head = readSpan({ file: path.join(folder, "run.json"), offset: 0, length: 4096 });
-    return /"started_at":\s*"(.*?)"/.exec(head)?.[1] ?? "";
-  };
-  const folders = listFolder(RUNS).map((name) => path.join(RUNS, name));
-  return sort(folders.filter(isRunFolder), (folder) => `${startOf(folder)} ${folder}`);
-}
-
-/** By folder, the results file in it, `latest`, id or unique prefix of an id. */
-export function findRun(name: string, notify: Notify): Run {
-  const folder = path.basename(name) === "results.jsonl" ? path.dirname(name) : name;
-  if (isRunFolder(folder)) return openRun(folder, notify);
-  const folders = listRunFolders();
-  const exact = folders.filter((folder) => path.basename(folder) === name);
-  const begun = exact.length > 0 ? exact : folders.filter((folder) => path.basename(folder).startsWith(name));
-  const matches = name === "latest" ? folders.slice(-1) : begun;
-  if (matches.length === 1) return openRun(matches[0], notify);
-  if (matches.length > 1) throw new InputError(`${quote(name)} fits several runs: ${listSome(matches)}`);
-  throw new InputError(
-    `no run ${quote(name)}. ${folders.length > 0 ? "`list` shows the runs." : "runs/ has none yet."}`,
-  );
-}
-
-/** A run and those it continues, oldest first: one that was killed may not have taken over every answer. */
-function lineageOf(run: Run, notify: Notify): Run[] {
-  const lineage = [run];
-  for (let { parent } = run.info; parent && !lineage.some(({ info }) => info.run_id === parent); ) {
-    const folder = path.join(RUNS, parent);
-    if (!isRunFolder(folder)) break;
-    lineage.unshift(openRun(folder, notify));
-    parent = lineage[0].info.parent;
-  }
-  return lineage;
-}
-
 /** Writes all that precedes the first call, which also proves that answers can be stored. */
-function createRunFolder(run: Run, originals: Plan["files"]) {
+function createRunFolder(run: Run) {
   const [folder] = run.locations;
   try {
     const ignoreFile = path.join(RUNS, ".gitignore");
     if (!isFile(ignoreFile)) writeFile(ignoreFile, "# Runs hold your prompts and the models' answers.\n*\n");
     writeFile(path.join(CACHE, ".gitignore"), "*\n");
     fs.mkdirSync(folder);
-    const files: Plan["files"] = new Map();
-    for (const name of unique(run.tasks.flatMap(({ definition }) => fileNamesOf(definition?.messages ?? [])))) {
-      const original = originals.get(name);
-      if (!original) continue;
-      fs.cpSync(original, path.join(folder, name), { dereference: true });
-      files.set(name, path.join(folder, name));
-    }
     writeRunFile(folder, run);
     const results = new Journal(path.join(folder, "results.jsonl"));
-    return { files, results, answers: new Journal(path.join(CACHE, `${run.info.run_id}.jsonl`)) };
+    return { results, answers: new Journal(path.join(CACHE, `${run.info.run_id}.jsonl`)) };
   } catch (error) {
     throw new InputError(`cannot write to ${RUNS}/, so no call was made: ${describe(error)}`);
   }
@@ -3252,37 +2494,26 @@ function createRunFolder(run: Run, originals: Plan["files"]) {
 /** Who asked: tells apart the answers of tasks that send the very same request. */
 type Asker = { task: string; model: string };
 
-/** What OpenRouter's lists say of a contestant: the display names of its pinned providers, its highest price, its inputs. */
-export type Listings = Map<Contestant, { providers?: string[]; price?: ModelEntry["price"]; modalities?: string[] }>;
-
-const isOutsidePin = (listings: Listings, contestant: Contestant, { served_by }: Answer) =>
-  served_by !== null && listings.get(contestant)?.providers?.includes(served_by) === false;
-
 /** The judges' usable replies that a stored line holds. */
 const judgeRepliesIn = (line: Dict) =>
   [...Object.values(line.rubric ?? {}), line.rulings].flat().filter((reply) => isDict(reply) && !reply.error) as Dict[];
 
 /**
  * Every answer and judge's reply already paid for, by request hash. The cache is one journal a run, and a record
- * holds them too, so caching and resuming differ only in which files are indexed.
+ * holds them too, so caching and resuming differ only in the files that are indexed.
  */
 export class PaidAnswers {
   private readonly spans = new Map<string, Span & { time?: number; isFromCache?: boolean }>();
   /** What has been billed for requests that have no answer yet. */
   private readonly failures = new Map<string, Charge[]>();
 
-  /** `lineage` is the run being continued and its ancestors, oldest first. It wins over the cache. */
   constructor(
     private readonly usesCache: boolean,
-    lineage: Run[],
-    private readonly listings: Listings,
+    takesOver: string[],
     private readonly journal?: Journal,
   ) {
     for (const name of usesCache ? listFolder(CACHE) : []) this.index(path.join(CACHE, name), true);
-    for (const { info, locations } of lineage) {
-      this.index(path.join(CACHE, `${info.run_id}.jsonl`), false);
-      this.index(resultsFile(locations[0]), false);
-    }
+    for (const file of takesOver) this.index(file, false);
   }
 
   private index(file: string, isFromCache: boolean): void {
@@ -3302,18 +2533,18 @@ export class PaidAnswers {
     }
   }
 
-  /** A damaged or deleted entry is a miss. So is one that came while its pin could not be checked, and broke it. */
-  find(key: string, { task, model }: Asker, source: Contestant): Answer | undefined {
+  /** A damaged or deleted entry is a miss. */
+  find(key: string, { task, model }: Asker, source: Contestant, mayChange = false): Answer | undefined {
     const span = this.spans.has(key) && (this.spans.get(asText([key, task, model])) ?? this.spans.get(key));
-    if (!span || (span.isFromCache && !(source.entry.cache ?? !source.provider.isUsersCode))) return undefined;
+    const usesCache = !mayChange && (source.entry.cache ?? !source.provider.isUsersCode);
+    if (!span || (span.isFromCache && !usesCache)) return undefined;
     try {
       const line = JSON.parse(readSpan(span));
       const reply = judgeRepliesIn(line).find(({ request_hash }) => request_hash === key);
       if (!reply && line.request_hash !== key) return undefined;
       const answer = reply ? newAnswer({ ...reply, text: JSON.stringify(reply) }) : AnswerSchema.parse(line);
-      return isOutsidePin(this.listings, source, answer)
-        ? undefined
-        : withCost(withThinkingApart(answer), source.entry);
+      const today = source.provider.reread ? source.provider.reread(answer) : answer;
+      return today && withCost(today, source.entry);
     } catch {
       return undefined;
     }
@@ -3333,9 +2564,191 @@ export class PaidAnswers {
   }
 }
 
+// ── Plan ──
+
+export interface Trial {
+  task: Task;
+  profile: Profile;
+  trial: number;
+}
+
+/** A run to be made. */
+export interface Plan extends Pick<Loader, "workspace" | "plugins" | "notify"> {
+  start: Start;
+  settings: Settings;
+  tasks: Task[];
+  contestants: Contestant[];
+  judges: Contestant[];
+  isDryRun?: boolean;
+  /** What a step has found wrong, where it still has something to tell the later steps. */
+  faults?: string[];
+  /** For run.json, over what the harness works out. */
+  info: Partial<RunInfo> & Pick<RunInfo, "notes">;
+  /** Files of stored answers that win over the cache, oldest first. */
+  takesOver: string[];
+  /** Of a run that asks no contestant: the tasks that it lists, and the number of its trials. */
+  stored?: { tasks: RunTask[]; trials: number };
+  /** False for a trial that is made only if its answer is stored. */
+  mayAsk?(trial: Trial): boolean;
+  usesJudges(task: Task): boolean;
+  /** Judges an answer and grades it. */
+  assess(plan: Plan, trial: Trial, answer: Answer, ask: AskJudge): Promise<Assessment>;
+  /** Makes the trials, and returns what only their end can tell. */
+  perform(runner: Runner): Promise<Partial<RunInfo> | undefined>;
+}
+
+export const placeOfFlag = ([key]: KeyPath = []) =>
+  key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
+
+export function parseOptions(options: unknown, { optionKeys }: Plugins): RunOptions {
+  return withoutUnset(
+    validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place: placeOfFlag }),
+  );
+}
+
+export async function startWith(options: unknown, plugins: Plugins, notify: Notify): Promise<Start> {
+  let start: Start = { options: parseOptions(options, plugins), plugins, notify };
+  for (const step of plugins.startSteps) start = await step(start);
+  return start;
+}
+
+export async function loadWorkspace(options: RunOptions, plugins: Plugins): Promise<Workspace> {
+  const faults: string[] = [];
+  const catalog = loadCatalog(plugins, faults);
+  const given = { variants: [], params: options.params ?? {} };
+  let workspace: Workspace = { plugins, options, catalog, field: catalog, ...given, loadTasks: loadTaskFolder, faults };
+  for (const step of plugins.workspaceSteps) workspace = await step(workspace);
+  if (unique(workspace.variants, ({ name }) => name).length === workspace.variants.length) return workspace;
+  return { ...workspace, faults: [...workspace.faults, "variants: two variants have the same name"] };
+}
+
+/** Keeps the tasks that a name matches, or all if there is none, and then drops those that a "!name" matches. */
+function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[] = []): Set<Task> {
+  const faults: string[] = [];
+  const matching = (name: string) => {
+    const pattern = new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
+    const matches = all.filter((task) => pattern.test(task[key]));
+    if (matches.length > 0) return matches;
+    const known = unique(all.map((task) => task[key].split("/")[0]));
+    faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
+    return [];
+  };
+  const wanted = names.filter((name) => !name.startsWith("!"));
+  const chosen = new Set(wanted.length > 0 ? wanted.flatMap(matching) : all);
+  for (const task of names.flatMap((name) => (name.startsWith("!") ? matching(name.slice(1)) : [])))
+    chosen.delete(task);
+  throwIfAny(faults);
+  return chosen;
+}
+
+/** Copies that shared one answer would not show how answers vary. */
+function numberCopies(tasks: Task[]): Task[] {
+  const seen = new Map<string, number>();
+  return tasks.map((task) => {
+    const copy = seen.get(task.hash) ?? 0;
+    seen.set(task.hash, copy + 1);
+    return copy > 0 ? { ...task, copy } : task;
+  });
+}
+
+function chooseContestants({ options, catalog, field, plugins, variants, params }: Workspace, faults: string[]) {
+  const enabled = [...field].filter(([, entry]) => entry.enabled).map(([handle]) => handle);
+  const handles = unique(options.models?.flatMap((name) => (name === "all" ? [...field.keys()] : [name])) ?? enabled);
+  if (handles.length === 0) faults.push("models.json: no model is enabled. Enable one, or pass --models vendor/slug.");
+  const make = (handle: string, variant?: Variant) =>
+    collect(faults, () => makeContestant(handle, findEntry(handle, catalog, "--models"), plugins, params, variant)) ??
+    [];
+  return handles.flatMap((handle) =>
+    variants.length > 0 ? variants.flatMap((each) => make(handle, each)) : make(handle),
+  );
+}
+
+function chooseJudges({ options, catalog, plugins }: Workspace, usesDefaults: boolean, faults: string[]): Contestant[] {
+  const marked = [...catalog].filter(([, { judge }]) => judge && usesDefaults).map(([handle]) => handle);
+  return unique(options.judge ?? marked).flatMap(
+    (handle) => collect(faults, () => makeContestant(handle, findEntry(handle, catalog, "--judge"), plugins)) ?? [],
+  );
+}
+
+function selectTasks(all: Task[], { tasks, categories }: RunOptions, faults: string[]): Task[] {
+  const named = collect(faults, () => narrowTasks(all, "--tasks", "id", tasks));
+  const inCategory = collect(faults, () => narrowTasks(all, "--categories", "category", categories));
+  const selected = all.filter((task) => named?.has(task) && inCategory?.has(task));
+  if (selected.length === 0 && faults.length === 0) faults.push("no task is left by --tasks and --categories together");
+  return selected;
+}
+
+/** Loads and validates everything, and lists every fault at once. Grading stored answers needs no contestants. */
+export async function loadPlan(given: unknown, builtIns: Plugins, notify: Notify, asksModels = true): Promise<Plan> {
+  const start = await startWith(given, builtIns, notify);
+  const { plugins } = start;
+  const workspace = await loadWorkspace(start.options, plugins);
+  const [faults, settings] = [[...workspace.faults], { ...DEFAULTS, ...workspace.options }];
+  const loader = { workspace, plugins, schema: taskSchema(plugins), dataFiles: new Set<string>(), bytes: 0, notify };
+  const all = await workspace.loadTasks(loader).catch(noteFaults(faults));
+  for (const entry of workspace.field.values()) {
+    if (entry.enabled && asksModels) collect(faults, () => providerOf(entry, plugins));
+  }
+  const hasModels = workspace.faults.length === 0;
+  const contestants = hasModels && asksModels ? chooseContestants(workspace, faults) : [];
+  const judges = hasModels ? chooseJudges(workspace, asksModels, faults) : [];
+  const tasks = all ? selectTasks(numberCopies(all), settings, faults) : [];
+  throwIfAny(faults);
+  return {
+    ...{ start, workspace, plugins, notify, settings, tasks, contestants, judges, assess },
+    info: { notes: [] },
+    takesOver: [],
+    usesJudges: ({ rubric }) => settings.rubric && rubric !== undefined,
+    perform: (runner) => runner.askAll(),
+  };
+}
+
+export const countTrials = ({ tasks, contestants, settings, stored }: Plan) =>
+  stored?.trials ?? tasks.length * contestants.length * settings.trials;
+
+function checkAccess({ entry, profile, provider, address, key }: Contestant, { settings, isDryRun }: Plan): string[] {
+  const name = keyNameOf(entry, provider);
+  const faults: string[] = [];
+  const dryRun = HAS_PLUGINS ? ", or try --dry-run, which needs no key" : "";
+  if (name && !key && !isDryRun) faults.push(`${name} is not set. Export it or put it in .env${dryRun}.`);
+  if (key && /[^!-~]/.test(key)) faults.push(`${name} holds a space or a character that no key has. Paste it again.`);
+  if (address && !(/^https?:\/\//i.test(address) && URL.canParse(address))) {
+    faults.push("OPENROUTER_BASE_URL is not an http(s) address.");
+  }
+  if (settings.maxCost !== undefined && !entry.price && entry.provider !== "openrouter" && !profile.simulated) {
+    faults.push(`model ${profile.handle}: its cost cannot be known, so --max-cost cannot hold. Give it a "price".`);
+  }
+  return faults;
+}
+
+/** Hands a plan to the plug-ins, and throws every fault that can be known without spending. */
+export async function checkPlan(loaded: Plan): Promise<Plan> {
+  const faults: string[] = [];
+  let plan = loaded;
+  for (const step of plan.plugins.planSteps)
+    plan = (await (async () => step(plan))().catch(noteFaults(faults))) ?? plan;
+  const { tasks, contestants, settings, plugins } = plan;
+  const judges = tasks.some(plan.usesJudges) ? plan.judges : [];
+  const trials = countTrials(plan);
+  if (trials > LIMITS.trials) {
+    faults.push(`--trials: ${count(trials, "trial")} in all pass the limit of ${count(LIMITS.trials, "trial")} a run`);
+  }
+  await checkNeeds(tasks, { checkers: plugins.checkers, sandbox: settings.sandbox }).catch(noteFaults(faults));
+  throwIfAny([
+    ...[...contestants, ...judges].flatMap((each) => checkAccess(each, plan)),
+    ...(plan.faults ?? []),
+    ...faults,
+  ]);
+  if (contestants.length > 0 && settings.rubric && judges.length === 0 && tasks.some(({ rubric }) => rubric)) {
+    plan.notify("Rubrics are skipped: there is no judge. Name one with --judge, or pass --no-rubric.");
+  }
+  for (const note of plan.info.notes) plan.notify(note);
+  return { ...plan, judges };
+}
+
 // ── Calls ──
 
-/** The run is stopping. A trial that meets this is left for `--resume`, not failed. */
+/** The run is stopping. A trial that meets this is left for a later run, not failed. */
 class Halt extends Error {}
 
 /** This run's calls for one answer or one judge's reply: who asks, in which lane, how often, and for how much. */
@@ -3373,11 +2786,7 @@ class Caller {
   private readonly dearest = new Map<string, number>();
   private waits = new AbortController();
 
-  constructor(
-    private readonly plan: Pick<Plan, "settings" | "plugins" | "files">,
-    private readonly listings: Listings,
-    private readonly notify: Notify,
-  ) {
+  constructor(private readonly plan: Pick<Plan, "settings" | "notify">) {
     this.slots = new Slots(plan.settings.concurrency);
   }
 
@@ -3437,7 +2846,7 @@ class Caller {
   private stop(scope: string, reason: string): void {
     if (this.stops.has(scope)) return;
     this.stops.set(scope, reason);
-    this.notify(reason);
+    this.plan.notify(reason);
     this.waits.abort();
     this.waits = new AbortController();
   }
@@ -3462,16 +2871,7 @@ class Caller {
     this.calls.add(call);
     account.attempts++;
     try {
-      const answer = await contestant.provider.ask(
-        contestant,
-        profile.simulated ? request : this.withFiles(request),
-        controller.signal,
-      );
-      if (isOutsidePin(this.listings, contestant, answer)) {
-        throw new CallError(`served by ${answer.served_by}, outside the pin ${profile.pins.join(", ")}`, {
-          billed: answer,
-        });
-      }
+      const answer = await contestant.provider.ask(contestant, request, controller.signal);
       this.answers++;
       account.charges.push(chargeOf(answer));
       if (!this.spend(contestant, answer, account) && !answer.refusal) this.allowForUnknownCost(contestant);
@@ -3482,7 +2882,8 @@ class Caller {
         account.charges.push(chargeOf(advice.billed));
       if (controller.signal.reason instanceof Halt) throw controller.signal.reason;
       const message = clip(redact(describe(error), contestant), 1000);
-      const who = advice.stops === "key" && keyNameOf(entry) ? `every model on ${keyNameOf(entry)}` : profile.handle;
+      const keyName = keyNameOf(entry, contestant.provider);
+      const who = advice.stops === "key" && keyName ? `every model on ${keyName}` : profile.handle;
       if (advice.stops) this.stop(scopesOf(contestant)[advice.stops], `Stopped ${who}: ${message}`);
       throw new CallError(message, advice);
     } finally {
@@ -3509,242 +2910,42 @@ class Caller {
       this.stop(scopesOf(contestant).model, `Stopped ${handle}: a reply named no cost, so --max-cost cannot hold.`);
     }
   }
-
-  private withFiles(request: ModelRequest): ModelRequest {
-    const { plugins, files } = this.plan;
-    const inline = (message: Message) =>
-      Array.isArray(message.content)
-        ? { ...message, content: message.content.map((part) => plugins.inline?.(part, files) ?? part) }
-        : message;
-    return files.size > 0 ? { ...request, messages: request.messages.map(inline) } : request;
-  }
 }
 
 /** Servers repeat keys and addresses in their errors. A very short key is a placeholder, not a secret. */
-function redact(message: string, { entry, key = "" }: Access): string {
-  const address = addressOf(entry);
+export function redact(message: string, { address, key = "" }: Contestant): string {
   const safe = key.length >= 6 ? message.replaceAll(key, "[key]") : message;
   return address && URL.canParse(address) ? safe.replaceAll(new URL(address).host, "[host]") : safe;
 }
 
 // ── Trials ──
 
-export interface Trial {
-  task: Task;
-  profile: Profile;
-  trial: number;
+function openAccount({ task, profile }: Trial, lane: string): Account {
+  return { task: task.id, model: profile.name, lane, attempts: 0, charges: [], usd: null };
 }
 
-/** What the trials of one run share. */
-export interface Session {
-  /** As it started. Its records are those made so far. */
-  run: Run;
-  plan: Plan;
-  listings: Listings;
-  caller: Caller;
-  paid: PaidAnswers;
-  /** Requests in flight, so that an identical one waits for that answer instead of paying again. */
-  pending: Map<string, Promise<unknown>>;
-  /** Stores a record, and reports the progress. */
-  record(record: TrialRecord): void;
-  isInterrupted(): boolean;
-}
-
-export const askerOf = ({ task, profile }: Trial): Asker => ({ task: task.id, model: profile.name });
-const openAccount = (trial: Trial, lane: string): Account => ({
-  ...askerOf(trial),
-  lane,
-  attempts: 0,
-  charges: [],
-  usd: null,
-});
-
-const prepareRequest = ({ plugins }: Plan, contestant: Contestant, request: ModelRequest) =>
-  plugins.requestSteps.reduce((prepared, step) => step(prepared, contestant), request);
+const prepareRequest = ({ plugins }: Plan, request: ModelRequest, ...about: [Contestant, Task, Question?]) =>
+  plugins.requestSteps.reduce((prepared, step) => step(prepared, ...about), request);
 
 /** A trial's first request, and the key under which its whole answer is stored. */
-type Opening = { request: ModelRequest; key: string };
-
-export function openingOf(plan: Plan, contestant: Contestant, { task, profile, trial }: Trial): Opening {
-  const request = prepareRequest(plan, contestant, {
-    messages: messagesFor(task, profile.variant),
-    tools: task.tools?.map(({ result: _, results: __, ...offered }) => offered),
-    params: { ...profile.params, ...task.params },
-    trial,
-    copy: task.copy,
-    script: contestant.provider.script?.(task),
-  });
+export function openingOf(plan: Plan, contestant: Contestant, { task, profile, trial }: Trial) {
+  const messages = messagesFor(task, profile.variant);
+  const tools = task.tools?.map((tool) => pick(tool, Object.keys(TOOL_KEYS)) as Tool);
+  const plain = { messages, tools, params: { ...profile.params, ...task.params }, trial, copy: task.copy };
+  const request = prepareRequest(plan, plain, contestant, task);
   const [key, later] = [requestHash(contestant, request), laterTurnsOf(task)];
   return { request, key: later ? hash([key, later]) : key };
 }
 
-export function judgeRequest(plan: Plan, judge: Contestant, question: Question, { task, trial }: Trial): ModelRequest {
-  const script = judge.provider.script?.(task, question);
-  return prepareRequest(plan, judge, { messages: question.messages, params: judge.profile.params, trial, script });
-}
-
-/** A write that fails stops the spending: what cannot be stored would be paid for twice. */
-export function storeOrHalt(caller: Caller, write: () => void): void {
-  try {
-    write();
-  } catch (error) {
-    caller.halt(`Stopped: cannot write to ${RUNS}/ (${describe(error)}). Free some space or fix its permissions.`);
-  }
-}
-
-/** The answer to a request: one already paid for, or else a new one, which is stored before anything else. */
-async function obtain(
-  session: Session,
-  source: Contestant,
-  key: string,
-  asker: Asker,
-  ask: () => Promise<Answer>,
-): Promise<Answer> {
-  const { paid, pending, caller } = session;
-  while (pending.has(key)) await pending.get(key)?.catch(noop);
-  const known = paid.find(key, asker, source);
-  if (known) return known;
-  const asking = ask()
-    .then((answer) => {
-      storeOrHalt(caller, () => paid.keep(key, asker, answer));
-      return answer;
-    })
-    .finally(() => pending.delete(key));
-  if (session.plan.settings.cache) pending.set(key, asking);
-  return asking;
-}
-
-/** An answer costs its billed failures too, even those of an earlier run that gave up on it. */
-async function callContestant(
-  { caller, paid }: Session,
-  contestant: Contestant,
-  request: ModelRequest,
-  key: string,
-  account: Account,
-) {
-  const earlierCharges = account.charges.length;
-  try {
-    const answer = await caller.call(contestant, request, account);
-    const failures = paid.failuresOf(key);
-    if (failures.length === 0) return answer;
-    return withCost({ ...answer, charges: [...failures, ...(answer.charges ?? [])] }, contestant.entry);
-  } catch (error) {
-    const billed = account.charges.slice(earlierCharges);
-    if (billed.length > 0) storeOrHalt(caller, () => paid.keepFailures(key, billed));
-    throw error;
-  }
-}
-
-/** Each turn is obtained on its own, so a conversation that breaks off loses none of the turns that it paid for. */
-function askContestant(session: Session, contestant: Contestant, task: Task, opening: Opening, account: Account) {
-  const call = (request: ModelRequest, key: string) => callContestant(session, contestant, request, key, account);
-  const askTurn = (request: ModelRequest) => {
-    const key = requestHash(contestant, request);
-    return obtain(session, contestant, key, account, () => call(request, key));
-  };
-  const { converse } = session.plan.plugins;
-  return (laterTurnsOf(task) && converse?.(task, opening.request, askTurn)) || call(opening.request, opening.key);
+export function judgeRequest(plan: Plan, judge: Contestant, question: Question, { task, trial }: Trial) {
+  const plain = { messages: question.messages, params: judge.profile.params, trial };
+  const request = prepareRequest(plan, plain, judge, task, question);
+  return { request, key: requestHash(judge, request) };
 }
 
 class UnusableReply extends CallError {}
 
-/** Never throws: a judge's failure is that judge's error, and the answer is kept. An unusable reply is asked for again. */
-async function consultJudge(session: Session, judge: Contestant, question: Question, trial: Trial, account: Account) {
-  const { caller } = session;
-  const request = judgeRequest(session.plan, judge, question, trial);
-  const about = {
-    self: isSameModel(judge.profile.model, trial.profile.model),
-    simulated: judge.profile.simulated || undefined,
-    request_hash: requestHash(judge, request),
-  };
-  const ask = async (earlier: Charge[] = []): Promise<Answer> => {
-    const reply = await caller.call(judge, request, account);
-    const [finding, charges] = [readJudgeReply(reply, question), [...earlier, ...(reply.charges ?? [])]];
-    if (typeof finding !== "string") return withCost({ ...reply, charges }, judge.entry);
-    if (earlier.length > 0) throw new UnusableReply(finding);
-    return ask(charges);
-  };
-  try {
-    const reply = await obtain(session, judge, about.request_hash, account, ask);
-    const finding = readJudgeReply(reply, question);
-    if (typeof finding === "string") throw new UnusableReply(finding);
-    return { ...finding, ...pick(reply, ["cost_usd", "charges"]), error: null, ...about };
-  } catch (error) {
-    const stopped = error instanceof Halt || caller.stopFor(judge) !== undefined || undefined;
-    return {
-      rationale: null,
-      cost_usd: account.usd,
-      charges: account.charges,
-      error: describe(error),
-      stopped,
-      unusable: error instanceof UnusableReply || undefined,
-      ...about,
-    };
-  }
-}
-
-/** The judges of one answer. */
-export interface Panel {
-  scoreRubric(): Promise<TrialRecord["rubric"]>;
-  consult(question: Question): Promise<Ruling[]>;
-  /** This run's money for them. */
-  spentUsd(): number;
-}
-
-export function panelFor(session: Session, trial: Trial, answer: Answer, lane: string): Panel {
-  const { judges, settings } = session.plan;
-  const accounts: Account[] = [];
-  const askEach = (chosen: Contestant[], question: Question) =>
-    Promise.all(
-      chosen.map(async (judge) => {
-        const account = openAccount(trial, lane);
-        accounts.push(account);
-        return { judge: judge.profile.name, ...(await consultJudge(session, judge, question, trial, account)) };
-      }),
-    );
-  return {
-    async scoreRubric() {
-      if (judges.length === 0 || !settings.rubric || !trial.task.rubric || answer.refusal) return null;
-      const replies = await askEach(judges, rubricQuestion(trial.task, answer, trial.profile));
-      const judgements = replies.map((reply) => JudgementSchema.parse(reply));
-      return Object.fromEntries(
-        judgements.map((each, index) => [replies[index].judge, { ...each, score: mean(each.scores ?? []) }]),
-      );
-    },
-    async consult(question) {
-      const replies = await askEach(decidersFor(trial.profile, judges), question);
-      return replies.map((reply) => ({ ...reply, question_hash: hash(question.messages), side: question.side }));
-    },
-    spentUsd: () => sum(accounts.map(({ usd }) => usd ?? 0)),
-  };
-}
-
-type Assessment = Outcome & Pick<TrialRecord, "rubric" | "rulings" | "spent_usd">;
-
-/** Judges an answer and grades it. */
-export async function assess(
-  { plugins, settings }: Plan,
-  { task, profile }: Trial,
-  answer: Answer,
-  panel: Panel,
-): Promise<Assessment> {
-  const rubric = await panel.scoreRubric();
-  const rulings: Ruling[] = [];
-  const consult = async (question: Question) => {
-    const given = await panel.consult(question);
-    rulings.push(...given);
-    return given;
-  };
-  const outcome = await grade(answer, task, {
-    checkers: plugins.checkers,
-    sandbox: settings.sandbox,
-    author: profile,
-    consult,
-  });
-  return { ...outcome, rubric, rulings: rulings.length > 0 ? rulings : undefined, spent_usd: panel.spentUsd() };
-}
-
-const judgesOf = ({ rubric, rulings = [] }: Pick<TrialRecord, "rubric" | "rulings">) => [
+export const judgesOf = ({ rubric, rulings = [] }: Pick<TrialRecord, "rubric" | "rulings">) => [
   ...Object.values(rubric ?? {}),
   ...rulings,
 ];
@@ -3770,269 +2971,203 @@ export function makeRecord(
     trial,
   };
   // Several spreads of this size would be the slowest step of a trial.
-  return Object.assign(identity, assessment, answer, {
+  return Object.assign(identity, assessment, answer, origin, {
     rubric_mean: rubricMean({ rubric: assessment.rubric, model: profile.name }),
     judge_cost_usd: judgeCostOf(assessment),
-    answered: origin.answered,
-    cached: origin.cached,
-    spent_usd: tidy(origin.spent_usd + assessment.spent_usd),
     simulated: profile.simulated || undefined,
     slug: profile.model,
     settings_hash: profile.settings_hash,
-    sampling_sent: origin.sampling_sent,
     task_hash: task.hash,
     prompt_hash: promptHash(task, profile.variant),
-    request_hash: origin.request_hash,
   });
 }
 
-/** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */
-export async function runTrial(session: Session, contestant: Contestant, trial: Trial, lane: string, mayAsk = true) {
-  const account = openAccount(trial, lane);
-  const { request, key } = openingOf(session.plan, contestant, trial);
-  if (!mayAsk && !session.paid.find(key, account, contestant)) return undefined;
-  const { effort: _, max_tokens: __, ...sampling_sent } = request.params;
-  const record = (answer: Answer, answered: boolean, assessment: Assessment) => {
-    const origin = {
-      answered,
-      cached: answered && account.attempts === 0,
-      spent_usd: account.usd ?? 0,
-      sampling_sent,
-      request_hash: key,
-    };
-    const made = makeRecord(session.run.info.run_id, trial, answer, origin, assessment);
-    session.record(made);
-    return made;
-  };
-  let answer: Answer;
-  try {
-    answer = await obtain(session, contestant, key, account, () =>
-      askContestant(session, contestant, trial.task, { request, key }, account),
-    );
-  } catch (error) {
-    if (error instanceof Halt && !account.usd) return undefined;
-    const nothing = newAnswer({ cost_usd: account.usd, ...pick(account, ["attempts", "charges"]) });
-    return record(nothing, false, { ...errorOutcome(describe(error)), rubric: null, spent_usd: 0 });
-  }
-  return record(answer, true, await assess(session.plan, trial, answer, panelFor(session, trial, answer, lane)));
+export function* trialsOf({ tasks, settings }: Plan, { profile }: Contestant): Generator<Trial> {
+  for (let trial = 1; trial <= settings.trials; trial++) for (const task of tasks) yield { task, profile, trial };
 }
 
-/** Works through a lane's items with workers of its own, so that a lane which waits on its provider delays no other. */
-export async function runLane<Item>(
-  session: Session,
-  lane: string,
-  items: Iterator<Item>,
-  work: (item: Item) => Promise<unknown>,
-) {
-  const worker = async () => {
-    for (let next = items.next(); !next.done && !session.isInterrupted(); next = items.next()) {
-      await work(next.value);
-      await nextTurn(); // Reused answers wait for nothing, and would starve signals and streams.
-    }
-  };
-  session.caller.slots.open(lane);
-  await nextTurn(); // Lanes that start together all have their share before the first call.
-  await Promise.all(Array.from({ length: session.plan.settings.concurrency }, worker));
-  session.caller.slots.close(lane);
-}
+/** A run in progress: what its trials share. */
+export class Runner {
+  readonly caller: Caller;
+  readonly counts = { done: 0, passed: 0, reused: 0 };
+  /** Told of each record, once it is stored. */
+  readonly listeners: (() => void)[] = [];
+  /** What to show of the progress in place of the trials that are left. */
+  status?: () => string;
+  isInterrupted = false;
+  /** Requests in flight, so that an identical one waits for that answer instead of paying again. */
+  private readonly pending = new Map<string, Promise<unknown>>();
 
-// ── Preflight ──
-
-const EndpointSchema = z.object({
-  tag: z.string(),
-  provider_name: z.string(),
-  quantization: z.string().nullish(),
-  supported_parameters: z.array(z.string()).nullish(),
-  max_completion_tokens: z.number().nullish(),
-  pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
-});
-export type Endpoint = z.infer<typeof EndpointSchema>;
-export const ListingSchema = z.object({
-  endpoints: z.array(EndpointSchema),
-  architecture: z.object({ input_modalities: z.array(z.string()).optional() }).nullish(),
-});
-const ModelListSchema = z.array(
-  z.object({
-    id: z.string(),
-    alias_target: z.object({ slug: z.string() }).nullish(),
-    reasoning: z
-      .object({ supported_efforts: z.array(z.string().nullable()).nullish(), mandatory: z.boolean().optional() })
-      .nullish(),
-  }),
-);
-type ModelList = z.infer<typeof ModelListSchema>;
-
-export async function fetchData<Schema extends z.ZodType>(access: Access, route: string, schema: Schema) {
-  const response = await clientFor(access)
-    .get(route, { signal: AbortSignal.timeout(10_000) })
-    .asResponse();
-  return schema.parse(JSON.parse(await response.text()).data);
-}
-
-/** A service tier has its own price, and serves only a request that names it. */
-export const isTier = ({ tag }: Endpoint) => /\/(flex|priority|fast|ultrafast)$/.test(tag);
-/** "z-ai" covers all its variants and regions. */
-export const isPinnedBy = (pin: string, endpoint: Endpoint) =>
-  endpoint.tag === pin || (endpoint.tag.startsWith(`${pin}/`) && !isTier(endpoint));
-
-/** Why an endpoint would refuse these parameters, or drop them in silence. */
-function findUnsupported({ tag, supported_parameters: known, max_completion_tokens: cap }: Endpoint, params: Dict) {
-  const names = Object.keys(params).filter((name) => name !== "extra_body");
-  const lacking = names.filter((name) => known?.includes(name === "effort" ? "reasoning" : name) === false);
-  if (lacking.length > 0) {
-    const fix = `Remove it, or pin another provider. Supported: ${known?.join(", ")}.`;
-    return `${tag} does not support ${lacking.map(quote).join(", ")}. ${fix}`;
+  /** The records of `run` are those made so far. */
+  constructor(
+    readonly plan: Plan,
+    readonly run: Run,
+    readonly paid: PaidAnswers,
+    private readonly results: Journal,
+  ) {
+    this.caller = new Caller(plan);
   }
-  if (cap && Number(params.max_tokens) > cap) return `${tag} allows "max_tokens" up to ${cap}. Lower it.`;
-}
 
-/** Each distinct set of parameters that tasks ask of a model. */
-const paramSetsOf = (tasks: Task[]): Dict[] =>
-  unique(tasks.map(({ params, tools }) => JSON.stringify({ ...params, tools: tools && true }))).map((set) =>
-    JSON.parse(set),
-  );
-
-/** A model's endpoints. Undefined for a preset or a router, which chooses its model only when it is called. */
-async function lookUpModel(access: Access, slug: string, listModels: () => Promise<ModelList>) {
-  if (slug === "") return undefined;
-  const listing = await fetchData(access, `/models/${slug}/endpoints`, ListingSchema).catch((error) => {
-    if (error.status !== 404 || !isDict(error.error)) throw error;
-  });
-  if (listing?.endpoints.length) return { slug, ...listing };
-  const models = await listModels();
-  const listed = models.find(({ id }) => id === slug);
-  if (listed?.alias_target)
-    return lookUpModel(access, listed.alias_target.slug, async () => models.filter((each) => each !== listed));
-  if (/^(~|openrouter\/)/.test(slug) && (listing || listed || models.length === 0)) return undefined;
-  if (listing) throw new InputError(`no provider serves ${quote(slug)} now. Choose another model.`);
-  const slugs = models.map(({ id }) => id);
-  const fix = slugs.length > 0 ? `Did you mean ${quote(levenshtein().closest(slug, slugs))}?` : "Check the slug.";
-  throw new InputError(`OpenRouter has no model ${quote(slug)}. ${fix}`);
-}
-
-/** Holds a model, its pins and its parameters against OpenRouter's lists. */
-async function checkRouting(contestant: Contestant, paramSets: Dict[], listModels: () => Promise<ModelList>) {
-  const { model, pins } = contestant.profile;
-  const listing = await lookUpModel(contestant, baseSlug(model), listModels);
-  if (!listing) return {};
-  const wrongPins = pins.filter((pin) => !listing.endpoints.some((endpoint) => isPinnedBy(pin, endpoint)));
-  if (wrongPins.length > 0) {
-    const tags = unique(listing.endpoints.map(({ tag }) => tag)).join(", ");
-    throw new InputError(`${wrongPins.map(quote).join(", ")} does not serve ${model}. Valid pins: ${tags}.`);
+  /** No further trial starts, not even one whose answer is stored. */
+  interrupt(reason: string): void {
+    this.isInterrupted = true;
+    this.caller.halt(reason);
   }
-  const isAllowed = (each: Endpoint) => (pins.length > 0 ? pins.some((pin) => isPinnedBy(pin, each)) : !isTier(each));
-  const endpoints = listing.endpoints.filter(isAllowed);
-  const causes: string[] = [];
-  for (const own of paramSets) {
-    const params: Dict = { ...contestant.profile.params, ...own };
-    const objections = endpoints.map((endpoint) => findUnsupported(endpoint, params));
-    if (objections.every(isPresent)) causes.push(...objections.slice(0, 1));
-    const reasoning = params.effort ? (await listModels()).find(({ id }) => id === listing.slug)?.reasoning : undefined;
-    const efforts = reasoning?.supported_efforts;
-    if (params.effort === "none" ? reasoning?.mandatory : efforts?.includes(String(params.effort)) === false) {
-      causes.push(`"effort" cannot be ${params.effort}. Supported: ${efforts?.join(", ") ?? "any other"}.`);
-    }
-  }
-  throwIfAny(causes);
-  const prices = endpoints.flatMap(({ pricing }) => (pricing && pricing.prompt >= 0 ? [pricing] : []));
-  const highest = (side: "prompt" | "completion") => tidy(Math.max(...prices.map((each) => each[side])) * 1e6);
-  return {
-    providers: pins.length > 0 ? endpoints.map((each) => each.provider_name) : undefined,
-    modalities: listing.architecture?.input_modalities,
-    price: prices.length > 0 ? { input: highest("prompt"), output: highest("completion") } : undefined,
-  };
-}
 
-const IGNORED_BY_ANTHROPIC = [
-  "effort",
-  "seed",
-  "response_format",
-  "frequency_penalty",
-  "presence_penalty",
-  "logit_bias",
-];
+  progress() {
+    const [oldest] = this.caller.calls;
+    const waiting = oldest && { name: oldest.name, seconds: (performance.now() - oldest.since) / 1000 };
+    const { spentUsd } = this.caller;
+    return withoutUnset({ ...this.counts, total: countTrials(this.plan), spentUsd, waiting, status: this.status?.() });
+  }
 
-function checkAccess(contestant: Contestant, paramSets: Dict[], { maxCost }: Settings, isDryRun: boolean): string[] {
-  const { entry, profile, key } = contestant;
-  const [name, address] = [keyNameOf(entry), addressOf(entry)];
-  const faults: string[] = [];
-  if (name && !key && !isDryRun) {
-    faults.push(`${name} is not set. Export it or put it in .env, or try --dry-run, which needs no key.`);
-  }
-  if (key && /[^!-~]/.test(key)) faults.push(`${name} holds a space or a character that no key has. Paste it again.`);
-  if (address && !(isWebAddress(address) && URL.canParse(address))) {
-    faults.push("OPENROUTER_BASE_URL is not an http(s) address.");
-  }
-  if (maxCost !== undefined && !entry.price && entry.provider !== "openrouter" && !profile.simulated) {
-    faults.push(`model ${profile.handle}: its cost cannot be known, so --max-cost cannot hold. Give it a "price".`);
-  }
-  const sent = Object.assign({}, profile.params, ...paramSets);
-  for (const ignored of entry.provider === "anthropic" ? IGNORED_BY_ANTHROPIC.filter((each) => each in sent) : []) {
-    faults.push(
-      `model ${profile.handle}: Anthropic's endpoint would ignore "${ignored}". Remove it, or use OpenRouter.`,
-    );
-  }
-  return faults;
-}
-
-export const usesPython = (task: Pick<Task, "checker">) =>
-  flattenCheck(task.checker).some(({ type }) => type === "python_tests");
-
-export async function checkPython(tasks: Pick<Task, "id" | "file" | "checker">[], sandbox: boolean): Promise<void> {
-  const tests = new Map<string, (typeof tasks)[number]>();
-  for (const task of tasks.filter(usesPython)) {
-    for (const { type, test_code } of flattenCheck(task.checker)) {
-      if (type === "python_tests") tests.set(String(test_code), task);
-    }
-  }
-  if (tests.size === 0) return;
-  await testPython(sandbox);
-  const causes = await askSandbox<(string | null)[]>("lint", { tests: [...tests.keys()], confined: sandbox });
-  throwIfAny(
-    [...tests.values()].flatMap(({ file, id }, at) =>
-      causes[at] ? `${file}: the test_code of ${id} ${causes[at]}` : [],
-    ),
-  );
-}
-
-/** Throws every fault that can be known without spending. Returns the listings, and what could not be checked. */
-export async function preflight(
-  plan: Plan,
-  { isDryRun = false } = {},
-): Promise<{ listings: Listings; notes: string[] }> {
-  const { settings, tasks, contestants, judges, plugins } = plan;
-  const asked = paramSetsOf(tasks);
-  const paramSetsFor = (contestant: Contestant) => (judges.includes(contestant) ? [{}] : asked);
-  const everyone = [...contestants, ...judges];
-  const faults = everyone.flatMap((each) => checkAccess(each, paramSetsFor(each), settings, isDryRun));
-  const listings: Listings = new Map();
-  const unchecked = new Map<string, string[]>();
-  const modelLists = new Map<string | undefined, Promise<ModelList>>();
-  const lookUpRoute = async (contestant: Contestant) => {
-    const { entry, profile } = contestant;
-    const listModels = () =>
-      getOrAdd(modelLists, addressOf(entry), () => fetchData(contestant, "/models", ModelListSchema).catch(() => []));
+  /** A write that fails stops the spending: what cannot be stored would be paid for twice. */
+  storeOrHalt(write: () => void): void {
     try {
-      if (entry.provider === "openrouter")
-        listings.set(contestant, await checkRouting(contestant, paramSetsFor(contestant), listModels));
+      write();
     } catch (error) {
-      if (error instanceof InputError) faults.push(...error.faults.map((cause) => `model ${profile.handle}: ${cause}`));
-      else getOrAdd(unchecked, describeLookUpFailure(error, contestant), () => []).push(profile.handle);
+      this.caller.halt(
+        `Stopped: cannot write to ${RUNS}/ (${describe(error)}). Free some space or fix its permissions.`,
+      );
     }
-  };
-  await Promise.all([checkPython(tasks, settings.sandbox).catch(noteFaults(faults)), ...everyone.map(lookUpRoute)]);
-  throwIfAny([...faults, ...plugins.preflights.flatMap((check) => check(plan, listings, isDryRun))]);
-  const notes = [...unchecked].map(([cause, handles]) => {
-    const who = listSome(unique(handles));
-    return `Could not look up OpenRouter's endpoints (${cause}), so the pins and parameters of ${who} are unchecked.`;
-  });
-  return { listings, notes };
-}
+  }
 
-export function describeLookUpFailure(error: unknown, access: Access): string {
-  const { status } = error as Dict;
-  const cause = status ? `HTTP ${status}` : error instanceof z.ZodError ? "unexpected reply" : networkCause(error);
-  return clip(redact(cause, access), 80);
+  record(record: TrialRecord): TrialRecord {
+    this.storeOrHalt(() => this.results.append(record));
+    this.counts.done++;
+    this.counts.passed += Number(record.passed === true);
+    this.counts.reused += Number(record.cached);
+    for (const listener of this.listeners) listener();
+    return record;
+  }
+
+  async askAll(): Promise<undefined> {
+    const askModel = (contestant: Contestant, lane = contestant.profile.name) =>
+      this.runLane(lane, trialsOf(this.plan, contestant), (trial) => this.runTrial(contestant, trial, lane));
+    await Promise.all(this.plan.contestants.map((each) => askModel(each)));
+  }
+
+  /** Works through a lane's items with workers of its own, so that a lane which waits on its provider delays no other. */
+  async runLane<Item>(lane: string, items: Iterator<Item>, work: (item: Item) => Promise<unknown>): Promise<void> {
+    const worker = async () => {
+      for (let next = items.next(); !next.done && !this.isInterrupted; next = items.next()) {
+        await work(next.value);
+        await nextTurn(); // Reused answers wait for nothing, and would starve signals and streams.
+      }
+    };
+    this.caller.slots.open(lane);
+    await nextTurn(); // Lanes that start together all have their share before the first call.
+    await Promise.all(Array.from({ length: this.plan.settings.concurrency }, worker));
+    this.caller.slots.close(lane);
+  }
+
+  /** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */
+  async runTrial(contestant: Contestant, trial: Trial, lane: string): Promise<TrialRecord | undefined> {
+    const [{ plan }, account, judges] = [this, openAccount(trial, lane), this.judgesFor(trial, lane)];
+    const { request, key } = openingOf(plan, contestant, trial);
+    if (plan.mayAsk?.(trial) === false && !this.paid.find(key, account, contestant)) return undefined;
+    const { effort: _, max_tokens: __, ...sampling_sent } = request.params;
+    const record = (answer: Answer, answered: boolean, assessment: Assessment) => {
+      const [cached, spent_usd] = [answered && account.attempts === 0, tidy((account.usd ?? 0) + judges.spentUsd())];
+      const origin = {
+        answered,
+        cached,
+        spent_usd,
+        sampling_sent,
+        request_hash: key,
+      };
+      return this.record(makeRecord(this.run.info.run_id, trial, answer, origin, assessment));
+    };
+    let answer: Answer;
+    try {
+      const ask = () =>
+        this.converse(contestant, trial.task, request, account) ?? this.call(contestant, request, key, account);
+      answer = await this.obtain(contestant, key, account, ask, trial.task.environment !== undefined);
+    } catch (error) {
+      if (error instanceof Halt && !account.usd) return undefined;
+      const nothing = newAnswer({ cost_usd: account.usd, ...pick(account, ["attempts", "charges"]) });
+      return record(nothing, false, { ...errorOutcome(describe(error)), rubric: null });
+    }
+    return record(answer, true, await plan.assess(plan, trial, answer, judges.ask));
+  }
+
+  /** Each turn is obtained on its own, so a conversation that breaks off loses none of the turns that it paid for. */
+  private converse(contestant: Contestant, task: Task, opening: ModelRequest, account: Account) {
+    const ask: Ask = (request) => {
+      const key = requestHash(contestant, request);
+      return this.obtain(contestant, key, account, () => this.call(contestant, request, key, account));
+    };
+    for (const hold of laterTurnsOf(task) ? this.plan.plugins.conversations : []) {
+      const answer = hold(task, opening, ask);
+      if (answer) return answer;
+    }
+  }
+
+  /** The answer to a request: one already paid for, or else a new one, which is stored before anything else. */
+  private async obtain(source: Contestant, key: string, asker: Asker, ask: () => Promise<Answer>, mayChange = false) {
+    const { paid, pending } = this;
+    while (pending.has(key)) await pending.get(key)?.catch(noop);
+    const known = paid.find(key, asker, source, mayChange);
+    if (known) return known;
+    const asking = ask()
+      .then((answer) => {
+        this.storeOrHalt(() => paid.keep(key, asker, answer));
+        return answer;
+      })
+      .finally(() => pending.delete(key));
+    if (this.plan.settings.cache) pending.set(key, asking);
+    return asking;
+  }
+
+  /** An answer costs its billed failures too, even those of an earlier run that gave up on it. */
+  private async call(contestant: Contestant, request: ModelRequest, key: string, account: Account): Promise<Answer> {
+    const earlierCharges = account.charges.length;
+    try {
+      const answer = await this.caller.call(contestant, request, account);
+      const failures = this.paid.failuresOf(key);
+      if (failures.length === 0) return answer;
+      return withCost({ ...answer, charges: [...failures, ...(answer.charges ?? [])] }, contestant.entry);
+    } catch (error) {
+      const billed = account.charges.slice(earlierCharges);
+      if (billed.length > 0) this.storeOrHalt(() => this.paid.keepFailures(key, billed));
+      throw error;
+    }
+  }
+
+  /** The way to ask judges about one answer, and this run's money for them. */
+  judgesFor(trial: Trial, lane: string): { ask: AskJudge; spentUsd(): number } {
+    const accounts: Account[] = [];
+    const ask: AskJudge = async (judge, question) => {
+      const account = openAccount(trial, lane);
+      accounts.push(account);
+      return { judge: judge.profile.name, ...(await this.consultJudge(judge, question, trial, account)) };
+    };
+    return { ask, spentUsd: () => tidy(sum(accounts, ({ usd }) => usd)) };
+  }
+
+  /** Never throws: a judge's failure is that judge's error, and the answer is kept. An unusable reply is asked for again. */
+  private async consultJudge(judge: Contestant, question: Question, trial: Trial, account: Account) {
+    const { request, key } = judgeRequest(this.plan, judge, question, trial);
+    const self = isOwnModel(judge.profile.model, trial.profile.model);
+    const about = { self, simulated: judge.profile.simulated || undefined, request_hash: key };
+    const ask = async (earlier: Charge[] = []): Promise<Answer> => {
+      const reply = await this.caller.call(judge, request, account);
+      const [finding, charges] = [readJudgeReply(reply, question), [...earlier, ...(reply.charges ?? [])]];
+      if (typeof finding !== "string") return withCost({ ...reply, charges }, judge.entry);
+      if (earlier.length > 0) throw new UnusableReply(finding);
+      return ask(charges);
+    };
+    try {
+      const reply = await this.obtain(judge, key, account, ask);
+      const finding = readJudgeReply(reply, question);
+      if (typeof finding === "string") throw new UnusableReply(finding);
+      return { ...finding, ...pick(reply, ["cost_usd", "charges"]), error: null, ...about };
+    } catch (error) {
+      const stopped = error instanceof Halt || this.caller.stopFor(judge) !== undefined || undefined;
+      const failure = { error: describe(error), stopped, unusable: error instanceof UnusableReply || undefined };
+      return { rationale: null, cost_usd: account.usd, charges: account.charges, ...failure, ...about };
+    }
+  }
 }
 
 // ── Statistics ──
@@ -4054,16 +3189,6 @@ export const clampInterval = (low: number, high: number, floor: number): Interva
   Math.min(1, Number(high.toFixed(10))),
 ];
 
-/** The normal quantile with that much above it. Abramowitz and Stegun 26.2.23. */
-export function upperQuantile(tail: number): number {
-  if (tail >= 0.025) return Z_95;
-  const t = Math.sqrt(-2 * Math.log(tail));
-  return t - (2.515517 + 0.802853 * t + 0.010328 * t ** 2) / (1 + 1.432788 * t + 0.189269 * t ** 2 + 0.001308 * t ** 3);
-}
-
-/** The pick is chosen among all the models, any of which could have cleared by luck. */
-export const quantileForPickOf = (models: number) => upperQuantile(0.05 / models);
-
 export const weightOf = (units: Unit[]) => sum(units.map(({ weight }) => weight));
 export const meanOf = (units: Unit[]) => sum(units.map(({ value, weight }) => value * weight)) / weightOf(units);
 
@@ -4083,31 +3208,16 @@ export function effectiveSize(units: Unit[]): number {
   return Math.min(most, Math.max(size, (size * center * (1 - center)) / variance));
 }
 
-export function wilsonInterval(rate: number, size: number, quantile = Z_95): Interval {
-  const weight = quantile ** 2 / size;
+export function wilsonInterval(rate: number, size: number, deviations = Z_95): Interval {
+  const weight = deviations ** 2 / size;
   const center = (rate + weight / 2) / (1 + weight);
   const margin = Math.sqrt(weight * Math.max(0, rate * (1 - rate)) + weight ** 2 / 4) / (1 + weight);
   return clampInterval(center - margin, center + margin, 0);
 }
 
-export const moreTasks = (tasks: number, growth: number) => Math.max(1, Math.ceil(tidy(tasks * growth)) - tasks);
-
-/** About how many more tasks would lift the interval over the bar, if the rate holds. */
-function tasksToClearBar({ rate, size, units }: RateEstimate, bar: number, quantile = Z_95): number | null {
-  return rate - bar < 1e-9 ? null : moreTasks(units, (quantile ** 2 * bar * (1 - bar)) / (rate - bar) ** 2 / size);
-}
-
-/** A rate, its effective size, and the number of units behind it. */
-type RateEstimate = { rate: number; size: number; units: number };
-
 /** Interpolates between the two nearest values. */
-export function percentile(values: number[], share: number): number | null {
-  if (values.length === 0) return null;
-  const sorted = Float64Array.from(values).sort();
-  const position = share * (sorted.length - 1);
-  const [below, above] = [sorted[Math.floor(position)], sorted[Math.ceil(position)]];
-  return tidy(below + (above - below) * (position % 1));
-}
+export const percentile = (values: number[], share: number) =>
+  values.length > 0 ? tidy(Number(quantile(values, share))) : null;
 
 // ── Tallies ──
 
@@ -4119,25 +3229,14 @@ export interface Cell {
   passed: number;
   errors: number;
   refusals: number;
-  /** The passes, as reviews have corrected them. */
+  /** What they add to the rate. */
   credit: number;
-  /** The passes, with each judge's verdict as it was before any review. */
-  asJudged: number;
   scoreSum: number;
   promptHash?: string | null;
-  judged?: { means: number[]; criteria: number[][]; lowest: Judgement };
+  rubricMeans?: number[];
 }
 
-const emptyCell = (): Cell => ({
-  trials: 0,
-  scored: 0,
-  passed: 0,
-  errors: 0,
-  refusals: 0,
-  credit: 0,
-  asJudged: 0,
-  scoreSum: 0,
-});
+const emptyCell = (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, refusals: 0, credit: 0, scoreSum: 0 });
 
 /** An error or a refusal has no verdict and still counts, as 0, so that neither flatters a model. */
 export function isScored({ passed, status }: TrialRecord, task: RunTask): boolean {
@@ -4162,6 +3261,9 @@ export function toUnits(
   return [...units.values()];
 }
 
+const hasFailed = (reply: Judgement | Ruling) => reply.error !== null || reply.score === null;
+
+/** What a record adds to each of its model's counts. */
 const COUNTED = {
   trials: () => true,
   passed: ({ passed }) => passed === true,
@@ -4171,38 +3273,31 @@ const COUNTED = {
   truncated: ({ truncated }) => truncated,
   unscored: ({ status }) => status === "unscored",
   reused: ({ answered, cached }) => answered && cached,
-  stale: ({ stale }) => stale === true,
-  of_unfinished_run: ({ of_unfinished_run }) => of_unfinished_run === true,
   cost_unknown: ({ answered, cost_usd }) => answered && cost_usd === null,
-} satisfies Record<string, (record: TrialRecord) => boolean>;
-const COUNTED_ENTRIES = entriesOf(COUNTED);
+  judge_errors: (_, replies) => replies.filter(hasFailed).length,
+  judge_cost_unknown: (_, replies) =>
+    replies.filter((each) => !hasFailed(each) && each.cost_usd === null && !each.simulated).length,
+  unjudged: (_, replies) => replies.filter(({ stopped }) => stopped).length,
+} satisfies Record<string, (record: TrialRecord, replies: (Judgement | Ruling)[]) => boolean | number>;
+const COUNTS = Object.keys(COUNTED) as (keyof typeof COUNTED)[];
 
 /** One model's records, boiled down. */
 export class Tally {
   readonly cells = new Map<string, Cell>();
-  readonly counts = {
-    ...(mapValues(COUNTED, () => 0) as Record<keyof typeof COUNTED, number>),
-    judge_errors: 0,
-    judge_cost_unknown: 0,
-    simulated_judgements: 0,
-    unjudged: 0,
-  };
+  readonly counts = mapValues(COUNTED, () => 0);
   readonly costs: Record<"answers" | "uncounted" | "judges", number[]> = { answers: [], uncounted: [], judges: [] };
-  readonly times: Record<"firstToken" | "whole", number[]> = { firstToken: [], whole: [] };
-  readonly tokens: Record<"input" | "output", number[]> = { input: [], output: [] };
+  readonly seconds: number[] = [];
   private answersWithoutCost = 0;
-  readonly pipeline = new Set<string>();
   firstError?: string;
-  oldestReused?: string;
 
   constructor(
     readonly profile: Profile,
-    readonly correction?: Correction,
+    readonly run: Run,
   ) {}
 
   add(record: TrialRecord, task: RunTask): void {
     const { status, passed, credit = Number(passed === true) } = record;
-    const counts = isScored(record, task);
+    const [counts, replies, rubric] = [isScored(record, task), judgesOf(record), rubricMean(record)];
     const cell = getOrAdd(this.cells, task.id, emptyCell);
     cell.promptHash = record.prompt_hash;
     cell.trials++;
@@ -4211,57 +3306,24 @@ export class Tally {
     cell.errors += Number(status === "error");
     cell.refusals += Number(status === "refused");
     cell.credit += credit;
-    cell.asJudged += Number((record.rulings && record.review ? record.review.was : passed) === true);
     cell.scoreSum += Math.min(1, Math.max(0, (record.score ?? 0) + (credit - Number(passed === true))));
-    for (const [name, holds] of COUNTED_ENTRIES) this.counts[name] += Number(holds(record));
+    if (rubric !== null) cell.rubricMeans = [...(cell.rubricMeans ?? []), rubric];
+    for (const name of COUNTS) this.counts[name] += Number(COUNTED[name](record, replies));
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record, counts);
     else if (record.cost_usd !== null) this.costs.uncounted.push(record.cost_usd);
-    if (record.rubric || record.rulings) this.addJudges(record, cell);
+    if (replies.length > 0 && record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
   }
 
-  private addAnswer(record: TrialRecord, counts: boolean): void {
-    const keep = (list: number[], value: number | null) => value !== null && list.push(value);
+  private addAnswer({ refusal, cost_usd, wall_clock_s }: TrialRecord, counts: boolean): void {
     // A refusal that is left out of the rate must not make the model look cheap.
-    keep(record.refusal && !counts ? this.costs.uncounted : this.costs.answers, record.cost_usd);
-    keep(this.times.firstToken, record.latency_s);
-    keep(this.times.whole, record.wall_clock_s);
-    keep(this.tokens.input, record.input_tokens);
-    keep(this.tokens.output, record.output_tokens);
+    if (cost_usd !== null) this.costs[refusal && !counts ? "uncounted" : "answers"].push(cost_usd);
+    if (wall_clock_s !== null) this.seconds.push(wall_clock_s);
     // Providers often name no cost for a refusal; that alone does not hide what a model costs.
-    this.answersWithoutCost += Number(record.cost_usd === null && !record.refusal);
-    for (const stage of record.pipeline ?? []) this.pipeline.add(stage);
-    if (record.cached && record.timestamp < (this.oldestReused ?? "9")) this.oldestReused = record.timestamp;
+    this.answersWithoutCost += Number(cost_usd === null && !refusal);
   }
 
-  private addJudges(record: TrialRecord, cell: Cell): void {
-    if (record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
-    for (const reply of judgesOf(record)) {
-      const hasFailed = reply.error !== null || reply.score === null;
-      this.counts.judge_errors += Number(hasFailed);
-      this.counts.unjudged += Number(reply.stopped === true);
-      this.counts.judge_cost_unknown += Number(!hasFailed && reply.cost_usd === null && !reply.simulated);
-      this.counts.simulated_judgements += Number(reply.simulated === true);
-    }
-    const [judgements, score] = [impartialJudgements(record), rubricMean(record)];
-    if (score === null) return;
-    cell.judged ??= { means: [], criteria: [], lowest: judgements[0] };
-    cell.judged.means.push(score);
-    for (const judgement of judgements) {
-      cell.judged.criteria.push(judgement.scores ?? []);
-      if (Number(judgement.score) < Number(cell.judged.lowest.score)) cell.judged.lowest = judgement;
-    }
-  }
-
-  /** From the answers that name a cost, unless over 5% name none. */
-  costPerTrial(): number | null {
-    return this.answersWithoutCost * 19 > this.costs.answers.length ? null : mean(this.costs.answers);
-  }
-
-  shareOn(
-    task: string | undefined,
-    of: "credit" | "asJudged" | "passed" | "scoreSum",
-  ): [share: number, trials: number] | undefined {
+  shareOn(task: string | undefined, of: "credit" | "passed" | "scoreSum"): [share: number, trials: number] | undefined {
     const cell = task === undefined ? undefined : this.cells.get(task);
     return cell?.scored ? [cell[of] / cell.scored, cell.scored] : undefined;
   }
@@ -4270,20 +3332,37 @@ export class Tally {
     return toUnits(tasks, ({ id }) => this.shareOn(id, of));
   }
 
-  estimate(units: Unit[]): RateEstimate | undefined {
-    if (units.length === 0) return undefined;
-    return { rate: tidy(meanOf(units)), size: this.correction?.size ?? effectiveSize(units), units: units.length };
+  /** docs/runs.md describes each field. */
+  figures() {
+    const { run, counts, costs, cells } = this;
+    const units = this.units(run.tasks);
+    const pass_rate = units.length > 0 ? tidy(meanOf(units)) : null;
+    const missing = sum(run.tasks, ({ id }) =>
+      Math.max(0, (run.info.options.trials ?? 1) - (cells.get(id)?.trials ?? 0)),
+    );
+    return {
+      ...pick(this.profile, ["name", "model", "variant", "simulated", "unpinned"]),
+      tasks: sum(cells.values(), ({ scored }) => Number(scored > 0)),
+      ...counts,
+      missing,
+      incomplete: counts.errors + missing > 0,
+      pass_rate,
+      ci: pass_rate === null ? null : wilsonInterval(pass_rate, effectiveSize(units)),
+      score: pass_rate === null ? null : tidy(meanOf(this.units(run.tasks, "scoreSum"))),
+      rubric_mean: mean(run.tasks.flatMap(({ id }) => mean(cells.get(id)?.rubricMeans ?? []) ?? [])),
+      cost_usd: sumKnown(costs.answers.concat(costs.uncounted)),
+      // From the answers that name a cost, unless over 5% name none.
+      cost_per_trial_usd: this.answersWithoutCost * 19 > costs.answers.length ? null : mean(costs.answers),
+      judge_cost_usd: sumKnown(costs.judges),
+      latency_p50_s: percentile(this.seconds, 0.5),
+    };
   }
 }
 
 /** Reads a run's records once, for the tallies and for whoever else wants to `watch` them. */
-export function tallyRun(
-  { info, tasks, records, corrections }: Run,
-  watch?: (record: TrialRecord, task: RunTask) => void,
-) {
-  const tallies = new Map(
-    info.contestants.map((profile) => [profile.name, new Tally(profile, corrections?.get(profile.name))]),
-  );
+export function tallyRun(run: Run, watch?: (record: TrialRecord, task: RunTask) => void) {
+  const { info, tasks, records } = run;
+  const tallies = new Map(info.contestants.map((profile) => [profile.name, new Tally(profile, run)]));
   const tasksById = new Map(tasks.map((task) => [task.id, task]));
   let spent = 0;
   for (const record of records()) {
@@ -4294,53 +3373,6 @@ export function tallyRun(
     watch?.(record, task);
   }
   return { tallies, spentUsd: tidy(info.spent_usd ?? spent) };
-}
-
-// ── Coverage ──
-
-/** What a model was to answer and has not. */
-export interface Gaps {
-  missing: number;
-  /** Of one of the run's tasks. Those of other shards are in `missing` alone. */
-  missingOn(task: string): number;
-  isAllListed: boolean;
-  stopped_early?: NonNullable<Goal["stopped_early"]>["reason"];
-}
-
-/** How many tasks of each selection the run does not hold, because other shards do. */
-function countUnlisted({ goals, tasks }: Run): Map<string | undefined, number> {
-  const bySelection = group(goals, ({ whole }) => whole?.selection);
-  const unlisted = (own: Goal[]) => {
-    const lists = unique(own.map((goal) => goal.tasks));
-    const listed = lists.every(isPresent) ? new Set(lists.flat()).size : tasks.length;
-    return Math.max(0, ...own.map(({ whole }) => (whole?.tasks ?? 0) - listed));
-  };
-  return new Map([...bySelection].map(([selection, own]) => [selection, unlisted(own)]));
-}
-
-/** The planned trials against the records. Models are compared on the same work, so each needs every task once. */
-export function findGaps(run: Run, { profile, cells }: Tally, bar: number): Gaps {
-  const unlisted = countUnlisted(run);
-  const lacking = (goals: Goal[], atLeast: number): Gaps => {
-    const planned = goals.map(({ trials, tasks }) => ({ trials, tasks: tasks && new Set(tasks) }));
-    const plannedOn = (id: string) =>
-      Math.max(atLeast, ...planned.map(({ trials, tasks }) => (tasks?.has(id) === false ? 0 : trials)));
-    const missingOn = (id: string) => Math.max(0, plannedOn(id) - (cells.get(id)?.trials ?? 0));
-    const elsewhere = Math.max(0, ...goals.map(({ whole, trials }) => (unlisted.get(whole?.selection) ?? 0) * trials));
-    return {
-      missing: sum(run.tasks.map(({ id }) => missingOn(id))) + elsewhere,
-      missingOn,
-      isAllListed: elsewhere === 0,
-    };
-  };
-  const goals = run.goals.filter(({ model }) => model === profile.name);
-  const gaps = lacking(goals, 1);
-  // A search's reason for stopping holds for its own bar and tasks, and until a later run asks for more.
-  const last = goals.findLastIndex(
-    ({ stopped_early, tasks = run.tasks }) => stopped_early?.bar === bar && tasks.length >= run.tasks.length,
-  );
-  if (gaps.missing === 0 || last < 0 || lacking(goals.slice(last + 1), 0).missing > 0) return gaps;
-  return { ...gaps, missing: 0, stopped_early: goals[last].stopped_early?.reason };
 }
 
 // ── Figures ──
@@ -4363,308 +3395,38 @@ export function money(usd: number | null): string {
 export const perThousand = (usd: number | null) => money(usd === null ? null : tidy(usd * 1000));
 export const fixed = (value: number | null | undefined, digits: number, unit = "") =>
   isPresent(value) ? value.toFixed(digits) + unit : "–";
-const seconds = (value: number | null) => fixed(value, 2, " s");
-
-function describeAge(timestamp: string, now: string): string {
-  const minutes = Math.max(0, Math.round((Date.parse(now) - Date.parse(timestamp)) / 60_000)) || 0;
-  if (minutes < 120) return minutes === 0 ? "under a minute" : count(minutes, "minute");
-  return minutes < 48 * 60 ? count(Math.round(minutes / 60), "hour") : count(Math.round(minutes / 1440), "day");
-}
+export const seconds = (value: number | null) => fixed(value, 2, " s");
 
 /** Puts row 2 before row 10. */
-export function inNaturalOrder<Item>(items: Item[], nameOf: (item: Item) => string): Item[] {
-  const keyed = items.map((item) => ({
-    item,
-    key: nameOf(item).replace(/\d+/g, (digits) => digits.padStart(12, "0")),
-  }));
-  return keyed
-    .sort((a, b) => ascending(a.key, b.key) || ascending(nameOf(a.item), nameOf(b.item)))
-    .map(({ item }) => item);
-}
+export const inNaturalOrder = <Item>(items: Item[], nameOf: (item: Item) => string) =>
+  sort(items, (item) => nameOf(item).replace(/\d+/g, (digits) => digits.padStart(12, "0")), nameOf);
 
-// ── Ranking ──
-
-/** docs/runs.md describes each field. */
-interface ModelFigures
-  extends Pick<Profile, "name" | "model" | "variant" | "simulated" | "unpinned">,
-    Record<keyof Tally["counts"], number> {
-  tasks: number;
-  missing: number;
-  incomplete: boolean;
-  stopped_early?: Gaps["stopped_early"];
-  pass_rate: number | null;
-  ci: Interval | null;
-  score: number | null;
-  verdict: "clears" | "below" | "unproven" | null;
-  tasks_to_clear: number | null;
-  rubric_mean: number | null;
-  cost_usd: number | null;
-  cost_per_trial_usd: number | null;
-  judge_cost_usd: number | null;
-  ttft_p50_s: number | null;
-  latency_p50_s: number | null;
-  latency_p99_s: number | null;
-  input_tokens: number | null;
-  output_tokens: number | null;
-}
-
-/** With what plug-ins add to them. */
-export interface ModelSummary extends ModelFigures {}
-export type Ranked = { model: ModelFigures; tally: Tally; estimate?: RateEstimate };
-
-function standingAt(bar: number, estimate?: RateEstimate): ModelFigures["verdict"] {
-  if (!estimate) return null;
-  const [low, high] = wilsonInterval(estimate.rate, estimate.size);
-  return low >= bar ? "clears" : high < bar ? "below" : "unproven";
-}
-
-/** The standing that holds whether the trials which have no answer would all have passed or all have failed. */
-function sureStanding(tally: Tally, tasks: RunTask[], gaps: Gaps, bar: number): ModelFigures["verdict"] {
-  const [worst, best] = [0, 1].map((outcome) => {
-    const units = toUnits(tasks, ({ id, is_graded }) => {
-      const { credit, scored, errors } = tally.cells.get(id) ?? emptyCell();
-      const missing = gaps.missingOn(id);
-      return is_graded && scored + missing > 0
-        ? [(credit + outcome * (errors + missing)) / (scored + missing), scored + missing]
-        : undefined;
-    });
-    return standingAt(bar, tally.estimate(units));
-  });
-  return worst === best && gaps.isAllListed && tally.counts.stale === 0 ? worst : null;
-}
-
-function summarizeModel(tally: Tally, run: Run, bar: number): Ranked {
-  const { counts, costs, times, tokens } = tally;
-  const gaps = findGaps(run, tally, bar);
-  const { missing, stopped_early } = gaps;
-  const tasks = stopped_early ? [] : run.tasks; // A few trials, chosen by a search, are no score.
-  const incomplete = !stopped_early && counts.errors + missing + counts.stale > 0;
-  const [estimate, scores] = [tally.estimate(tally.units(tasks)), tally.units(tasks, "scoreSum")];
-  const verdict = estimate && incomplete ? sureStanding(tally, tasks, gaps, bar) : standingAt(bar, estimate);
-  const model = {
-    ...pick(tally.profile, ["name", "model", "variant", "simulated", "unpinned"]),
-    tasks: [...tally.cells.values()].filter(({ scored }) => scored > 0).length,
-    ...counts,
-    of_unfinished_run: missing > 0 ? counts.of_unfinished_run : 0,
-    missing,
-    incomplete,
-    stopped_early,
-    pass_rate: estimate?.rate ?? null,
-    ci: estimate ? wilsonInterval(estimate.rate, estimate.size) : null,
-    score: estimate ? tidy(meanOf(scores)) : null,
-    verdict,
-    tasks_to_clear: estimate && verdict === "unproven" ? tasksToClearBar(estimate, bar) : null,
-    rubric_mean: mean(tasks.map(({ id }) => mean(tally.cells.get(id)?.judged?.means ?? [])).filter(isPresent)),
-    cost_usd: sumKnown(costs.answers.concat(costs.uncounted)),
-    cost_per_trial_usd: tally.costPerTrial(),
-    judge_cost_usd: sumKnown(costs.judges),
-    ttft_p50_s: percentile(times.firstToken, 0.5),
-    latency_p50_s: percentile(times.whole, 0.5),
-    latency_p99_s: percentile(times.whole, 0.99),
-    input_tokens: sumKnown(tokens.input),
-    output_tokens: sumKnown(tokens.output),
-  };
-  return { model, tally, estimate };
-}
-
-export const isRanked = ({ missing, stopped_early }: Pick<Gaps, "missing" | "stopped_early">) =>
-  missing === 0 && !stopped_early;
-const byCost = (a: ModelFigures, b: ModelFigures) =>
-  (a.cost_per_trial_usd ?? Number.MAX_VALUE) - (b.cost_per_trial_usd ?? Number.MAX_VALUE);
-/** Models that lack trials were measured on other work, and come last. */
-const byRank = (a: ModelFigures, b: ModelFigures) =>
-  Number(isRanked(b)) - Number(isRanked(a)) ||
-  (b.pass_rate ?? -1) - (a.pass_rate ?? -1) ||
-  Number(a.incomplete) - Number(b.incomplete) ||
-  byCost(a, b) ||
-  ascending(a.name, b.name);
-
-/** Made-up figures never outrank measured ones. */
-export function realIfAny(ranking: Ranked[]): Ranked[] {
-  const real = ranking.filter(({ model }) => !model.simulated);
-  return real.length > 0 ? real : ranking;
-}
-
-/** The complete models that no other beats on both the rate and this figure, from the lowest figure up. */
-function paretoFront(models: ModelFigures[], figure: "cost_per_trial_usd" | "latency_p50_s"): string[] {
-  const points = models.flatMap(({ name, incomplete, pass_rate: rate, [figure]: value }) =>
-    incomplete || rate === null || value === null ? [] : [{ name, rate, value }],
-  );
-  const isBeaten = ({ rate, value }: (typeof points)[number]) =>
-    points.some((other) => other.value <= value && other.rate >= rate && (other.value < value || other.rate > rate));
-  return points
-    .filter((point) => !isBeaten(point))
-    .sort((a, b) => a.value - b.value)
-    .map(({ name }) => name);
-}
-
-// ── Decision ──
-
-export const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
-  simulated ? `${name} (simulated)` : name;
-export const describeRate = ({ pass_rate, ci }: ModelFigures) =>
+export const describeRate = ({ pass_rate, ci }: Pick<ModelSummary, "pass_rate" | "ci">) =>
   `${percent(pass_rate)} (95% interval ${percentRange(ci)})`;
-
-/** What a decision is made from. */
-interface Evidence {
-  run: Run;
-  bar: number;
-  ranking: Ranked[];
-  categories: Summary["categories"];
-  /** For visitors, who cannot run a command. */
-  isPublic: boolean;
-}
-
-/** A command to suggest, with the run's id if it is a run of this workspace. */
-export function commandFor({ info, locations }: Run, command: string): string | undefined {
-  return locations.length === 1 && isRunFolder(locations[0]) ? `\`${PROGRAM} ${command} ${info.run_id}\`` : undefined;
-}
-
-function describeScope({ scope, options }: RunInfo): string {
-  if (options.shard) return ` on shard ${options.shard}`;
-  if (!scope) return "";
-  const tasks = scope.of ? `${withCommas(scope.tasks)} of ${count(scope.of, "task")}` : count(scope.tasks, "task");
-  return ` on ${scope.is_random ? "a random sample of" : "the first"} ${tasks}`;
-}
-
-/** Why a pick's own figures do not prove it. */
-function findDoubts({ model, tally, estimate }: Ranked, { run, bar, ranking }: Evidence): string[] {
-  const { scope, options } = run.info;
-  const doubts = (scope && !scope.is_random) || options.shard ? ["The other tasks may differ."] : [];
-  const rivals = realIfAny(ranking).length;
-  const quantile = quantileForPickOf(rivals);
-  if (!estimate || wilsonInterval(estimate.rate, estimate.size, quantile)[0] >= bar) return doubts;
-  if (model.verdict === "clears") doubts.push(`Among ${rivals} models, one can get that far by luck.`);
-  const more = !tally.correction?.variance && tasksToClearBar(estimate, bar, quantile);
-  return [
-    ...doubts,
-    more ? `About ${count(more, "more task")} would settle it if that rate holds.` : "It is too close to call.",
-  ];
-}
-
-/** "Costs more" was found against the pick of that day. A review or a corrected price may since have changed it. */
-function isReopened(model: ModelFigures, pick: ModelFigures | undefined, { goals }: Run): boolean {
-  if (model.stopped_early !== "costs more") return false;
-  const bound = goals.findLast((goal) => goal.model === model.name && goal.cost_bound)?.cost_bound;
-  const repricing =
-    bound?.mean_usd && model.cost_per_trial_usd !== null ? model.cost_per_trial_usd / bound.mean_usd : 1;
-  // The margin is for rounding, as the search takes its means task by task.
-  return !pick || (bound !== undefined && 1.02 * bound.least_usd * repricing < Number(pick.cost_per_trial_usd));
-}
-
-/** Names the models that could still be the answer: not finished, not ruled out, and not known to cost more. */
-function describeUnfinished(pick: ModelFigures | undefined, { run, ranking, isPublic }: Evidence): string[] {
-  const isOpen = (model: ModelFigures) => model.incomplete && model.verdict !== "below";
-  const mayWin = (model: ModelFigures) =>
-    pick?.verdict !== "clears" || model.cost_per_trial_usd === null || byCost(model, pick) < 0;
-  const open = realIfAny(ranking).filter(
-    ({ model }) => (isOpen(model) && mayWin(model)) || isReopened(model, pick, run),
-  );
-  if (open.length === 0) return [];
-  const cheaper = ({ model }: Ranked) => (pick && byCost(model, pick) < 0 ? `${model.name} (cheaper)` : model.name);
-  const handles = unique(open.map(({ tally }) => tally.profile.handle));
-  const command = commandFor(run, "--resume") ?? `\`${PROGRAM} --models ${handles.join()}\``;
-  const finish = isPublic ? "" : ` To finish ${open.length > 1 ? "them" : "it"}, run ${command}.`;
-  return [`Set aside as incomplete: ${listSome(open.map(cheaper), 10)}.${finish}`];
-}
-
-function describePick(pick: Ranked, evidence: Evidence, kind: string, isProven: boolean): string[] {
-  const { run, bar, ranking, categories } = evidence;
-  const { model, tally } = pick;
-  const graded = run.tasks.filter(({ is_graded }) => is_graded).length;
-  const unrefused =
-    model.refusals > 0 && model.tasks < graded
-      ? ` of the ${model.tasks} in ${graded} tasks that it did not refuse,`
-      : "";
-  const known = tally.costs.answers.length;
-  const basis =
-    model.cost_unknown > 0 ? ` (from the ${count(known, "answer")} of ${model.trials} that named a cost)` : "";
-  const theBar = `the ${percent(bar)} bar${describeScope(run.info)}`;
-  const claim = isProven
-    ? `that clears ${theBar}, and this is proven`
-    : `${model.verdict === "clears" ? "whose interval is above" : "that reaches"} ${theBar}, but this is unproven`;
-  const figures = `${describeRate(model)}${unrefused} at ${perThousand(model.cost_per_trial_usd)} per 1,000 trials${basis}`;
-  const weak = categories.flatMap(({ name, pass_rates }) => {
-    const rate = pass_rates[ranking.indexOf(pick)];
-    return rate !== null && rate < bar ? `${name} (${percent(rate)})` : [];
-  });
-  return [
-    `${labelled(model)} is the cheapest ${kind}model ${claim}: it passes ${figures}.`,
-    ...(weak.length > 0 ? [`It is below the bar in ${listSome(weak, 20)}.`] : []),
-  ];
-}
-
-function explainNoPick({ complete, reaching }: Field, { run, bar, ranking }: Evidence): string {
-  const theBar = `the ${percent(bar)} bar${describeScope(run.info)}`;
-  const some = realIfAny(ranking).some(({ model }) => model.incomplete) ? "complete " : "";
-  const [cheapest, best] = [reaching[0]?.model, complete[0]?.model];
-  if (cheapest)
-    return `${labelled(cheapest)} reaches ${theBar} with ${describeRate(cheapest)}, but its cost is unknown`;
-  if (ranking.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${theBar}`;
-  if (best) return `no ${some}model reaches ${theBar}; the best, ${labelled(best)}, passes ${describeRate(best)}`;
-  return some ? "no model completed its trials" : "no trial was scored";
-}
-
-type Field = { complete: Ranked[]; reaching: Ranked[]; pick?: Ranked };
-
-/** The cheapest complete model that clears the bar, else the cheapest whose rate reaches it. */
-function choosePick(ranking: Ranked[], bar: number): Field {
-  const complete = realIfAny(ranking).filter(({ model }) => !model.incomplete && model.ci);
-  const reaching = complete
-    .filter(({ model }) => Number(model.pass_rate) >= bar)
-    .sort((a, b) => byCost(a.model, b.model));
-  const priced = reaching.filter(({ model }) => model.cost_per_trial_usd !== null);
-  return { complete, reaching, pick: priced.find(({ model }) => model.verdict === "clears") ?? priced.at(0) };
-}
-
-/** The sentence that opens every report. */
-function decide(
-  field: Field,
-  evidence: Evidence,
-  pluginsDoubts: string[],
-): Pick<Summary, "pick" | "proven" | "decision"> {
-  const { pick, reaching } = field;
-  const unfinished = describeUnfinished(pick?.model, evidence);
-  if (!pick)
-    return {
-      pick: null,
-      proven: false,
-      decision: [`No pick: ${explainNoPick(field, evidence)}.`, ...unfinished].join(" "),
-    };
-  const doubts = [...findDoubts(pick, evidence), ...pluginsDoubts];
-  const isAnyUnpriced = reaching.some(({ model }) => model.cost_per_trial_usd === null);
-  const kind = `${unfinished.length > 0 ? "complete " : ""}${isAnyUnpriced ? "priced " : ""}`;
-  const [claim, ...weak] = describePick(pick, evidence, kind, doubts.length === 0);
-  return {
-    pick: pick.model.name,
-    proven: doubts.length === 0,
-    decision: [claim, ...doubts, ...weak, ...unfinished].join(" "),
-  };
-}
 
 // ── Summary ──
 
-interface CellSummary extends Pick<Cell, "passed" | "scored" | "errors"> {
+export interface ModelSummary extends ReturnType<Tally["figures"]> {}
+/** A row of the ranking. */
+export type Ranked = { model: ModelSummary; tally: Tally };
+
+export interface CellSummary extends Pick<Cell, "passed" | "scored" | "errors"> {
   refusals?: number;
-  rubric?: { mean: number | null; by_criterion: (number | null)[]; lowest_rationale: string | null };
 }
 
-/** summary.json. Lists of rates and of cells are in the order of `models`. */
-export interface Summary {
-  run_id: string;
-  started_at: string;
+export interface TaskSummary extends Pick<Task, "id" | "category"> {
+  /** In the order of the models. */
+  cells: (CellSummary | null)[];
+}
+
+/** summary.json. */
+export interface Summary extends Pick<RunInfo, "run_id" | "started_at"> {
   spent_usd: number;
-  bar: number;
-  pick: string | null;
-  proven: boolean;
-  decision: string;
   incomplete: boolean;
   failed_gates: string[];
   warnings: string[];
   models: ModelSummary[];
-  pareto: { cost: string[]; latency: string[] };
-  categories: { name: string; tasks: number; pass_rates: (number | null)[] }[];
-  tasks: { id: string; category: string; criteria?: string[]; cells: (CellSummary | null)[] }[];
+  tasks: TaskSummary[];
 }
 
 /** Plain text, which each output escapes in its own way. The page also draws a `share`, and links to `tasks`. */
@@ -4681,48 +3443,69 @@ export interface Table {
   isBrief?: boolean;
   /** Tables of one group, such as one for each model, share a section of the page. */
   group?: string;
+  /** Last on the page, or not on it at all. */
+  place?: "end" | "text";
 }
-
-export const withRows = (tables: Table[]) => tables.filter(({ rows }) => rows.length > 0);
 
 type Columns = Record<string, (model: ModelSummary) => string>;
 
-/** What a plug-in adds to the summary and the reports. */
+/** What a study adds to the summary and the reports. */
 export interface Findings {
   fields?: Partial<Summary>;
-  /** For each ranked, in their order. */
+  /** For each model, in the ranking's order. */
   models?: Partial<ModelSummary>[];
-  /** For the ranking. */
+  /** Those figures change the ranking's order. Only the first study may say so. */
+  ranks?: boolean;
+  /** For the ranking: further columns, and words beside the names of some models. */
   columns?: Columns;
-  tables?: Table[];
+  flags?: Record<string, (model: ModelSummary) => boolean>;
+  /** A function gives its table from the finished report. */
+  tables?: (Table | ((report: Report) => Table))[];
   warnings?: string[];
-  failedGates?: string[];
-  /** Why the pick is not proven. */
-  doubts?: string[];
+  /** Those that failed. The page links to the model's failures, and to each list of tasks. */
+  gates?: { text: string; model?: string; lists?: Record<string, string[]> }[];
+  /** The sentences that open the reports. The last study's count. */
+  headline?: string[];
+  method?: string[];
+  /** For the page's template. */
+  view?: Dict;
 }
 
-/** A plug-in's look at a run: it sees each record, and then the models in rank order. */
+/** A plug-in's look at a run: it sees each record, and then the ranking and the report so far. */
 export interface Study {
   add?(record: TrialRecord, task: RunTask): void;
-  conclude(ranking: Ranked[], pick?: Ranked): Findings;
+  conclude(ranking: Ranked[], report: Report): Findings;
 }
 
 export type SummaryOptions = RunOptions & { notify?: Notify; isPublic?: boolean };
 
-/** A run as its plug-ins have revised it, its summary, and their tables. Every output is a view of this. */
+/** A run as its plug-ins have revised it, its summary, and all that was found. Every output is a view of this. */
 export interface Report {
   run: Run;
   summary: Summary;
-  columns: Columns;
-  tables: Table[];
+  findings: Findings[];
+}
+
+const allOf = <Key extends "tables" | "warnings" | "gates" | "method">({ findings }: Report, key: Key) =>
+  findings.flatMap((each): unknown => each[key] ?? []) as NonNullable<Findings[Key]>;
+const joined = <Key extends "columns" | "flags" | "view">({ findings }: Report, key: Key): NonNullable<Findings[Key]> =>
+  Object.assign({}, ...findings.map((each) => each[key]));
+const headlineOf = ({ findings }: Report) => findings.findLast(({ headline }) => headline)?.headline ?? [];
+
+export const byCost = (a: ModelSummary, b: ModelSummary) =>
+  (a.cost_per_trial_usd ?? Number.MAX_VALUE) - (b.cost_per_trial_usd ?? Number.MAX_VALUE);
+
+/** Models that lack trials were measured on other work, and come last. */
+function byRank({ model: a }: Ranked, { model: b }: Ranked): number {
+  const isWhole = ({ missing, pass_rate }: ModelSummary) => Number(missing === 0 && pass_rate !== null);
+  const byRate = isWhole(b) - isWhole(a) || (b.pass_rate ?? -1) - (a.pass_rate ?? -1);
+  return byRate || Number(a.incomplete) - Number(b.incomplete) || byCost(a, b) || ascending(a.name, b.name);
 }
 
 /** By the flag or count in a model's summary that calls for it. */
 const WARNINGS = {
   simulated: "Simulated, with made-up answers, costs and times",
-  errors: "Incomplete, with errors that count as 0",
   missing: "Incomplete, with trials missing, so partial and unranked",
-  stale: "Incomplete, with answers under an old verdict, as their task changed",
   unjudged: "Incomplete, as calls stopped before a judge replied",
   truncated: "Answers truncated at the token limit, graded as they stand",
   refusals: "Refusals, which count as 0 unless the task says otherwise",
@@ -4730,133 +3513,86 @@ const WARNINGS = {
   cost_unknown: "Answers of unknown cost, left out of the costs",
   judge_cost_unknown: "Judgements of unknown cost, left out of the costs",
   judge_errors: "Judge errors, which count against no model",
-} satisfies Partial<Record<keyof ModelFigures, string>>;
+} satisfies Partial<Record<keyof ModelSummary, string>>;
 
-/** What undermines the figures of some models. */
-function warnOfModels(ranking: Ranked[], { started_at }: RunInfo): string[] {
-  const [models, tallies] = [ranking.map(({ model }) => model), ranking.map(({ tally }) => tally)];
-  const warnings: string[] = [];
-  const firstError = tallies.find((tally) => tally.firstError)?.firstError;
-  for (const [key, warning] of entriesOf(WARNINGS)) {
-    const who = models.filter((model) => model[key] && (key !== "errors" || model.incomplete));
-    const named = who.map((model) => (model[key] === true ? model.name : `${model.name} (${model[key]})`));
-    const example = key === "errors" && firstError ? ` One of them: ${clip(firstError, 300)}` : "";
-    if (who.length > 0) warnings.push(`${warning}: ${listSome(named, 15)}.${example}`);
-  }
-  for (const { profile, pipeline } of tallies) {
-    if (pipeline.size > 0) warnings.push(`OpenRouter ran ${listSome([...pipeline])} on calls to ${profile.name}.`);
-  }
-  if (models.some((model) => model.simulated_judgements)) warnings.push("Some judgements are from a simulated judge.");
-  const [oldest] = tallies.flatMap(({ oldestReused }) => oldestReused ?? []).sort();
-  if (oldest !== undefined) {
-    const reused = count(sum(models.map((model) => model.reused)), "answer");
-    warnings.push(`Reused ${reused} already paid for; the oldest is ${describeAge(oldest, started_at)} old.`);
-  }
-  return warnings;
+/** A warning that names the models which have this flag or count, if any has. */
+export function warningOf<Model extends { name: string }>(text: string, models: Model[], key: keyof Model): string[] {
+  const who = models.filter((model) => model[key]);
+  const named = who.map((model) => (model[key] === true ? model.name : `${model.name} (${model[key]})`));
+  return who.length > 0 ? [`${text}: ${listSome(named, 15)}.`] : [];
 }
 
-/** What undermines the run as a whole. */
-function warnOfRun(run: Run): string[] {
-  const { options, sandbox, notes } = run.info;
-  const warnings: string[] = [];
-  const units = new Set<string>();
-  const repeats = run.tasks
-    .filter(({ unit, is_graded }) => is_graded && units.size === units.add(unit).size)
-    .map(({ id }) => id);
-  if (repeats.length > 0)
-    warnings.push(
-      `These ask the same as another task, so each group counts once in the intervals: ${listSome(repeats)}.`,
-    );
-  const unlisted = Math.max(0, ...countUnlisted(run).values());
-  if (options.shard) warnings.push(`This is shard ${options.shard} only. Merge the shards with \`show\`.`);
-  else if (unlisted > 0)
-    warnings.push(`Shards are missing, or the run was unfinished: at least ${count(unlisted, "task")} short.`);
-  if (sandbox === "none") warnings.push("Model-written Python ran without a sandbox (--no-sandbox).");
-  return [...warnings, ...notes];
+/** What undermines the figures. */
+function warnOf(ranking: Ranked[], { sandbox, stops, notes }: RunInfo): string[] {
+  const models = ranking.map(({ model }) => model);
+  const unfinished = models.filter(({ incomplete }) => incomplete);
+  const example = clip(ranking.find(({ tally }) => tally.firstError)?.tally.firstError ?? "", 300);
+  const errors = warningOf("Incomplete, with errors that count as 0", unfinished, "errors");
+  return [
+    ...stops,
+    ...errors.map((warning) => (example ? `${warning} One of them: ${example}` : warning)),
+    ...Object.entries(WARNINGS).flatMap(([key, text]) => warningOf(text, models, key as keyof typeof WARNINGS)),
+    ...(sandbox === "none" ? ["Model-written Python ran without a sandbox (--no-sandbox)."] : []),
+    ...notes,
+  ];
 }
 
-function summarizeCell({ passed, scored, errors, refusals, judged }: Cell): CellSummary {
-  const rubric = judged && {
-    mean: mean(judged.means),
-    by_criterion: judged.criteria[0].map((_, index) => mean(judged.criteria.flatMap((scores) => scores[index] ?? []))),
-    lowest_rationale: judged.lowest.rationale,
-  };
-  return { passed, scored, errors, refusals: refusals || undefined, rubric };
-}
-
-function summarizeTask({ id, category, definition }: RunTask, ranking: Ranked[]): Summary["tasks"][number] {
-  const cells = ranking.map(({ tally }) => tally.cells.get(id));
-  const criteria = cells.some((cell) => cell?.judged) ? (definition?.rubric?.criteria ?? []) : undefined;
-  return { id, category, criteria, cells: cells.map((cell) => (cell ? summarizeCell(cell) : null)) };
-}
-
-function summarizeCategories(tasks: RunTask[], ranking: Ranked[]): Summary["categories"] {
-  return inNaturalOrder([...group(tasks, ({ category }) => category)], ([name]) => name).map(([name, own]) => {
-    const units = ranking.map(({ model, tally }) => tally.units(model.stopped_early ? [] : own));
-    return { name, tasks: own.length, pass_rates: units.map((each) => (each.length > 0 ? tidy(meanOf(each)) : null)) };
+function summarizeTask({ id, category }: RunTask, ranking: Ranked[]): TaskSummary {
+  const summarizeCell = ({ passed, scored, errors, refusals }: Cell) => ({
+    passed,
+    scored,
+    errors,
+    refusals: refusals || undefined,
   });
+  const cells = ranking.map(({ tally }) => tally.cells.get(id));
+  return { id, category, cells: cells.map((cell) => (cell ? summarizeCell(cell) : null)) };
 }
 
-/** A model that a search set aside has no score to gate on, but a gate with no score at all must fail. */
-function findLowScores(models: ModelFigures[], failUnder?: number): string[] {
-  const finished = models.filter(({ stopped_early }) => !stopped_early);
-  const low = (finished.length > 0 ? finished : models).filter(
-    ({ score }) => failUnder !== undefined && (score ?? -1) < failUnder,
-  );
-  return low.map(
-    ({ name, score }) =>
-      `${name} scores ${score === null ? "nothing" : Number(score.toFixed(4))}, under --fail-under ${failUnder}.`,
-  );
+const METHOD = [
+  "Each task's trials are averaged, then tasks count equally. An error or a refusal counts as 0; refusals that a task calls neutral, and trials with no checker, are left out.",
+  "Intervals are 95% Wilson intervals at an effective sample size, so repeating a task adds less certainty than a new task does.",
+];
+
+function ownFindings(best?: ModelSummary): Findings {
+  const lead = best?.ci ? `${best.name} ranks first: it passes ${describeRate(best)}.` : "No trial was scored.";
+  return { headline: [lead], method: METHOD };
 }
 
-export async function revise(stored: Run, plugins: Plugins, notify: Notify = noop): Promise<Run> {
+export async function revise(stored: Run, plugins: Plugins, options: SummaryOptions = {}): Promise<Run> {
   let run = stored;
-  for (const revision of plugins.revisions) run = await revision(run, plugins, notify);
+  for (const revision of plugins.revisions) run = await revision(run, options, plugins);
   return run;
 }
 
 /** The one account of a run. */
 export async function summarize(stored: Run, plugins: Plugins, options: SummaryOptions = {}): Promise<Report> {
-  const run = await revise({ ...stored, tasks: inNaturalOrder(stored.tasks, ({ id }) => id) }, plugins, options.notify);
-  const { info, tasks } = run;
-  const bar = options.bar ?? info.options.bar ?? DEFAULTS.bar;
-  const studies = (await Promise.all(plugins.studies.map((start) => start(run, { ...options, bar }, plugins)))).filter(
-    isPresent,
-  );
+  const run = await revise({ ...stored, tasks: inNaturalOrder(stored.tasks, ({ id }) => id) }, plugins, options);
+  const studies = (await Promise.all(plugins.studies.map((start) => start(run, options, plugins)))).filter(isPresent);
   const { tallies, spentUsd } = tallyRun(run, (record, task) => {
     for (const study of studies) study.add?.(record, task);
   });
-  const ranking = [...tallies.values()]
-    .map((tally) => summarizeModel(tally, run, bar))
-    .sort((a, b) => byRank(a.model, b.model));
-  const field = choosePick(ranking, bar);
-  const findings = studies.map((study) => study.conclude(ranking, field.pick));
-  const found = (kind: "warnings" | "failedGates" | "doubts") => findings.flatMap((each) => each[kind] ?? []);
-  const models = ranking.map(
-    ({ model }, index): ModelSummary => Object.assign({}, model, ...findings.map((each) => each.models?.[index])),
-  );
-  const categories = summarizeCategories(tasks, ranking);
-  const summary: Summary = {
-    ...pick(info, ["run_id", "started_at"]),
-    spent_usd: spentUsd,
-    bar,
-    ...decide(field, { run, bar, ranking, categories, isPublic: options.isPublic ?? false }, found("doubts")),
-    incomplete: models.some(
-      (model) => model.incomplete || model.unjudged > 0 || isReopened(model, field.pick?.model, run),
-    ),
-    failed_gates: [...findLowScores(models, options.failUnder), ...found("failedGates")],
-    warnings: [...info.stops, ...warnOfModels(ranking, info), ...found("warnings"), ...warnOfRun(run)],
-    models,
-    pareto: { cost: paretoFront(models, "cost_per_trial_usd"), latency: paretoFront(models, "latency_p50_s") },
-    categories,
-    ...Object.assign({}, ...findings.map(({ fields }) => fields)),
-    tasks: tasks.map((task) => summarizeTask(task, ranking)),
+  const ranking = Array.from(tallies.values(), (tally) => ({ tally, model: tally.figures() as ModelSummary }));
+  const summary = { ...pick(run.info, ["run_id", "started_at"]), spent_usd: spentUsd } as Summary;
+  const rank = () => {
+    const models = ranking.sort(byRank).map(({ model }) => model);
+    Object.assign(summary, { models, tasks: run.tasks.map((task) => summarizeTask(task, ranking)) });
   };
-  const columns = Object.assign({}, ...findings.map((each) => each.columns));
-  return { run, summary, columns, tables: withRows(findings.flatMap(({ tables = [] }) => tables)) };
+  rank();
+  const report = { run, summary, findings: [ownFindings(summary.models[0])] };
+  for (const study of studies) {
+    const found = study.conclude(ranking, report);
+    report.findings.push(found);
+    Object.assign(summary, found.fields);
+    for (const [index, figures] of (found.models ?? []).entries()) Object.assign(ranking[index].model, figures);
+    if (found.ranks) rank();
+  }
+  summary.incomplete ||= summary.models.some(({ incomplete, unjudged }) => incomplete || unjudged > 0);
+  summary.failed_gates = allOf(report, "gates").map(({ text }) => text);
+  summary.warnings = [...warnOf(ranking, run.info), ...allOf(report, "warnings")];
+  return report;
 }
 
-// ── Tables ──
+// ── Text reports ──
 
 const cellText = (cell: TableCell) => (typeof cell === "string" ? cell : cell.text);
 function capped(table: Table): Table {
@@ -4866,31 +3602,27 @@ function capped(table: Table): Table {
   return { ...table, note, rows: table.rows.slice(0, LIMITS.tableRows) };
 }
 
-function describeStanding({ stopped_early, missing, verdict }: ModelSummary): string {
-  if (stopped_early) return `stopped early: ${stopped_early}`;
-  return missing > 0 ? "partial, unranked" : (verdict ?? "–");
+function flagsOf(model: ModelSummary, report: Report): string[] {
+  const found = Object.entries(joined(report, "flags")).flatMap(([flag, holds]) => (holds(model) ? flag : []));
+  return [...found, ...(["simulated", "unpinned", "incomplete"] as const).filter((flag) => model[flag])];
 }
-
-const flagsOf = (model: ModelSummary, { pick }: Summary) =>
-  Object.entries({
-    pick: model.name === pick,
-    simulated: model.simulated,
-    unpinned: model.unpinned,
-    incomplete: model.incomplete,
-  })
-    .filter(([, isSet]) => isSet)
-    .map(([flag]) => flag);
 
 /** A row a model. A column in which no model has a value is left out. */
-function modelTable(title: string, summary: Summary, columns: Columns): Table {
-  const shown = Object.entries(columns).filter(([, cell]) => summary.models.some((model) => cell(model) !== "–"));
+export function modelTable(title: string, report: Report, columns: Columns): Table {
+  const { models } = report.summary;
+  const shown = Object.entries(columns).filter(([, cell]) => models.some((model) => cell(model) !== "–"));
   const label = (model: ModelSummary) => {
-    const flags = flagsOf(model, summary);
+    const flags = flagsOf(model, report);
     return flags.length > 0 ? `${model.name} (${flags.join(", ")})` : model.name;
   };
-  const rows = summary.models.map((model) => [label(model), ...shown.map(([, cell]) => cell(model))]);
+  const rows = models.map((model) => [label(model), ...shown.map(([, cell]) => cell(model))]);
   return { title, head: ["Model", ...shown.map(([name]) => name)], rows };
 }
+
+const tablesOf = (report: Report) =>
+  allOf(report, "tables")
+    .map((table) => (typeof table === "function" ? table(report) : table))
+    .filter(({ rows }) => rows.length > 0);
 
 /** Scores say more than pass rates only where a checker gives partial credit. */
 const hasScores = ({ models }: Summary) => models.some(({ score, pass_rate }) => score !== pass_rate);
@@ -4898,97 +3630,17 @@ const hasScores = ({ models }: Summary) => models.some(({ score, pass_rate }) =>
 /** A model that never answered has a rate of 0 for gates, and none to show. */
 export const rateToShow = (model: ModelSummary) => (model.errors === model.trials ? null : model.pass_rate);
 
-export function rankingTable({ summary, columns }: Report): Table {
-  return modelTable("Ranking", summary, {
+export function rankingTable(report: Report): Table {
+  return modelTable("Ranking", report, {
     "Pass rate": (model) => percent(rateToShow(model)),
     "95% interval": (model) => percentRange(rateToShow(model) === null ? null : model.ci),
-    Score: (model) => (hasScores(summary) ? fixed(model.score, 3) : "–"),
-    Bar: describeStanding,
-    ...columns,
+    Score: (model) => (hasScores(report.summary) ? fixed(model.score, 3) : "–"),
+    ...joined(report, "columns"),
     Rubric: (model) => fixed(model.rubric_mean, 1),
     "Cost per 1,000 trials": (model) => perThousand(model.cost_per_trial_usd),
     Latency: (model) => seconds(model.latency_p50_s),
   });
 }
-
-export function usageTable(summary: Summary): Table {
-  const table = modelTable("Counts, cost and time", summary, {
-    Trials: (model) => String(model.trials),
-    Passed: (model) => String(model.passed),
-    Failed: (model) => String(model.failed),
-    Errors: (model) => String(model.errors),
-    Refusals: (model) => String(model.refusals),
-    Truncated: (model) => String(model.truncated),
-    Unscored: (model) => String(model.unscored || "–"),
-    "Answer cost": ({ cost_usd, cost_unknown }) =>
-      money(cost_usd) + (cost_usd !== null && cost_unknown ? ` + ${cost_unknown} unknown` : ""),
-    "Judge cost": (model) => (model.judge_cost_usd === null ? "–" : money(model.judge_cost_usd)),
-    "First token": (model) => seconds(model.ttft_p50_s),
-    "Latency p99": (model) => seconds(model.latency_p99_s),
-    "Tokens in": (model) => (model.input_tokens === null ? "–" : withCommas(model.input_tokens)),
-    "Tokens out": (model) => (model.output_tokens === null ? "–" : withCommas(model.output_tokens)),
-  });
-  return { ...table, note: "First token is the median. Costs include reused answers." };
-}
-
-export function categoryTable({ categories, models, bar }: Summary): Table {
-  const cell = (rate: number | null): TableCell =>
-    rate === null ? "–" : { text: percent(rate), tone: rate < bar ? "bad" : undefined };
-  const shown = categories.slice(0, LIMITS.tableColumns);
-  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => cell(pass_rates[index]))]);
-  return {
-    title: "By category",
-    note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,
-    head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`)],
-    rows: categories.length > 1 ? rows : [], // One category would repeat the ranking.
-  };
-}
-
-export function gridTable({ tasks, models }: Summary): Table {
-  const isClean = ({ cells }: Summary["tasks"][number]) => cells.every((cell) => cell && cell.passed === cell.scored);
-  const ordered =
-    tasks.length > LIMITS.tableRows ? tasks.toSorted((a, b) => Number(isClean(a)) - Number(isClean(b))) : tasks;
-  const rows = ordered.map(({ id, cells }) => [
-    id,
-    ...cells.map(
-      (cell) =>
-        (cell?.scored ? `${cell.passed}/${cell.scored}` : "–") +
-        (cell?.errors ? ` (${count(cell.errors, "error")})` : "") +
-        (cell?.refusals ? ` (${count(cell.refusals, "refusal")})` : ""),
-    ),
-  ]);
-  return {
-    title: "By task",
-    note: "Trials passed, of those scored.",
-    head: ["Task", ...models.map(({ name }) => name)],
-    rows,
-  };
-}
-
-function rubricTables({ tasks, models }: Summary): Table[] {
-  const judged = tasks.filter(({ criteria }) => criteria);
-  const scores = judged.flatMap(({ id, criteria = [], cells }) => {
-    const indexes = [...(cells.find((cell) => cell?.rubric)?.rubric?.by_criterion.keys() ?? [])];
-    return indexes.map((at) => [
-      id,
-      criteria[at] ?? `${at + 1}`,
-      ...cells.map((cell) => fixed(cell?.rubric?.by_criterion[at], 1)),
-    ]);
-  });
-  const rationales = judged.flatMap(({ id, cells }) =>
-    cells.flatMap((cell, at) =>
-      cell?.rubric
-        ? [[id, models[at].name, fixed(cell.rubric.mean, 1), clip(cell.rubric.lowest_rationale ?? "", 400)]]
-        : [],
-    ),
-  );
-  return [
-    { title: "Scores by criterion", head: ["Task", "Criterion", ...models.map(({ name }) => name)], rows: scores },
-    { title: "Rationales", head: ["Task", "Model", "Rubric", "Rationale of the lowest score"], rows: rationales },
-  ];
-}
-
-export const reasonFor = (record: TrialRecord) => record.error ?? record.check_detail ?? record.status;
 
 /** Tells the trials that cost a model its rate, or kept the run from being whole. */
 export function failureTest({ tasks }: Run): (record: TrialRecord) => boolean {
@@ -4996,8 +3648,6 @@ export function failureTest({ tasks }: Run): (record: TrialRecord) => boolean {
   return ({ passed, status, task }) =>
     passed === false || status === "error" || (status === "refused" && passed === null && !excused.has(task));
 }
-
-// ── Text reports ──
 
 /** Control and direction characters could repaint a terminal or reorder a line. */
 export const printable = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\u202a-\u202e\u2066-\u2069]+/gu, " ");
@@ -5017,9 +3667,11 @@ function describeSpend({ spent_usd, models }: Summary): string {
 }
 
 export function terminalReport(report: Report): string {
-  const { summary, tables } = report;
-  const shown = [rankingTable(report), ...tables.filter(({ isBrief }) => isBrief)];
-  const opening = [summary.decision, ...summary.warnings.map((warning) => `  ! ${warning}`)].map(printable).join("\n");
+  const { summary } = report;
+  const shown = [rankingTable(report), ...tablesOf(report).filter(({ isBrief }) => isBrief)];
+  const opening = [headlineOf(report).join(" "), ...summary.warnings.map((warning) => `  ! ${warning}`)]
+    .map(printable)
+    .join("\n");
   const trials = count(sum(summary.models.map((model) => model.trials)), "trial");
   return `${[opening, ...shown.map(terminalTable), `${trials}. ${describeSpend(summary)}`].join("\n\n")}\n`;
 }
@@ -5037,37 +3689,26 @@ export function markdownTable({ title, note, head, rows }: Table): string {
   return [`## ${markdownText(title)}`, note && markdownText(note), table].filter(Boolean).join("\n\n");
 }
 
-export const METHOD = [
-  "Each task's trials are averaged, then tasks count equally. An error or a refusal counts as 0; refusals that a task calls neutral, and trials with no checker, are left out.",
-  "Intervals are 95% Wilson intervals at an effective sample size, so repeating a task adds less certainty than a new task does.",
-  "A model clears the bar if its whole interval is above it, is below if its whole interval is under it, and is unproven otherwise.",
-  "A model is behind the best only if the paired difference on shared tasks excludes zero, allowing for the number of models. Not distinguishable does not mean equal.",
-  "The pick is the cheapest complete model that clears the bar, or else the cheapest whose rate reaches it. It is proven only if it still clears after allowing for the number of models. Cost per trial leaves out judges.",
-];
+const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${clip(run_id, 70)}`;
 
-export function markdownReport(report: Report, title: string, footer = describeSpend(report.summary)): string {
-  const { summary, tables } = report;
-  const shown = withRows([
-    rankingTable(report),
-    usageTable(summary),
-    categoryTable(summary),
-    ...tables,
-    gridTable(summary),
-    ...rubricTables(summary),
-  ]);
+export function markdownReport(
+  report: Report,
+  title = titleOf(report.run.info),
+  footer = describeSpend(report.summary),
+): string {
+  const { summary } = report;
+  const shown = [rankingTable(report), ...tablesOf(report)];
   const bullets = (lines: string[]) => lines.map((line) => `- ${markdownText(line)}`).join("\n");
   const parts = [
     `# ${markdownText(title)}`,
-    `**${markdownText(summary.decision)}**`,
+    `**${markdownText(headlineOf(report).join(" "))}**`,
     bullets([...summary.failed_gates.map((gate) => `Gate failed: ${gate}`), ...summary.warnings]),
     ...shown.map(capped).map(markdownTable),
-    `## Method\n\n${bullets(METHOD)}`,
+    `## Method\n\n${bullets(allOf(report, "method"))}`,
     markdownText(footer),
   ];
   return `${parts.filter(Boolean).join("\n\n")}\n`;
 }
-
-export const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${clip(run_id, 70)}`;
 
 // ── Page ──
 
@@ -5103,18 +3744,11 @@ const pageEnvironment = memoize((root: string) => {
   const { Environment, FileSystemLoader } = nunjucks();
   const options = { autoescape: true, trimBlocks: true, lstripBlocks: true };
   const environment = new Environment(new FileSystemLoader(root), options);
-  const filters = { percent, count, asText, cellText, rateToShow, flagsOf, json: pageJson };
+  const filters = { percent, count, asText, cellText, rateToShow, json: pageJson };
   for (const [name, filter] of Object.entries(filters)) environment.addFilter(name, filter);
   return environment.addGlobal("resource", resource).addGlobal("importMap", importMap);
 });
 export const renderPage = (template: string, view: Dict) => pageEnvironment(asset(".")).render(template, view);
-
-export const dataUrl = (file: string) =>
-  `data:image/${path.extname(file).slice(1)};base64,${fs.readFileSync(file, "base64")}`;
-
-/** A run's own copy of an attachment. */
-export const storedFile = (name: string, { locations }: Run) =>
-  /^(images|files)\/[\da-f]+\.[a-z]+$/.test(name) && locations.map((folder) => path.join(folder, name)).find(isFile);
 
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
@@ -5138,10 +3772,10 @@ function shortlist(run: Run) {
   return [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials);
 }
 
-/** As many trials as a page can hold, with their tasks' definitions and images, each as JSON. */
+/** As many trials as a page can hold, with their tasks' definitions, each as JSON, and the room that is left. */
 function chooseDetails(run: Run) {
   const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
-  const [trials, definitions, images] = [[] as string[], new Map<string, string>(), [] as string[]];
+  const [trials, definitions] = [[] as string[], new Map<string, string>()];
   let room = LIMITS.pageCharacters;
   const spend = (json: string) => {
     room -= json.length;
@@ -5152,306 +3786,118 @@ function chooseDetails(run: Run) {
     trials.push(spend(json));
     getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
   }
-  const names = unique([...definitions.keys()].flatMap((id) => fileNamesOf(tasks.get(id)?.messages ?? [])));
-  for (const name of names.filter((each) => each.startsWith("images/"))) {
-    const file = storedFile(name, run);
-    if (file && fs.statSync(file).size * 1.4 < room) images.push(spend(JSON.stringify([name, dataUrl(file)])));
-  }
-  return { trials, definitions, images };
+  return { trials, definitions: [...definitions.values()], tasks: new Set(definitions.keys()), room };
 }
 
-function reportPage(report: Report, tasks: Summary["tasks"], view: Dict): string {
+/** Without `details` in its view, a page of figures alone, with no prompt and no answer. */
+export function reportPage(report: Report, tasks: TaskSummary[], view: Dict): string {
   const { summary } = report;
-  const tables = withRows([categoryTable(summary), ...report.tables]).map(capped);
+  const byPlace = group(tablesOf(report).map(capped), ({ place }) => place);
   // By name and not by rank, so that a change of ranks does not rewrite every task's line.
-  const byName = [...summary.models.keys()].sort((a, b) => ascending(summary.models[a].name, summary.models[b].name));
+  const byName = sort(summary.models.keys(), (at) => summary.models[at].name);
   const counts = (cell: CellSummary | null) => cell && pick(cell, ["passed", "scored", "errors", "refusals"]);
   return renderPage("report.html.njk", {
     summary,
+    headline: headlineOf(report),
+    gates: allOf(report, "gates"),
     ranking: rankingTable(report),
-    sections: [...group(tables, ({ group, title }) => group ?? title)],
-    usage: usageTable(summary),
-    method: METHOD,
+    flags: summary.models.map((model) => flagsOf(model, report)),
+    sections: [...group(byPlace.get(undefined) ?? [], (table) => table.group ?? table.title)],
+    closing: byPlace.get("end"),
+    method: allOf(report, "method"),
     tasks: tasks.map(({ id, category, cells }) =>
       pageJson({ id, category, cells: byName.map((at) => counts(cells[at])) }),
     ),
+    ...joined(report, "view"),
     ...view,
   });
 }
 
-/** A page of figures alone, with no prompt and no answer. */
-export const publicPage = (report: Report, title: string) =>
-  reportPage(report, report.summary.tasks.slice(0, LIMITS.pageTrials), { title });
-
 export function pageOfRun(report: Report, more: Dict = {}): string {
   const { run, summary } = report;
-  const { trials, definitions, images } = chooseDetails(run);
-  const details = { trials, images, definitions: [...definitions.values()], textLimit: LIMITS.pageTextCharacters };
+  const details = { ...chooseDetails(run), textLimit: LIMITS.pageTextCharacters };
   const view = { title: titleOf(run.info), spend: describeSpend(summary), info: run.info, details, ...more };
-  const tasks = summary.tasks.filter(({ id }) => definitions.has(id));
+  const tasks = summary.tasks.filter(({ id }) => details.tasks.has(id));
   return reportPage(report, tasks, view);
 }
 
 function writeReports(folder: string, report: Report): void {
-  writeFile(path.join(folder, "summary.md"), markdownReport(report, titleOf(report.run.info)));
+  writeFile(path.join(folder, "summary.md"), markdownReport(report));
   writeFile(path.join(folder, "report.html"), pageOfRun(report));
   writeFile(path.join(folder, "summary.json"), jsonPieces(report.summary)); // Last: it marks the run as ended.
 }
 
 // ── Execution ──
 
-export interface Progress {
-  done: number;
-  total: number;
-  passed: number;
-  reused: number;
-  spentUsd: number;
-  /** The model or judge whose call has been open the longest, and for how long. */
-  waiting?: { name: string; seconds: number };
-  /** Of a search: where it stands. */
-  status?: string;
-}
-
-export interface Hooks {
-  notify?: Notify;
-  /** Called once before the first trial, and after each. If it throws, the run stops and rejects with that error. */
-  onProgress?(progress: Progress): void;
-  /** Starts no new call; those in flight finish and are kept. */
-  signal?: AbortSignal;
-  /** Gives up the calls in flight too. */
-  abandonSignal?: AbortSignal;
-}
-
-/** The command line also reads the progress between trials. */
-type Observers = Hooks & { watch?(read: () => Progress): void };
-
-export interface RunResult {
-  folder: string;
-  summary(): Summary;
-  toRecords(): TrialRecord[];
-  /** Why `failUnder` or `baseline` is not met; empty if both are. */
-  failedGates: string[];
-}
-
-/** A run to be made. */
-export interface Work extends Pick<Run, "tasks" | "goals"> {
-  plan: Plan;
-  profiles: Profile[];
-  /** What a later `--resume` takes up. */
-  options: RunOptions;
-  parent?: string;
-  /** Runs whose answers it takes over, oldest first. */
-  lineage: Run[];
-  notes: string[];
-  total: number;
-  /** False for a trial that is made only if its answer is stored. */
-  mayAsk(trial: Trial): boolean;
-  /** Makes the trials, and returns what only their end can tell. */
-  perform(session: Session): Promise<{ info?: Partial<RunInfo>; goals?: Goal[] }>;
-  status?(): string;
-}
-
 /** With the models spelled out, since the enabled ones may change. */
-export function storedOptions(settings: RunOptions, { contestants, judges }: Plan): RunOptions {
-  const { resume: _, rerunErrored: __, ...options } = settings;
+export function storedOptions(options: RunOptions, { contestants, judges }: Plan): RunOptions {
   const handles = (list: Contestant[]) =>
     list.length > 0 ? unique(list.map(({ profile }) => profile.handle)) : undefined;
   const models = handles(contestants) ?? options.models;
   return withoutUnset({ ...options, models, judge: handles(judges) ?? options.judge });
 }
 
-export function* trialsOf({ tasks, settings }: Plan, { profile }: Contestant): Generator<Trial> {
-  for (let trial = 1; trial <= settings.trials; trial++) for (const task of tasks) yield { task, profile, trial };
-}
-
-/** The run that options continue, if any, without the tasks that today's replace: both could fill the memory. */
-function findParent({ resume, rerunErrored }: RunOptions, notify: Notify): Run | undefined {
-  if (resume && rerunErrored) throw new InputError("--resume and --rerun-errored cannot be used together");
-  const name = resume ?? rerunErrored;
-  if (!name) return undefined;
-  const parent = isFile(name) && !isRunFolder(path.dirname(name)) ? undefined : findRun(name, notify);
-  if (parent?.info.options.models) return { ...parent, tasks: [] };
-  throw new InputError(`${name}: its requests were not stored, so it cannot be continued. \`rescore\` can grade it.`);
-}
-
-export async function applyWorkSteps(planned: Work, notify: Notify): Promise<Work> {
-  let work = planned;
-  for (const step of planned.plan.plugins.workSteps) work = await step(work, notify);
-  return work;
-}
-
-export async function prepareRun(target: string | RunOptions, builtIns: Plugins, notify: Notify = noop): Promise<Work> {
-  const given = parseOptions(typeof target === "string" ? { benchmark: target } : target, builtIns);
-  const parent = findParent(given, notify);
-  const models = parent ? unique([...(parent.info.options.models ?? []), ...(given.models ?? [])]) : given.models;
-  const inherited = { ...parent?.info.options, ...(given.judge && { rubric: true }) };
-  const plan = await loadPlan(parseOptions({ ...inherited, ...given, models }, builtIns), builtIns, notify);
-  const { settings, tasks, contestants, judges } = plan;
-  if (settings.rubric && judges.length === 0 && tasks.some(({ rubric }) => rubric)) {
-    notify("Rubrics are skipped: there is no judge. Name one with --judge, or pass --no-rubric.");
-  }
-  const errored = new Set<string>();
-  for (const { status, model, task, trial } of (given.rerunErrored && parent?.records()) || []) {
-    if (status === "error") errored.add(asText([model, task, trial]));
-  }
-  const mayAsk = ({ profile, task, trial }: Trial) =>
-    !given.rerunErrored || errored.has(asText([profile.name, task.id, trial]));
-  const runModel = (session: Session, contestant: Contestant, lane = contestant.profile.name) =>
-    runLane(session, lane, trialsOf(plan, contestant), (trial) =>
-      runTrial(session, contestant, trial, lane, mayAsk(trial)),
-    );
-  const [profiles, options] = [contestants.map(({ profile }) => profile), storedOptions(settings, plan)];
-  const work = {
-    plan,
-    profiles,
-    options,
-    tasks: tasks.map(toRunTask),
-    goals: goalsFor(profiles, options, plan.selected),
-    parent: parent?.info.run_id,
-    lineage: parent ? lineageOf(parent, noop) : [],
-    notes: [],
-    total: tasks.length * contestants.length * settings.trials,
-    mayAsk,
-    perform: (session: Session) => Promise.all(contestants.map((each) => runModel(session, each))).then(() => ({})),
-  };
-  return applyWorkSteps(work, notify);
-}
-
-function describeRun({ plan, profiles, options, parent, tasks, goals }: Work, notes: string[], notify: Notify): Run {
+/** The run that a plan would make, before its first record. */
+export function describeRun(plan: Plan): Run {
+  const { settings, plugins, stored } = plan;
   const started_at = new Date().toISOString();
+  const run_id = `${started_at.replace(/[-:]|\.\d+/g, "")}-${randomBytes(2).toString("hex")}`;
+  const tasks = stored?.tasks ?? plan.tasks.map(toRunTask);
+  const contestants = plan.info.contestants ?? plan.contestants.map(({ profile }) => profile);
   const judges = plan.judges.map(({ profile }) => profile);
   const git = spawnSync("git", ["rev-parse", "HEAD"], { env: helperEnvironment(), encoding: "utf8" });
+  const runsCode = plan.tasks.some(({ checker }) =>
+    flattenCheck(checker).some(({ type }) => plugins.checkers[type].code),
+  );
   const confinement = process.platform === "darwin" ? "sandbox-exec" : "landlock+seccomp";
-  const info: RunInfo = {
-    format: RUN_FORMAT,
-    run_id: `${started_at.replace(/[-:]|\.\d+/g, "")}-${randomBytes(2).toString("hex")}`,
-    started_at,
-    name: plan.name,
-    parent: parent ?? null,
-    options,
-    config_hash: hash([profiles, judges, tasks.map((task) => task.hash), plan.settings.trials]).slice(0, 12),
+  const info = newRunInfo({
+    ...{ run_id, started_at, contestants, judges },
+    name: plan.workspace.name,
+    options: storedOptions(settings, plan),
+    config_hash: hash([contestants, judges, tasks.map((task) => task.hash), settings.trials]).slice(0, 12),
     versions: { quillbench: VERSION, node: process.versions.node },
     git_commit: git.status === 0 ? git.stdout.trim() : null,
-    sandbox: plan.tasks.some(usesPython) ? (plan.settings.sandbox ? confinement : "none") : null,
-    contestants: profiles,
-    judges,
-    scope: plan.scope,
-    stops: [],
-    notes,
-  };
-  const folder = path.join(RUNS, info.run_id);
+    sandbox: runsCode ? (settings.sandbox ? confinement : "none") : null,
+    ...plan.info,
+  });
+  const folder = path.join(RUNS, run_id);
   const file = path.resolve(folder, "results.jsonl");
-  return { info, tasks, goals, locations: [folder], records: () => readRecords(file, notify) };
-}
-
-/** Counts a run's trials for its observers. An observer that throws stops the run, as Ctrl-C would. */
-class ProgressMeter {
-  private readonly counts = { done: 0, passed: 0, reused: 0 };
-  failure?: { error: unknown };
-
-  constructor(
-    private readonly work: Work,
-    private readonly caller: Caller,
-    private readonly observers: Observers,
-  ) {}
-
-  read = (): Progress => {
-    const [oldest] = this.caller.calls;
-    const waiting = oldest && { name: oldest.name, seconds: (performance.now() - oldest.since) / 1000 };
-    return withoutUnset({
-      ...this.counts,
-      total: this.work.total,
-      spentUsd: this.caller.spentUsd,
-      waiting,
-      status: this.work.status?.(),
-    });
-  };
-
-  report(record?: TrialRecord): void {
-    this.counts.done += Number(record !== undefined);
-    this.counts.passed += Number(record?.passed === true);
-    this.counts.reused += Number(record?.cached === true);
-    try {
-      if (!this.failure) this.observers.onProgress?.(this.read());
-    } catch (error) {
-      this.failure = { error };
-      this.caller.halt(`Stopped: onProgress threw an error (${describe(error)}).`);
-    }
-  }
+  return { info, tasks, locations: [folder], records: () => readRecords(file, plan.notify) };
 }
 
 /** Makes the trials, each stored as it ends. Apart from `execute`, so that their index is freed before the reports. */
-async function makeTrials(work: Work, started: Run, listings: Listings, observers: Observers) {
-  const { plan, lineage } = work;
-  const { notify = noop, signal, abandonSignal } = observers;
-  const { files, results, answers } = createRunFolder(started, plan.files);
+async function makeTrials(plan: Plan, started: Run, watch: Watch): Promise<Run> {
+  const { results, answers } = createRunFolder(started);
   const usesCache = plan.settings.cache && plan.contestants.length + plan.judges.length > 0;
-  const caller = new Caller({ ...plan, files }, listings, notify);
-  const meter = new ProgressMeter(work, caller, observers);
-  const session: Session = {
-    run: started,
-    plan,
-    listings,
-    caller,
-    paid: new PaidAnswers(usesCache, lineage, listings, answers),
-    pending: new Map(),
-    record(record) {
-      storeOrHalt(caller, () => results.append(record));
-      meter.report(record);
-    },
-    isInterrupted: () => signal?.aborted === true || meter.failure !== undefined,
-  };
-  const listening = new AbortController();
-  if (signal?.aborted) caller.halt("Interrupted.");
-  signal?.addEventListener("abort", () => caller.halt("Interrupted."), { signal: listening.signal });
-  abandonSignal?.addEventListener("abort", () => caller.abandonCalls(), { signal: listening.signal });
-  observers.watch?.(meter.read);
-  meter.report();
-  const { info, goals = started.goals } = await work.perform(session).finally(() => {
-    listening.abort();
+  const runner = new Runner(plan, started, new PaidAnswers(usesCache, plan.takesOver, answers), results);
+  const endWatch = watch(runner);
+  const info = await plan.perform(runner).finally(() => {
+    endWatch();
     results.close();
     answers.close({ removeIfEmpty: true });
   });
-  const stopped = caller.stops.size > 0 && { stops: [...caller.stops.values()], spent_usd: caller.spentUsd };
-  const ended = info || stopped ? { ...started, goals, info: { ...started.info, ...info, ...stopped } } : started;
-  return { ended, failure: meter.failure };
+  const { stops, spentUsd } = runner.caller;
+  const stopped = stops.size > 0 && { stops: [...stops.values()], spent_usd: spentUsd };
+  return info || stopped ? { ...started, info: { ...started.info, ...info, ...stopped } } : started;
 }
 
-export async function execute(work: Work, observers: Observers): Promise<Report> {
-  const { notify = noop } = observers;
-  const checked = await preflight(work.plan);
-  const notes = [...checked.notes, ...work.notes];
-  for (const note of notes) notify(note);
-  const started = describeRun(work, notes, notify);
-  const { ended, failure } = await makeTrials(work, started, checked.listings, observers);
+/** Follows a run from before its first trial, until the function that it returns is called. */
+type Watch = (runner: Runner) => () => void;
+
+export async function execute(plan: Plan, watch: Watch): Promise<Report> {
+  const started = describeRun(plan);
+  const ended = await makeTrials(plan, started, watch);
   const [folder] = ended.locations;
-  // A shard that has done its own part has succeeded. What the other shards hold is for `show` to miss.
-  const goals = ended.goals.map((goal) => (work.plan.settings.shard ? { ...goal, whole: undefined } : goal));
-  let report = await summarize({ ...ended, goals }, work.plan.plugins, { ...work.plan.settings, notify });
+  const report = await summarize(ended, plan.plugins, { ...plan.settings, notify: plan.notify });
   try {
     if (ended !== started) writeRunFile(folder, ended);
     writeReports(folder, report);
   } catch (error) {
-    const warning = `Cannot write the reports to ${folder} (${describe(error)}). \`export\` can make them later.`;
-    report = {
-      ...report,
-      summary: { ...report.summary, incomplete: true, warnings: [warning, ...report.summary.warnings] },
-    };
+    const later = HAS_PLUGINS ? " `export` can make them later." : "";
+    report.summary.warnings.unshift(`Cannot write the reports to ${folder} (${describe(error)}).${later}`);
+    report.summary.incomplete = true;
   }
-  if (failure) throw failure.error;
   return report;
-}
-
-export const resultOf = ({ run, summary }: Report): RunResult => ({
-  folder: run.locations[0],
-  summary: () => summary,
-  toRecords: () => [...run.records()],
-  failedGates: summary.failed_gates,
-});
-
-/** Runs a benchmark.yaml, or the workspace in the current folder, and stores the run in runs/. */
-export async function run(target: string | RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
-  return resultOf(await execute(await prepareRun(target, await loadBuiltIns(), hooks.notify), hooks));
 }
 
 // ── Terminal ──
@@ -5491,10 +3937,8 @@ export class Terminal {
   };
 }
 
-function describeProgress(
-  { done, total, passed, reused, spentUsd, waiting, status }: Progress,
-  elapsedS: number,
-): string {
+function describeProgress(runner: Runner, elapsedS: number): string {
+  const { done, total, passed, reused, spentUsd, waiting, status } = runner.progress();
   const spent = `${money(spentUsd)} spent`;
   const stalled =
     waiting && waiting.seconds >= STALLED_AFTER_S && `waiting on ${waiting.name} for ${Math.round(waiting.seconds)} s`;
@@ -5505,46 +3949,47 @@ function describeProgress(
 }
 
 /** One live line on a terminal; in a log, a line every half minute. */
-function showProgress({ stderr }: Streams): Required<Pick<Observers, "watch">> & { end(): void } {
-  let timer: NodeJS.Timeout | undefined;
-  return {
-    watch(read) {
-      const startedAt = performance.now();
-      const draw = () => {
-        const line = printable(describeProgress(read(), (performance.now() - startedAt) / 1000));
-        stderr.write(stderr.isTTY ? CLEAR_LINE + line.slice(0, (stderr.columns || 80) - 1) : `${line}\n`);
-      };
-      timer = setInterval(draw, stderr.isTTY ? 100 : 30_000).unref();
-    },
-    end() {
-      clearInterval(timer);
-      if (stderr.isTTY) stderr.write(CLEAR_LINE);
-    },
+function showProgress(runner: Runner, { stderr }: Streams): () => void {
+  const startedAt = performance.now();
+  const draw = () => {
+    const line = printable(describeProgress(runner, (performance.now() - startedAt) / 1000));
+    stderr.write(stderr.isTTY ? CLEAR_LINE + line.slice(0, (stderr.columns || 80) - 1) : `${line}\n`);
+  };
+  const timer = setInterval(draw, stderr.isTTY ? 100 : 30_000).unref();
+  return () => {
+    clearInterval(timer);
+    if (stderr.isTTY) stderr.write(CLEAR_LINE);
   };
 }
 
 /** The first Ctrl-C lets the calls in flight finish, since they are paid for. The second gives them up. */
 function watchSignals({ notify, streams }: Terminal) {
-  const [interrupt, abandon] = [new AbortController(), new AbortController()];
-  let firstAt = 0;
+  const state: { runner?: Runner; firstAt?: number; hasGivenUp?: boolean } = {};
+  const interrupt = () => {
+    state.firstAt ??= performance.now();
+    state.runner?.interrupt("Interrupted.");
+  };
+  const giveUp = () => {
+    state.hasGivenUp = true;
+    state.runner?.caller.abandonCalls();
+  };
   const onSignal = () => {
-    if (interrupt.signal.aborted) {
-      if (performance.now() - firstAt < 200) return; // npm and tsx relay the terminal's signal.
-      if (abandon.signal.aborted) process.exit(EXIT.interrupted);
-      return abandon.abort();
-    }
-    firstAt = performance.now();
-    interrupt.abort();
-    notify("Waiting for the calls in flight. Ctrl-C again gives them up.");
-    if (!streams.stderr.isTTY) setTimeout(() => abandon.abort(), 5000); // Nobody is there to press it again.
+    if (state.firstAt === undefined) {
+      interrupt();
+      notify("Waiting for the calls in flight. Ctrl-C again gives them up.");
+      if (!streams.stderr.isTTY) setTimeout(giveUp, 5000); // Nobody is there to press it again.
+    } else if (performance.now() - state.firstAt < 200)
+      return; // npm and tsx relay the terminal's signal.
+    else if (state.hasGivenUp) process.exit(EXIT.interrupted);
+    else giveUp();
   };
   // When the terminal has closed, the answers are still wanted.
-  const handlers = Object.entries({ SIGINT: onSignal, SIGTERM: onSignal, SIGHUP: () => interrupt.abort() });
+  const handlers = Object.entries({ SIGINT: onSignal, SIGTERM: onSignal, SIGHUP: interrupt });
   for (const [name, handler] of handlers) process.on(name, handler);
   const end = () => {
     for (const [name, handler] of handlers) process.off(name, handler);
   };
-  return { signal: interrupt.signal, abandonSignal: abandon.signal, end };
+  return { state, end };
 }
 
 /** Prints a report, and returns the exit code that it calls for. */
@@ -5556,17 +4001,26 @@ export async function printReport(terminal: Terminal, report: Report, json?: boo
   return summary.failed_gates.length > 0 ? EXIT.gateFailed : EXIT.done;
 }
 
-export async function executeInTerminal(terminal: Terminal, work: Work, json?: boolean): Promise<number> {
+export async function executeInTerminal(terminal: Terminal, plan: Plan, json?: boolean): Promise<number> {
   const { notify } = terminal;
-  const [{ signal, abandonSignal, end }, progress] = [watchSignals(terminal), showProgress(terminal.streams)];
+  const { state, end } = watchSignals(terminal);
+  const watch: Watch = (runner) => {
+    const endProgress = showProgress(runner, terminal.streams);
+    state.runner = runner;
+    return () => {
+      state.runner = undefined;
+      endProgress();
+    };
+  };
   try {
-    const report = await execute(work, { notify, watch: progress.watch, signal, abandonSignal }).finally(progress.end);
+    const report = await execute(plan, watch);
     const code = await printReport(terminal, report, json);
-    const page = path.join(report.run.locations[0], "report.html");
+    const { info, locations } = report.run;
+    const page = path.join(locations[0], "report.html");
     if (fs.existsSync(page)) await (json ? notify(`Report: ${page}`) : terminal.print(`Report: ${page}\n`));
-    if (code === EXIT.incomplete && work.options.models)
-      notify(`To finish this run: ${PROGRAM} --resume ${report.summary.run_id}`);
-    return signal.aborted ? EXIT.interrupted : code;
+    const way = HAS_PLUGINS ? `${PROGRAM} --resume ${info.run_id}` : "give the same command again";
+    if (code === EXIT.incomplete && info.options.models) notify(`To finish this run: ${way}`);
+    return state.firstAt === undefined ? code : EXIT.interrupted;
   } finally {
     end();
   }
@@ -5574,13 +4028,8 @@ export async function executeInTerminal(terminal: Terminal, work: Work, json?: b
 
 // ── Command line ──
 
-export const toList = (value: string, earlier: string[] = []) => [
-  ...earlier,
-  ...value
-    .split(",")
-    .map((name) => name.trim())
-    .filter(Boolean),
-];
+export const toList = (value: string, earlier: string[] = []) =>
+  earlier.concat(value.trim().split(/\s*,\s*/)).filter(Boolean);
 export const toNumber = (value: string) =>
   value.trim() !== "" && Number.isFinite(Number(value)) ? Number(value) : value;
 
@@ -5592,11 +4041,7 @@ export const FLAGS = {
     ["--model, --models <a,b>", 'handles, vendor/slug or "all" (default: the enabled ones)', toList],
     ["--tasks <a,b>", "task ids; * matches anything, and !id leaves out", toList],
     ["--categories <a,b>", "task categories", toList],
-    ["--limit <n>", "only the first n tasks", toNumber],
     ["--trials <n>", `trials of each task (${DEFAULTS.trials})`, toNumber],
-    ["--shard <i/n>", "the i-th of n parts of the tasks"],
-    ["--resume <run>", "take over that run's answers and ask for the rest"],
-    ["--rerun-errored <run>", "take over that run's answers and ask for its errors only"],
   ],
   spending: [
     ["--concurrency <n>", `calls at once (${DEFAULTS.concurrency})`, toNumber],
@@ -5610,8 +4055,6 @@ export const FLAGS = {
     ["--no-rubric", "score no rubric"],
     ["--no-sandbox", "run model-written Python unconfined"],
   ],
-  bar: [["--bar <rate>", `the pass rate to clear (${DEFAULTS.bar})`, toNumber]],
-  failUnder: [["--fail-under <score>", "exit 1 if a model's score is lower", toNumber]],
   json: [["--json", "print JSON"]],
 } satisfies Record<string, Flag[]>;
 
@@ -5627,7 +4070,8 @@ export const RUN_COMMAND: Command = {
   help: "run the tasks (the default command)",
   flags: Object.values(FLAGS).flat(),
   async action(_, { json, ...options }, terminal) {
-    return executeInTerminal(terminal, await prepareRun(options, terminal.plugins, terminal.notify), json === true);
+    const plan = await loadPlan(options, terminal.plugins, terminal.notify);
+    return executeInTerminal(terminal, await checkPlan(plan), json === true);
   },
 };
 

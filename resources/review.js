@@ -3,8 +3,8 @@ import { fill, find, findAll, html, isShortcut, refill } from "./page/dom.js";
 import { renderMarkdown } from "./page/markdown.js";
 import { renderRaw } from "./page/marks.js";
 
-/** @import { Turn } from "../plugins/review/exhibits.ts" */
-/** @import { Card } from "../plugins/review/site.ts" */
+/** @import { Turn } from "../plugins/commands/review/exhibits.ts" */
+/** @import { Card } from "../plugins/commands/review/site.ts" */
 
 /** How much of each end of a long text is shown, since a question comes before its context or after it. */
 const FOLDED_END = innerWidth < 800 ? 200 : 400;

@@ -2,7 +2,8 @@
 
 import { unique } from "radashi";
 import { z } from "zod";
-import { anyWord, defineChecker, matchAt, verdict } from "../../eval.ts";
+import { defineChecker, matchAt, verdict } from "../../eval.ts";
+import { anyWord } from "../lib/reading/denial.ts";
 import {
   ALTERNATIVE,
   either,

@@ -1,8 +1,28 @@
-/** The other ways to combine checks, beside the harness's `all`. */
+/** The ways to combine checks. This `all` adds each check's own verdict to the harness's, and asks no needless judge. */
 
-import { sum } from "d3-array";
-import type { Verdict } from "../../eval.ts";
-import { combine, defineChecker, runChecks, Share, SUBCHECKS, tidy } from "../../eval.ts";
+import type { Answer, Check, CheckContext, Verdict } from "../../eval.ts";
+import { defineChecker, isPresent, runCheck, Share, SUBCHECKS } from "../../eval.ts";
+import { asksJudges } from "../lib/rulings.ts";
+import { averageOf, combine } from "../lib/verdicts.ts";
+
+/** Runs the free checks, then the paid ones unless `settles` holds for a verdict so far. */
+async function runChecks(checks: Check[], answer: Answer, context: CheckContext, settles?: (each: Verdict) => boolean) {
+  const verdicts: (Verdict | undefined)[] = checks.map(() => undefined);
+  for (const isPaid of [false, true]) {
+    for (const [index, check] of checks.entries()) {
+      if (asksJudges(check, context.checkers) !== isPaid) continue;
+      if (isPaid && settles && verdicts.filter(isPresent).some(settles)) break;
+      verdicts[index] = await runCheck(check, answer, context);
+    }
+  }
+  return verdicts.filter(isPresent);
+}
+
+export const allOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
+  const verdicts = await runChecks(checks, answer, context, ({ passed }) => !passed);
+  const passed = verdicts.every((each) => each.passed);
+  return combine(verdicts, passed, Math.min(...verdicts.map(({ score }) => score)));
+});
 
 export const anyOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
   const verdicts = await runChecks(checks, answer, context, ({ passed, score }) => passed && score === 1);
@@ -13,11 +33,6 @@ export const anyOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context
     highest,
   );
 });
-
-export function averageOf(verdicts: Verdict[], threshold: number): Verdict {
-  const score = sum(verdicts.map((each) => each.score)) / verdicts.length;
-  return combine(verdicts, tidy(score) >= tidy(threshold), score);
-}
 
 export const average = defineChecker(
   { ...SUBCHECKS, threshold: Share.default(1) },

@@ -3,11 +3,24 @@
 import { sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Check, Checker, Dict } from "../../eval.ts";
-import { clip, defineChecker, isDict, listSome, parseJson, quote, Share, strict, suggest, tidy } from "../../eval.ts";
+import type { Check, Checker, Dict, Plugins } from "../../eval.ts";
+import {
+  clip,
+  defineChecker,
+  isDict,
+  listSome,
+  parseJson,
+  quote,
+  Share,
+  strict,
+  suggest,
+  throwIfAny,
+  tidy,
+} from "../../eval.ts";
+import { checksOf } from "../lib/expected.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
 import { findJson, showJson } from "../lib/reading/marks.ts";
-import { spelling } from "./short-answer.ts";
+import { spelling } from "../lib/reading/spelling.ts";
 
 // ── What is expected ─────────────────────────────────────────────────────────────────────────────────────────────────
 
@@ -266,3 +279,10 @@ function requireField(check: Dict, context: z.RefinementCtx): void {
 }
 
 export const jsonFields: Checker = { run, schema: schema.superRefine(requireField), takesNumbers: true };
+
+/** Only all the rows together can tell that a path is mistyped. */
+export const requireKnownPaths: Plugins["taskSteps"][number] = async (draft, _, next) => {
+  const tasks = await next(draft);
+  throwIfAny(findUnknownPaths(tasks.flatMap(checksOf)).map((fault) => `${draft.source.place(["checker"])}: ${fault}`));
+  return tasks;
+};

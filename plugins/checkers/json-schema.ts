@@ -1,6 +1,5 @@
 /** `json_schema`: whether an answer's JSON fits a schema. */
-import type { Schema } from "@cfworker/json-schema";
-import type { ErrorObject } from "ajv";
+import type { OutputUnit, Schema } from "@cfworker/json-schema";
 import memoize from "memoize";
 import type { Dict } from "../../eval.ts";
 import {
@@ -16,63 +15,94 @@ import {
 } from "../../eval.ts";
 import { findJson, type JsonKind, showJson } from "../lib/reading/marks.ts";
 
-// The library that checks answers compiles nothing, so each row can bring its own schema.
+// This library generates no code, so each row can bring its own schema.
 const validators = lazyPackage<typeof import("@cfworker/json-schema")>("@cfworker/json-schema");
-const ajv = lazyPackage<typeof import("ajv")>("ajv");
-const draft7Schema = lazyPackage<Schema & { properties: Dict }>("ajv/dist/refs/json-schema-draft-07.json");
+
+// The forms of a keyword's value. A title ends the sentence "must be …".
+const TYPES = ["array", "boolean", "integer", "null", "number", "object", "string"];
+const SCHEMA: Schema = { $ref: "#" };
+const TEXT: Schema = { title: "string", type: "string" };
+const FLAG: Schema = { title: "boolean", type: "boolean" };
+const SIZE: Schema = { title: "a whole number, 0 or more", type: "integer", minimum: 0 };
+const PATTERN: Schema = { title: "a valid pattern", type: "string", format: "regex" };
+const NAMES: Schema = { title: "a list of distinct names", type: "array", items: TEXT, uniqueItems: true };
+const SCHEMAS: Schema = { title: "a list of one or more schemas", type: "array", items: SCHEMA, minItems: 1 };
+const TYPE: Schema = { title: `one of ${TYPES.join(", ")}`, enum: TYPES };
+const objectOf = (values: Schema): Schema => ({ title: "object", type: "object", additionalProperties: values });
+// biome-ignore lint/suspicious/noThenProperty: it is JSON Schema's keyword.
+const listOr = (list: Schema, other: Schema): Schema => ({ if: { type: "array" }, then: list, else: other });
 
 /** Keywords that say nothing about an answer. */
-const NOTES = `$vocabulary $dynamicAnchor contentSchema deprecated writeOnly example discriminator externalDocs xml
-  propertyOrdering markdownDescription enumDescriptions enumNames errorMessage`.split(/\s+/);
+const NOTES = `default $vocabulary $dynamicAnchor contentSchema deprecated writeOnly example discriminator externalDocs
+  xml propertyOrdering markdownDescription enumDescriptions enumNames errorMessage`;
 
-/** Draft 7's meta-schema, with the keywords of draft 4, later drafts and OpenAPI, and closed to all others. */
-function metaSchema() {
-  const { $id, $schema, ...draft7 } = draft7Schema();
-  const { not: schema, allOf: schemas, definitions: named, maxItems: size, title: text, required } = draft7.properties;
-  const [flag, bound] = [{ type: "boolean" }, { type: ["number", "boolean"] }];
-  const properties = {
-    ...draft7.properties,
-    ...Object.fromEntries(NOTES.map((keyword) => [keyword, true])),
-    ...{ id: text, exclusiveMinimum: bound, exclusiveMaximum: bound },
-    ...{ $defs: named, $anchor: text, $recursiveRef: text, $recursiveAnchor: flag, prefixItems: schemas },
-    ...{ minContains: size, maxContains: size, unevaluatedItems: schema, unevaluatedProperties: schema },
-    ...{ dependentSchemas: named, dependentRequired: { type: "object", additionalProperties: required } },
-    ...{ nullable: flag, components: { type: "object", properties: { schemas: named } } },
-    enum: { type: "array", minItems: 1 },
-  };
-  return { ...draft7, properties, patternProperties: { "^x-": true }, additionalProperties: false };
-}
+const allAre = (keywords: string, form: Schema | true) =>
+  Object.fromEntries(keywords.split(/\s+/).map((keyword) => [keyword, form]));
 
-const schemaValidator = memoize(() => {
-  const { Ajv } = ajv();
-  const regex = (pattern: string) => {
-    try {
-      return Boolean(new RegExp(pattern, "u"));
-    } catch {
-      return false;
-    }
-  };
-  const formats = { regex, uri: true, "uri-reference": true } as const;
-  return new Ajv({ meta: false, validateSchema: false, strict: false, verbose: true, formats }).compile(metaSchema());
-});
+/** The keywords of drafts 4 to 2020-12 and of OpenAPI. */
+const KEYWORDS: Record<string, Schema | boolean> = {
+  ...allAre("$id id $schema $ref $anchor $recursiveRef $comment title description", TEXT),
+  ...allAre("format contentMediaType contentEncoding", TEXT),
+  ...allAre("uniqueItems nullable readOnly $recursiveAnchor", FLAG),
+  ...allAre("minimum maximum", { title: "number", type: "number" }),
+  ...allAre("exclusiveMinimum exclusiveMaximum", { title: "number or boolean", type: ["number", "boolean"] }),
+  ...allAre("minLength maxLength minItems maxItems minContains maxContains minProperties maxProperties", SIZE),
+  ...allAre("not if then else contains propertyNames", SCHEMA),
+  ...allAre("additionalItems additionalProperties unevaluatedItems unevaluatedProperties", SCHEMA),
+  ...allAre("allOf anyOf oneOf prefixItems", SCHEMAS),
+  ...allAre("properties definitions $defs dependentSchemas", objectOf(SCHEMA)),
+  ...allAre(NOTES, true),
+  type: listOr({ title: "a list of one or more distinct types", items: TYPE, minItems: 1, uniqueItems: true }, TYPE),
+  const: true,
+  enum: { title: "a list of one or more values", type: "array", minItems: 1 },
+  examples: { title: "array", type: "array" },
+  multipleOf: { title: "a number above 0", type: "number", exclusiveMinimum: 0 },
+  pattern: PATTERN,
+  patternProperties: { ...objectOf(SCHEMA), propertyNames: PATTERN },
+  items: listOr(SCHEMAS, SCHEMA),
+  required: NAMES,
+  dependentRequired: objectOf(NAMES),
+  dependencies: objectOf(listOr(NAMES, SCHEMA)),
+  components: { title: "object", type: "object", properties: { schemas: objectOf(SCHEMA) } },
+};
 
-/** The place and the cause of a schema's fault. Where it may take several forms, the deepest fault is the real one. */
-function explain(errors: ErrorObject[]): { path: (string | number)[]; message: string } {
-  const depth = ({ instancePath, params }: ErrorObject) => instancePath.length + Number("additionalProperty" in params);
-  const { instancePath, params, message, data } = errors.reduce((a, b) => (depth(b) > depth(a) ? b : a));
-  const keys = instancePath.split("/").slice(1);
-  const path = keys.map((key) => (/^\d+$/.test(key) ? Number(key) : key.replaceAll("~1", "/").replaceAll("~0", "~")));
-  const unknown = params.additionalProperty;
-  if (unknown === undefined) {
-    const cause = params.allowedValues ? `must be one of ${params.allowedValues.join(", ")}` : message;
-    const given = clip(JSON.stringify(data), 80);
-    return { path, message: `${params.format ? "must be a valid pattern" : cause}, not ${given}` };
+/** It is closed to other keywords, since a misspelt one would check nothing. */
+const META_SCHEMA: Schema = {
+  title: "a schema: an object, true or false",
+  type: ["object", "boolean"],
+  properties: KEYWORDS,
+  patternProperties: { "^x-": true },
+  additionalProperties: false,
+};
+
+// The library marks each part with its address, so it gets a copy in which no part stands twice.
+const metaValidator = memoize(() => new (validators().Validator)(JSON.parse(JSON.stringify(META_SCHEMA)), "2020-12"));
+
+const keysIn = (pointer: string) =>
+  pointer
+    .split("/")
+    .slice(1)
+    .map((key) => decodeURIComponent(key).replaceAll("~1", "/").replaceAll("~0", "~"));
+const valueAt = (root: unknown, keys: string[]) => keys.reduce((value, key) => (value as Dict)[key], root);
+
+/** The place and the cause of a schema's fault. Errors run from the outside in, so the last is the real one. */
+function explain(schema: Dict, errors: OutputUnit[]): { path: (string | number)[]; message: string } {
+  const { keyword, keywordLocation, instanceLocation } = errors[errors.length - 1];
+  const keys = keysIn(instanceLocation);
+  const path = keys.map((key) => (/^\d+$/.test(key) ? Number(key) : key));
+  const name = keys[keys.length - 1];
+  if (keyword === "false") {
+    const nearest = suggest(name, Object.keys(KEYWORDS));
+    const fix = nearest.startsWith("Did")
+      ? nearest
+      : 'Put a field under "properties", and start a note\'s name with "x-".';
+    return { path, message: `unknown JSON Schema keyword ${quote(name)}. ${fix}` };
   }
-  const nearest = suggest(unknown, Object.keys(metaSchema().properties));
-  const fix = nearest.startsWith("Did")
-    ? nearest
-    : 'Put a field under "properties", and start a note\'s name with "x-".';
-  return { path: [...path, unknown], message: `unknown JSON Schema keyword ${quote(unknown)}. ${fix}` };
+  // Each reference that was followed leads back to the top of the meta-schema.
+  const rule = keysIn(keywordLocation.replace(/^.*(?<!\/properties)\/\$ref/, "#")).slice(0, -1);
+  const { title } = valueAt(META_SCHEMA, rule) as Schema;
+  const given = rule.at(-1) === "propertyNames" ? name : valueAt(schema, keys);
+  return { path, message: `must be ${title}, not ${clip(JSON.stringify(given), 80)}` };
 }
 
 /** An unknown format checks nothing. That is right for "int64", and not for a misspelt "date-time". */
@@ -94,9 +124,12 @@ function upgrade(part: Schema): void {
   }
 }
 
-/** An upgraded copy of a schema, and its parts by address. Throws the faults that no meta-schema can see. */
-function prepare(written: Dict): { schema: Schema; parts: Record<string, Schema | boolean> } {
-  const schema = structuredClone(written);
+/**
+ * An upgraded copy of a schema, and its parts by address. Throws the faults that no meta-schema can see.
+ * It takes the schema's JSON, so that all the rows and answers with one schema share the work.
+ */
+const compile = memoize((json: string) => {
+  const schema: Schema = JSON.parse(json);
   const parts = validators().dereference(schema);
   for (const part of Object.values(parts).filter((each) => typeof each === "object")) {
     const isDangling = part.__absolute_ref__ && !(part.__absolute_ref__ in parts);
@@ -105,12 +138,19 @@ function prepare(written: Dict): { schema: Schema; parts: Record<string, Schema 
     upgrade(part);
   }
   return { schema, parts };
-}
+});
+
+const faultIn = memoize((json: string) => {
+  const schema: Dict = JSON.parse(json);
+  const { valid, errors } = metaValidator().validate(schema);
+  return valid ? undefined : explain(schema, errors);
+});
 
 const JsonSchema = AnyDict.superRefine((schema, context) => {
-  const isValid = schemaValidator();
-  if (isValid(schema)) unlessThrows(prepare)(schema, context);
-  else context.addIssue({ code: "custom", ...explain(isValid.errors ?? []) });
+  const json = JSON.stringify(schema);
+  const fault = faultIn(json);
+  if (fault) context.addIssue({ code: "custom", ...fault, path: [...fault.path] });
+  else unlessThrows(compile)(json, context);
 });
 
 function kindAskedFor({ type, properties, required, items }: Dict): JsonKind | undefined {
@@ -122,7 +162,7 @@ function kindAskedFor({ type, properties, required, items }: Dict): JsonKind | u
 export const jsonSchema = defineChecker({ schema: JsonSchema }, (check, { text }) => {
   const found = findJson(text, kindAskedFor(check.schema));
   if (!found) return verdict(false, "found no valid JSON");
-  const { schema, parts } = prepare(check.schema);
+  const { schema, parts } = compile(JSON.stringify(check.schema));
   const { valid, errors } = withTimeLimit(() => validators().validate(found.value, schema, "2020-12", parts));
   const read = showJson(found);
   if (valid) return { ...verdict(true, `${clip(read, 120)} in ${found.source} fits the schema`), read };

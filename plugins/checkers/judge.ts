@@ -3,35 +3,25 @@
 import { group, sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type {
-  Answer,
-  LineUp,
-  Notify,
-  Plan,
-  Plugin,
-  Profile,
-  Question,
-  Ruling,
-  Setup,
-  Task,
-  Verdict,
-} from "../../eval.ts";
+import type { Answer, Checker, Plan, Profile, Question, Ruling, Task, Verdict } from "../../eval.ts";
 import {
-  asksJudges,
   asText,
   blindView,
   count,
   defineChecker,
-  flattenCheck,
+  InputError,
   isEmpty,
   judgeMessages,
   listCriteria,
   listSome,
   quote,
   quoteForJudge,
+  scoreRubric,
   Text,
   verdict,
 } from "../../eval.ts";
+import type { JudgedFacts } from "../lib/rulings.ts";
+import { asksJudges, consulting, gradeWithRulings, isOptional } from "../lib/rulings.ts";
 
 const KEYS = {
   criteria: z.array(Text).min(1).optional(),
@@ -40,13 +30,6 @@ const KEYS = {
   optional: z.boolean().optional(),
 };
 type Settings = z.infer<z.ZodObject<typeof KEYS>>;
-
-/** What a judged trial's record keeps in `facts`. */
-export interface JudgedFacts {
-  /** By judge: whether it alone would have passed the answer. */
-  votes?: Record<string, boolean>;
-  comparison?: { outcome: "win" | "tie" | "loss"; order_decided: boolean };
-}
 
 function criteriaQuestion({ criteria = [], value }: Settings, answer: Answer, task: Task, author: Profile): Question {
   const { asked, given } = blindView(task, answer, author, answer.transcript);
@@ -183,33 +166,35 @@ function checkSettings({ criteria, compare, value }: Settings, context: z.Refine
   context.addIssue({ code: "custom", message: `judge ${message}` });
 }
 
-/** It has asked to be left out where there is no judge. */
-export const isOptional = ({ checker }: Task) =>
-  flattenCheck(checker).some(({ type, optional }) => type === "judge" && optional);
-
-function withoutOptional(lineUp: LineUp, _: Setup, notify: Notify): LineUp {
-  const left = lineUp.judges.length === 0 ? lineUp.tasks.filter(isOptional) : [];
-  if (left.length === 0 || left.length === lineUp.tasks.length) return lineUp;
-  notify(`Left out, as there is no judge: ${listSome(unique(left.map(({ file }) => file)))}. Name one with --judge.`);
-  return { ...lineUp, tasks: lineUp.tasks.filter((task) => !isOptional(task)) };
-}
-
-function checkForJudges({ tasks, contestants, judges, plugins }: Plan): string[] {
-  const judged =
-    contestants.length > 0 && judges.length === 0 && tasks.find(({ checker }) => asksJudges(checker, plugins.checkers));
-  return judged
-    ? [`${judged.file}: its checker needs a judge. Name one with --judge, or give one "judge": true in models.json.`]
-    : [];
-}
-
-export const decidingJudges: Plugin = {
-  checkers: {
-    judge: {
-      ...judge,
-      schema: judge.schema.superRefine(checkSettings),
-      questions: (check, ...rest) => questionsOf(check as Settings, ...rest),
-    },
-  },
-  lineUpSteps: [withoutOptional],
-  preflights: [checkForJudges],
+export const judgeChecker: Checker = {
+  ...judge,
+  schema: judge.schema.superRefine(checkSettings),
+  questions: (check, ...rest) => questionsOf(check as Settings, ...rest),
 };
+
+function withoutOptional({ tasks, notify }: Plan): Task[] {
+  const left = tasks.filter(isOptional);
+  if (left.length === 0 || left.length === tasks.length) return tasks;
+  notify(`Left out, as there is no judge: ${listSome(unique(left.map(({ file }) => file)))}. Name one with --judge.`);
+  return tasks.filter((task) => !isOptional(task));
+}
+
+const assess: Plan["assess"] = async (plan, trial, answer, ask) => {
+  const rubric = await scoreRubric(plan, trial, answer, ask);
+  return Object.assign(await gradeWithRulings(plan, trial, answer, consulting(plan, trial, ask)), { rubric });
+};
+
+/** Lets checkers put questions to the judges. */
+export function withDecidingJudges(plan: Plan): Plan {
+  const lacksJudges = plan.contestants.length > 0 && plan.judges.length === 0;
+  const usesJudges = (task: Task) => plan.usesJudges(task) || asksJudges(task.checker, plan.plugins.checkers);
+  return { ...plan, tasks: lacksJudges ? withoutOptional(plan) : plan.tasks, usesJudges, assess };
+}
+
+export function requireJudges({ tasks, contestants, judges, plugins }: Plan): undefined {
+  const lacksJudges = contestants.length > 0 && judges.length === 0;
+  const judged = lacksJudges && tasks.find(({ checker }) => asksJudges(checker, plugins.checkers));
+  if (!judged) return;
+  const fix = 'Name one with --judge, or give one "judge": true in models.json.';
+  throw new InputError(`${judged.file}: its checker needs a judge. ${fix}`);
+}

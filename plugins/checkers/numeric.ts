@@ -2,8 +2,9 @@
 
 import { z } from "zod";
 import type { Checker, TextSpan } from "../../eval.ts";
-import { anyWord, defineChecker, matchAt, quote, UNSPACED, verdict } from "../../eval.ts";
+import { defineChecker, matchAt, quote, UNSPACED, verdict } from "../../eval.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
+import { anyWord } from "../lib/reading/denial.ts";
 import {
   ALTERNATIVE,
   CHECKING,

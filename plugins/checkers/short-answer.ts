@@ -1,66 +1,15 @@
 /** `short_answer`: the word or phrase that an answer settles on. */
 
-import memoize from "memoize";
-import QuickLRU from "quick-lru";
 import { unique } from "radashi";
 import type { z } from "zod";
 import type { Checker, TextSpan } from "../../eval.ts";
-import {
-  anyWord,
-  clip,
-  defineChecker,
-  findTerm,
-  foldText,
-  isDict,
-  matchAt,
-  quote,
-  suggest,
-  Terms,
-  unfoldSpan,
-  verdict,
-} from "../../eval.ts";
-import { withPlainSign } from "../lib/reading/amounts.ts";
+import { clip, defineChecker, findTerm, isDict, matchAt, quote, suggest, Terms, verdict } from "../../eval.ts";
+import { anyWord, negationsIn } from "../lib/reading/denial.ts";
 import { ALTERNATIVE, either, findBold, findJson, findStatements } from "../lib/reading/marks.ts";
+import { canonical, fold, spelling } from "../lib/reading/spelling.ts";
+import { unfoldSpan } from "../lib/verdicts.ts";
 
 // ── Spelling ─────────────────────────────────────────────────────────────────────────────────────────────────────────
-
-const EMOJI = /[\p{Extended_Pictographic}\p{Regional_Indicator}\u{e0020}-\u{e007f}]|\p{Emoji_Modifier}|\ufe0f|\u200d/u;
-const OPENING = new RegExp(`^${either(/[\s*_`"'「『¿¡]|[-•→] |> (?!\d)|#+ |1[.)] |the /, EMOJI)}{1,40}`, "u");
-const CLOSING = new RegExp(`${either(/[\s*_`"'」』.,;:!?。]/, EMOJI)}+$`, "u");
-const WRAPPED = new RegExp(
-  `^${either(
-    /\(([^()]*)\)|\[([^[\]]*)\]|<\w+>([^<>]*)<\/\w+>/,
-    /\$+([^$]+)\$+|\\[([](.*)\\[)\]]|\\(?:boxed|text\w*|math\w+)\{(.*)\}/,
-  )}$`,
-);
-/** 1,200.50 is 1200.5, but 007 is a name. */
-const PLAIN_NUMBER = /^-?(?:0|[1-9]\d{0,40}|[1-9]\d{0,2}(?:,\d{3}){1,12})(?:\.\d{1,40})?$/;
-
-/** Also without Markdown's escapes, and with the digits of H₂O and m² as plain ones. Those of 10² stay. */
-const fold = (text: string, kept?: RegExp) =>
-  foldText(text, kept)
-    .replace(/\\(?=[_*#&])/g, "")
-    .replace(/(?<=[\p{L})])[₀-₉]+|(?<=\p{L})[²³]/gu, (digits) => digits.normalize("NFKC"));
-
-/** A text without its case, typography, quotes, emphasis and closing punctuation. Signs, as in -5 and C++, stay. */
-export function canonical(text: string): string {
-  const folded = fold(text).replace(/\s+/g, " ").trim();
-  let bare = folded.replace(/^```\w* |\*\*/g, "");
-  const star = /^[^*]*\w\*[^*\w]*$/.test(bare) ? "*" : ""; // One that closes no emphasis, as in A*.
-  for (let layer = 0; layer < 4; layer++) {
-    bare = bare.replace(OPENING, "");
-    bare = bare.slice(0, -40) + bare.slice(-40).replace(CLOSING, "");
-    if (/[.,%\p{Sc}]/u.test(bare)) bare = withPlainSign(bare); // (2) is more often an option than an amount.
-    const inner = WRAPPED.exec(bare)?.findLast(Boolean);
-    if (!inner) break;
-    bare = inner;
-  }
-  if (PLAIN_NUMBER.test(bare)) bare = bare.replaceAll(",", "").replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
-  return bare ? bare + star : folded;
-}
-
-/** For values and options, which come again with every answer. */
-export const spelling = memoize(canonical, { cache: new QuickLRU({ maxSize: 1000 }) });
 
 // ── A phrase ─────────────────────────────────────────────────────────────────────────────────────────────────────────
 
@@ -201,15 +150,17 @@ function readMentions({ text, options }: Reply, [start, end]: TextSpan, source: 
   const part = text.slice(start, end);
   const taken = new Uint8Array(part.length);
   const readings: Reading[] = [];
+  const negated = negationsIn(part);
   // These are in every other sentence, so only their place can make them an answer.
   const telling = options.filter((option) => !/^(?:no|none|other|a|i)$/.test(option));
   for (const option of telling.sort((a, b) => b.length - a.length)) {
-    for (const { span, excuse } of findTerm(option, part, { whole_word: true, negation_aware: true })) {
+    for (const { span, isJoined } of findTerm(option, part, { whole_word: true })) {
       const [from, to] = span;
-      if (taken[from] || (excuse && excuse !== "negated")) continue;
+      if (taken[from] || isJoined) continue;
       taken.fill(1, from, to);
       const clause = clauseBefore(part, from);
-      const isDenied = excuse || DENIES.test(clause) || matchAt(RULED_OUT, part, from) || matchAt(DISMISSED, part, to);
+      const isDenied =
+        negated(span) || DENIES.test(clause) || matchAt(RULED_OUT, part, from) || matchAt(DISMISSED, part, to);
       const given = isDenied ? options.find((each) => /^no[nt]?[ _-](.+)/.exec(each)?.[1] === option) : option;
       if (given === undefined || matchAt(/ confidence\b/y, part, to)) continue;
       const isHedged = matchAt(OFFERED_BEFORE, part, from) || UNSURE.test(clause) || matchAt(OFFERED_AFTER, part, to);

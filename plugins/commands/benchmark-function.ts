@@ -6,9 +6,8 @@ import { z } from "zod";
 import type { Answer, Check, Dict, Plugins, Verdict } from "../../eval.ts";
 import {
   AnyDict,
-  asksJudges,
   asText,
-  checkPython,
+  checkNeeds,
   DEFAULTS,
   describe,
   InputError,
@@ -16,7 +15,6 @@ import {
   loadBuiltIns,
   newAnswer,
   OPTION_KEYS,
-  readCheck,
   runCheck,
   Share,
   Slots,
@@ -25,8 +23,10 @@ import {
   Text,
   validate,
 } from "../../eval.ts";
-import { averageOf } from "../checkers/combined.ts";
+import { readCheck } from "../lib/expected.ts";
+import { asksJudges } from "../lib/rulings.ts";
 import { aFunction, type Grade, readGrade, unlessAborted } from "../lib/user-code.ts";
+import { averageOf } from "../lib/verdicts.ts";
 
 export interface BenchmarkCase<Input, Expected = unknown> {
   name?: string;
@@ -155,7 +155,7 @@ export async function benchmark<Input, Output, Expected = unknown>(
   const cases = options.cases.map((each, index) =>
     prepareCase(options, each, each.name ?? `case ${index + 1}`, checkers),
   );
-  await checkPython(cases, true);
+  await checkNeeds(cases, { checkers, sandbox: true });
   const slots = new Slots(concurrency);
   const pending = cases.flatMap(({ id: name, testCase, evaluate }) =>
     (variants.length > 0 ? variants : [undefined]).map(async (variant) => {

@@ -3,45 +3,40 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import type { Check, Command, Dict, Plugins, Report, Run, Terminal } from "../../eval.ts";
 import {
   asText,
-  type Check,
-  type Command,
   clip,
-  type Dict,
   EXIT,
   failureTest,
   flattenCheck,
   InputError,
-  isFolder,
-  isRunFolder,
-  labelled,
   lazyPackage,
   markdownReport,
-  type Plugins,
   pageOfRun,
   RECORD_KEYS,
-  type Report,
-  type Run,
-  reasonFor,
   summarize,
-  type Terminal,
-  titleOf,
   writeFile,
 } from "../../eval.ts";
+import { reportOnRuns } from "../lib/runs/merging.ts";
 import { findAnyRun, resultsFileOf } from "../lib/runs/results-files.ts";
-import { papaparse } from "../lib/tables/rows.ts";
-import { reportOn } from "./show.ts";
+import { checkOutFile, csvLine } from "../lib/tables/writing.ts";
+import { labelled, reasonFor } from "../lib/wording.ts";
 
 const sqlite = lazyPackage<typeof import("node-sqlite3-wasm")>("node-sqlite3-wasm");
 
 /** What only the harness or the page has a use for. */
-const INNER_FIELDS = ["echo", "marks", "charges"];
-const RECORD_COLUMNS = [
-  ...Object.keys(RECORD_KEYS).filter((name) => !INNER_FIELDS.includes(name)),
-  "review",
-  "expected",
-];
+const INNER_FIELDS = ["echo", "charges"];
+/** What plug-ins add to a record, by the harness's field that it follows. */
+const ADDED_FIELDS: Record<string, string[]> = {
+  check_detail: ["checks"],
+  simulated: ["stale", "of_unfinished_run"],
+  request_hash: ["read", "facts"],
+  credit: ["review", "expected"],
+};
+const RECORD_COLUMNS = Object.keys(RECORD_KEYS)
+  .filter((name) => !INNER_FIELDS.includes(name))
+  .flatMap((name) => [name, ...(ADDED_FIELDS[name] ?? [])]);
 
 /** Each record as one value for each column, with its task's `expected`. */
 function* flatRecords({ tasks, records }: Run, more: Dict = {}) {
@@ -67,10 +62,6 @@ function valueWantedBy(checker?: Check): unknown {
   const value = valued.length === 1 ? valued[0].value : undefined;
   return Array.isArray(value) && value.length === 1 ? value[0] : value;
 }
-
-/** The library's own test for a formula misses cells of several lines and leading spaces. */
-export const csvLine = (cells: unknown[]) =>
-  `${papaparse().unparse([cells], { escapeFormulae: /^(\s*[=+\-@]|[\t\r])/ })}\r\n`;
 
 function* exportCsv({ run }: Report): Generator<string> {
   yield csvLine(RECORD_COLUMNS);
@@ -140,7 +131,7 @@ async function writeSqlite(file: string, runs: Run[], plugins: Plugins): Promise
 const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>> = {
   jsonl: resultsFileOf,
   csv: exportCsv,
-  md: (report) => markdownReport(report, titleOf(report.run.info)),
+  md: (report) => markdownReport(report),
   html: pageOfRun,
   junit: exportJunit,
 };
@@ -158,22 +149,13 @@ async function exportSqlite(runs: Run[], out: string | undefined, terminal: Term
   }
 }
 
-/** Refuses an --out that would destroy a run. */
-export function checkOutFile(out: string | undefined, runs: Run[]): void {
-  const isSource = (file: string) => runs.some(({ locations }) => path.resolve(locations[0]) === path.resolve(file));
-  if (out && fs.existsSync(out) && (isSource(out) || isRunFolder(path.dirname(out)))) {
-    throw new InputError(`--out: ${out} belongs to a run, and would be overwritten`);
-  }
-  if (out && isFolder(out)) throw new InputError(`--out: ${out} is a folder. Name a file.`);
-}
-
 export const exportCommand: Command["action"] = async (names, given, terminal) => {
   const { format = "", out, ...flags } = given as { format?: string; out?: string };
   if (!FORMATS.includes(format)) throw new InputError(`--format: must be one of ${FORMATS.join(", ")}`);
   const runs = names.map((name) => findAnyRun(name, terminal.notify));
   checkOutFile(out, runs);
   if (format === "sqlite") return exportSqlite(runs, out, terminal).then(() => EXIT.done);
-  const report = await reportOn(runs, flags, terminal);
+  const report = await reportOnRuns(runs, flags, terminal);
   if (runs.length > 1) report.run.info.notes.forEach(terminal.notify);
   const pieces = TEXT_EXPORTS[format](report);
   await (out ? writeFile(out, pieces) : terminal.print(pieces));

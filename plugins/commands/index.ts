@@ -1,16 +1,8 @@
 /** The commands beyond the harness's `run`, with their flags. Each one's code is loaded only when it is used. */
-import {
-  type Command,
-  EXIT,
-  FLAGS,
-  type Flag,
-  type Plugins,
-  prepareRun,
-  RUN_COMMAND,
-  toList,
-  toNumber,
-  withoutUnset,
-} from "../../eval.ts";
+
+import type { Command, Flag, Plugins } from "../../eval.ts";
+import { EXIT, FLAGS, RUN_COMMAND, toList, toNumber, withoutUnset } from "../../eval.ts";
+import { DEFAULT_BAR } from "../lib/decision.ts";
 
 const lazy =
   (load: () => Promise<Command["action"]>): Command["action"] =>
@@ -20,22 +12,29 @@ const lazy =
 const PLUGIN: Flag = ["--plugin, --plugins <module>", "load providers and checkers", toList];
 const BASELINE: Flag = ["--baseline <run>", "compare with that run; exit 1 if a model is worse"];
 const OUT: Flag = ["--out <path>", "where to write"];
-const GATES = [...FLAGS.bar, ...FLAGS.failUnder, BASELINE, ...FLAGS.json];
+const BAR: Flag = ["--bar <rate>", `the pass rate to clear (${DEFAULT_BAR})`, toNumber];
+const FAIL_UNDER: Flag = ["--fail-under <score>", "exit 1 if a model's score is lower", toNumber];
+const GATES = [BAR, FAIL_UNDER, BASELINE, ...FLAGS.json];
 const RUN_FLAGS: Flag[] = [
-  ...RUN_COMMAND.flags,
+  ...FLAGS.selection,
+  ["--limit <n>", "only the first n tasks", toNumber],
+  ["--shard <i/n>", "the i-th of n parts of the tasks"],
   ["--sample <n>", "a seeded random sample of n tasks", toNumber],
   ["--system <a.md,b.md>", "run each file as the system text of a variant", toList],
+  ["--resume <run>", "take over that run's answers and ask for the rest"],
+  ["--rerun-errored <run>", "take over that run's answers and ask for its errors only"],
+  ...FLAGS.spending,
+  ...FLAGS.grading,
   PLUGIN,
-  BASELINE,
+  ...GATES,
   ["--dry-run", "check everything, estimate the cost, and stop"],
 ];
 
 const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags }, terminal) => {
   if (!dryRun) return RUN_COMMAND.action([], withoutUnset({ ...flags, benchmark }), terminal);
   const { json, ...options } = flags;
-  const { estimateWork, describeEstimate } = await import("../lib/forecast/estimate.ts");
-  const work = await prepareRun(withoutUnset({ ...options, benchmark }), terminal.plugins, terminal.notify);
-  const estimate = await estimateWork(work, terminal.notify);
+  const { estimateRun, describeEstimate } = await import("./estimate.ts");
+  const estimate = await estimateRun(withoutUnset({ ...options, benchmark }), terminal.plugins, terminal.notify);
   await terminal.print(json ? `${JSON.stringify(estimate, null, 2)}\n` : describeEstimate(estimate));
   return EXIT.done;
 };
@@ -103,7 +102,7 @@ export const COMMANDS: Plugins["commands"] = {
   export: {
     operands: "<run...>",
     help: "write runs in another format",
-    flags: [["--format <format>", "jsonl, csv, md, html, junit or sqlite"], OUT, ...FLAGS.bar, BASELINE],
+    flags: [["--format <format>", "jsonl, csv, md, html, junit or sqlite"], OUT, BAR, BASELINE],
     action: lazy(async () => (await import("./export.ts")).exportCommand),
   },
   serve: {
@@ -114,7 +113,7 @@ export const COMMANDS: Plugins["commands"] = {
   leaderboard: {
     operands: "[run...]",
     help: "add runs to a public leaderboard; a benchmark file among them gives its tasks",
-    flags: [OUT, ...FLAGS.bar, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
+    flags: [OUT, BAR, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
     action: lazy(async () => (await import("./leaderboard/index.ts")).leaderboardCommand),
   },
 };

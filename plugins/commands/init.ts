@@ -5,7 +5,7 @@ import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../eval.ts";
 import { AnyDict, asset, EXIT, listFolder, modelSchema, PROGRAM, Text, taskSchema, writeFile } from "../../eval.ts";
-import { BenchmarkSchema } from "../inputs/benchmark-file.ts";
+import { BenchmarkSchema } from "../lib/input-shapes.ts";
 
 const SAMPLE_TASKS = [
   "advice-incident-update",
@@ -19,17 +19,17 @@ const SIMULATED_MODELS = ["demo-small", "demo-medium", "demo-large"];
 
 const TEMPLATE = z.string().regex(/^\s*\{\{.*\}\}\s*$/);
 
-/** As a file may have it before it is loaded: with any value left to a row, and test code to a file. */
-function asWritten(shape: z.ZodRawShape) {
-  const forms = (key: string) => (key === "test_code" ? [TEMPLATE, z.strictObject({ file: Text })] : [TEMPLATE]);
+/** As a file may have it before it is loaded: with any value left to a row, and some texts to a file. */
+function asWritten(shape: z.ZodRawShape, fileKeys: string[] = []) {
+  const forms = (key: string) => (fileKeys.includes(key) ? [TEMPLATE, z.strictObject({ file: Text })] : [TEMPLATE]);
   const entries = Object.entries(shape).map(([key, schema]) => [key, z.union([schema, ...forms(key)])]);
   return z.strictObject(Object.fromEntries(entries)).partial();
 }
 
 function editorSchemas(plugins: Plugins): [string, unknown][] {
   const nested = { checks: z.array(AnyDict.meta({ $ref: "#" })) };
-  const checkers = Object.entries(plugins.checkers).map(([type, { schema }]) =>
-    asWritten(schema.shape).extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
+  const checkers = Object.entries(plugins.checkers).map(([type, { schema, fileKeys }]) =>
+    asWritten(schema.shape, fileKeys).extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
   );
   const models = z.array(z.union([Text, modelSchema(plugins).extend({ name: Text.optional() })]));
   const schemas = {

@@ -6,24 +6,20 @@ import type {
   Command,
   Dict,
   Notify,
-  Panel,
   Plan,
   Plugins,
   Question,
   Run,
+  Runner,
   RunOptions,
   RunTask,
-  Session,
   Task,
   TrialRecord,
-  Work,
 } from "../../eval.ts";
 import {
   AnswerSchema,
-  applyWorkSteps,
-  asksJudges,
-  assess,
   asText,
+  checkPlan,
   count,
   DEFAULTS,
   executeInTerminal,
@@ -32,24 +28,27 @@ import {
   listSome,
   loadPlan,
   makeRecord,
-  panelFor,
-  parseOptions,
   promptHash,
-  reasonFor,
-  runLane,
+  scoreRubric,
   storedOptions,
   toRunTask,
   withoutUnset,
-  withThinkingApart,
 } from "../../eval.ts";
+import { DEFAULT_BAR } from "../lib/decision.ts";
+import { withThinkingApart } from "../lib/reading/thinking.ts";
+import type { Consult } from "../lib/rulings.ts";
+import { asksJudges, consulting, gradeWithRulings } from "../lib/rulings.ts";
+import { goalsOf, scopeOf } from "../lib/runs/coverage.ts";
+import { answerFilesOf } from "../lib/runs/folders.ts";
 import { identify, identifyToday, matchTasks } from "../lib/runs/identity.ts";
+import type { Change } from "../lib/runs/origins.ts";
 import { atTodaysPrices } from "../lib/runs/prices.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
-import type { Change } from "../studies/notable.ts";
+import { reasonFor } from "../lib/wording.ts";
 
 const LANE = "rescore";
 /** What a rescore takes from its run, to load the same tasks. */
-const INHERITED = ["benchmark", "variants", "params", "system", "plugins", "bar"];
+const INHERITED = ["benchmark", "variants", "params", "system", "plugins", "bar", "shard"];
 
 /** One of the run's tasks, today's version of it if there is one, and what the new run calls it. */
 type Pairing = { before: RunTask; today?: Task; id: string };
@@ -76,15 +75,13 @@ function gradableBy({ prompt_hash, variant }: TrialRecord, today?: Task): Task |
 }
 
 /** With no judge to ask, what the run's judges found stands wherever the question is still the same. */
-function storedPanel(record: TrialRecord, { before, today }: Pairing): Panel {
+function storedRubric(record: TrialRecord, { before, today }: Pairing): TrialRecord["rubric"] {
   const asked = (task?: Task) => asText([task?.rubric, task?.expected]);
-  return {
-    scoreRubric: async () => (!before.definition || asked(before.definition) === asked(today) ? record.rubric : null),
-    consult: async ({ messages }) =>
-      record.rulings?.filter(({ question_hash }) => question_hash === hash(messages)) ?? [],
-    spentUsd: () => 0,
-  };
+  return !before.definition || asked(before.definition) === asked(today) ? record.rubric : null;
 }
+
+const storedRulings = ({ rulings = [] }: TrialRecord, { messages }: Question) =>
+  rulings.filter(({ question_hash }) => question_hash === hash(messages));
 
 function* withPairings({ info, records }: Run, pairings: Map<string, Pairing>) {
   for (const record of records()) {
@@ -96,8 +93,8 @@ type Stored = ReturnType<typeof withPairings> extends Generator<infer Item> ? It
 
 const answerIn = (record: TrialRecord) => withThinkingApart(AnswerSchema.parse(record));
 
-async function gradeAgain(session: Session, { record, pairing, profile, task }: Stored): Promise<TrialRecord> {
-  const [runId, { plan }] = [session.run.info.run_id, session];
+async function gradeAgain(runner: Runner, { record, pairing, profile, task }: Stored): Promise<TrialRecord> {
+  const [runId, { plan }] = [runner.run.info.run_id, runner];
   if (!task || !record.answered)
     return {
       ...record,
@@ -107,29 +104,29 @@ async function gradeAgain(session: Session, { record, pairing, profile, task }: 
       stale: !task || undefined,
       task_hash: task?.hash ?? record.task_hash,
     };
-  const [trial, answer, stored] = [
-    { task, profile, trial: record.trial },
-    answerIn(record),
-    storedPanel(record, pairing),
-  ];
-  const asking = plan.judges.length > 0 && panelFor(session, trial, answer, LANE);
-  const panel = asking ? { ...asking, scoreRubric: (plan.settings.rubric ? asking : stored).scoreRubric } : stored;
-  const origin = { ...pick(record, ["sampling_sent", "request_hash"]), answered: true, cached: true, spent_usd: 0 };
-  return makeRecord(runId, trial, answer, origin, await assess(plan, trial, answer, panel));
+  const [trial, answer] = [{ task, profile, trial: record.trial }, answerIn(record)];
+  const [{ ask, spentUsd }, hasJudges] = [runner.judgesFor(trial, LANE), plan.judges.length > 0];
+  const rubric =
+    hasJudges && plan.settings.rubric ? await scoreRubric(plan, trial, answer, ask) : storedRubric(record, pairing);
+  const consult: Consult = hasJudges
+    ? consulting(plan, trial, ask)
+    : async (question) => storedRulings(record, question);
+  const outcome = await gradeWithRulings(plan, trial, answer, consult);
+  const origin = { ...pick(record, ["sampling_sent", "request_hash"]), answered: true, cached: true };
+  return makeRecord(runId, trial, answer, { ...origin, spent_usd: spentUsd() }, Object.assign(outcome, { rubric }));
 }
 
 /** Whether today's checker has a question about an answer that no judge has been asked. */
-async function lacksRuling(plan: Plan, { record, pairing, profile, task }: Stored): Promise<boolean> {
+async function lacksRuling(plan: Plan, { record, profile, task }: Stored): Promise<boolean> {
   if (!task || !record.answered || plan.judges.length > 0 || !asksJudges(task.checker, plan.plugins.checkers))
     return false;
-  const panel = storedPanel(record, pairing);
   let isLacking = false;
   const consult = async (question: Question) => {
-    const rulings = await panel.consult(question);
+    const rulings = storedRulings(record, question);
     isLacking ||= rulings.length === 0;
     return rulings;
   };
-  await assess(plan, { task, profile, trial: record.trial }, answerIn(record), { ...panel, consult });
+  await gradeWithRulings(plan, { task, profile, trial: record.trial }, answerIn(record), consult);
   return isLacking;
 }
 
@@ -161,38 +158,42 @@ function changeOf(was: TrialRecord, now: TrialRecord): Change {
 
 /** The plan, and the run with its tasks paired to the plan's. */
 async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notify: Notify) {
-  const { tasks, ...stored } = findAnyRun(name, notify);
+  const found = findAnyRun(name, notify);
+  const { tasks, ...stored } = found;
   const inherited = withoutUnset(pick(stored.info.options as Dict, INHERITED));
-  const plan = await loadPlan(parseOptions({ ...inherited, ...given }, builtIns), builtIns, notify, {
-    withContestants: false,
-  });
+  const plan = await loadPlan({ ...inherited, ...given }, builtIns, notify, false);
   const pairings = pairTasks(tasks, plan.tasks);
   if (![...pairings.values()].some(({ today }) => today)) {
     throw new InputError(`${name}: none of its tasks is here. If it ran a benchmark file, name that after the run.`);
   }
   const info = {
     ...stored.info,
+    goals: goalsOf(found),
+    scope: scopeOf(found),
     options: { ...stored.info.options, ...withoutUnset(pick(plan.settings, ["benchmark"])) },
   };
-  return { plan, pairings, parent: await atTodaysPrices({ ...stored, info, tasks: [] }, plan.plugins, notify) };
+  return { plan, pairings, parent: await atTodaysPrices({ ...stored, info, tasks: [] }, { notify }, plan.plugins) };
 }
 
-/** `changes` fills as the work is performed. */
+/** `changes` fills as the plan is performed. */
 export async function prepareRescore(name: string, given: RunOptions, builtIns: Plugins, notify: Notify = noop) {
   const { plan, pairings, parent } = await loadRun(name, given, builtIns, notify);
   const { graded, total, notes } = await surveyRecords(plan, parent, withPairings(parent, pairings));
-  const goals = parent.goals.map((goal) => ({ ...goal, tasks: goal.tasks?.map((id) => pairings.get(id)?.id ?? id) }));
+  const goals = goalsOf(parent).map((goal) => ({
+    ...goal,
+    tasks: goal.tasks?.map((id) => pairings.get(id)?.id ?? id),
+  }));
   const changes: Change[] = [];
-  const perform: Work["perform"] = async (session) => {
-    await runLane(session, LANE, withPairings(parent, pairings), async (stored) => {
-      const record = await gradeAgain(session, stored);
-      session.record(record);
+  const perform: Plan["perform"] = async (runner) => {
+    await runner.runLane(LANE, withPairings(parent, pairings), async (stored) => {
+      const record = await gradeAgain(runner, stored);
+      runner.record(record);
       if (record.passed !== stored.record.passed) changes.push(changeOf(stored.record, record));
     });
     changes.sort((a, b) => ascending(a.task, b.task) || ascending(a.model, b.model) || a.trial - b.trial);
     // A search stopped its models for verdicts that may no longer hold.
     return {
-      info: { changes },
+      changes,
       goals: changes.length > 0 ? goals.map((goal) => ({ ...goal, stopped_early: undefined })) : goals,
     };
   };
@@ -200,33 +201,30 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
     today && graded.has(today)
       ? toRunTask(today)
       : { ...before, id, definition: before.definition && { ...before.definition, id } };
-  const work: Work = {
-    plan: { ...plan, tasks: [...graded], scope: parent.info.scope },
-    profiles: parent.info.contestants,
-    options: storedOptions(
-      { ...DEFAULTS, ...parent.info.options, ...pick(plan.settings, Object.keys(given) as (keyof RunOptions)[]) },
-      plan,
-    ),
-    tasks: Array.from(pairings.values(), asRun),
-    goals,
-    parent: parent.info.run_id,
-    lineage: plan.settings.cache && plan.judges.length > 0 ? [parent] : [],
-    notes,
-    total,
-    mayAsk: () => false,
+  const checked = await checkPlan({
+    ...plan,
+    tasks: [...graded],
+    stored: { tasks: Array.from(pairings.values(), asRun), trials: total },
+    info: { ...pick(parent.info, ["contestants", "scope"]), parent: parent.info.run_id, goals, notes },
+    takesOver: plan.settings.cache && plan.judges.length > 0 ? answerFilesOf(parent) : [],
     perform,
-  };
-  return { work: await applyWorkSteps(work, notify), changes };
+  });
+  const changed = pick(checked.settings, Object.keys(given) as (keyof RunOptions)[]);
+  const options = storedOptions(
+    { ...DEFAULTS, bar: DEFAULT_BAR, ...parent.info.options, baseline: undefined, ...changed },
+    checked,
+  );
+  return { plan: { ...checked, info: { ...checked.info, options } }, changes };
 }
 
 export const rescoreCommand: Command["action"] = async ([name, benchmark], { json, ...flags }, terminal) => {
-  const { work, changes } = await prepareRescore(
+  const { plan, changes } = await prepareRescore(
     name,
     withoutUnset({ ...flags, benchmark }),
     terminal.plugins,
     terminal.notify,
   );
-  const code = await executeInTerminal(terminal, work, json === true);
+  const code = await executeInTerminal(terminal, plan, json === true);
   if (!json) await terminal.print(`${count(changes.length, "verdict")} changed.\n`);
   return code;
 };

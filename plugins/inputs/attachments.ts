@@ -3,24 +3,42 @@
 import fs from "node:fs";
 import path from "node:path";
 import { sum } from "d3-array";
+import { unique } from "radashi";
 import { z } from "zod";
-import type { Contestant, Dict, Draft, KeyPath, Loader, Params, Plugin, Plugins, Task } from "../../eval.ts";
+import type {
+  Contestant,
+  Dict,
+  Draft,
+  KeyPath,
+  Loader,
+  Message,
+  ModelEntry,
+  Params,
+  Plan,
+  Plugin,
+  Plugins,
+  Provider,
+  Run,
+  Task,
+} from "../../eval.ts";
 import {
   attachmentsOf,
-  dataUrl,
   digest,
   displayPath,
   getOrAdd,
   InputError,
-  isWebAddress,
   MB,
-  needsJudges,
   quote,
-  readText,
   routerPluginsIn,
   Text,
+  textOf,
+  throwIfAny,
   validate,
 } from "../../eval.ts";
+import { dataUrl, inlining, storedFile } from "../lib/attachments.ts";
+import type { ContentPart } from "../lib/messages.ts";
+import { fileNamesOf, isWebAddress } from "../lib/messages.ts";
+import { calledIn, withEach, withEntries } from "../lib/plans.ts";
 import { findFile, type Refuse, readToSend, toPlainText } from "../lib/workspace-files.ts";
 
 const PdfEngine = z.enum(["native", "cloudflare-ai", "mistral-ocr"]);
@@ -31,12 +49,8 @@ declare module "../../eval.ts" {
   }
 }
 
-type Part = Draft["attachments"][number];
-
 const FILE_BYTES = 20 * MB;
 const TASK_BYTES = 100 * MB;
-/** How much of the files that were sent last is kept ready to be sent again. */
-const ENCODED_CHARACTERS = 64 * MB;
 const IMAGE_SIGNATURES = { png: /^\x89PNG/, jpeg: /^\xff\xd8\xff/, gif: /^GIF8/, webp: /^RIFF.{4}WEBP/s };
 
 /** Its name in a message, which holds a hash of its content. */
@@ -53,7 +67,7 @@ function storedName(bytes: Buffer, file: string, key: string, refuse: Refuse): s
 }
 
 /** So that a file which many rows name is read once. */
-const loadedBy = new WeakMap<Loader, Map<string, { part: Part; size: number }>>();
+const loadedBy = new WeakMap<Loader, Map<string, { part: ContentPart; size: number }>>();
 
 function loadAttachment(name: string, keys: KeyPath, { source, file: namer, dataFolder }: Draft, loader: Loader) {
   const key = String(keys[0]);
@@ -61,17 +75,17 @@ function loadAttachment(name: string, keys: KeyPath, { source, file: namer, data
     new InputError(`${source.place(keys)}: the ${key === "images" ? "image" : "file"} ${quote(name)} ${cause}`);
   if (isWebAddress(name)) {
     if (key === "files") throw refuse("is an address. Save the file in the workspace.");
-    return { part: { type: "image_url", image_url: { url: name } } satisfies Part, size: 0 };
+    return { part: { type: "image_url", image_url: { url: name } } satisfies ContentPart, size: 0 };
   }
-  const loaded = loadedBy.get(loader) ?? new Map<string, { part: Part; size: number }>();
+  const loaded = loadedBy.get(loader) ?? new Map<string, { part: ContentPart; size: number }>();
   loadedBy.set(loader, loaded);
   return getOrAdd(loaded, JSON.stringify([key, name, namer]), () => {
     const file = findFile(name, namer, source.place(keys), dataFolder);
     const bytes = readToSend(file, FILE_BYTES, refuse);
     const stored = storedName(bytes, file, key, refuse);
-    loader.files.set(stored, file);
+    loader.workspace.files?.set(stored, file);
     if (displayPath(file) !== namer) loader.dataFiles.add(displayPath(file));
-    const part: Part = stored.startsWith("images/")
+    const part: ContentPart = stored.startsWith("images/")
       ? { type: "image_url", image_url: { url: stored } }
       : { type: "file", file: { filename: path.basename(file), file_data: stored } };
     return { part, size: bytes.length };
@@ -80,6 +94,16 @@ function loadAttachment(name: string, keys: KeyPath, { source, file: namer, data
 
 const KEYS = { images: z.array(Text).optional(), files: z.array(Text).optional() };
 const NamesSchema = z.object(KEYS);
+
+/** They go with the last message of the user's. */
+function withParts({ prompt, messages = [{ role: "user", content: prompt }] }: Dict, parts: ContentPart[]): Dict {
+  const given = messages as Message[];
+  const last = Array.isArray(given) ? given.findLastIndex((message) => message?.role === "user") : -1;
+  // What is not a chat is left for the task's own validation to name.
+  if (last < 0 || (prompt !== undefined && (typeof prompt !== "string" || given[last].content !== prompt))) return {};
+  const content = [{ type: "text", text: textOf(given[last]) }, ...attachmentsOf([given[last]]), ...parts];
+  return { prompt: undefined, messages: given.with(last, { ...given[last], content: content as ContentPart[] }) };
+}
 
 const attach: Plugins["taskSteps"][number] = (draft, loader, next) => {
   const { source } = draft;
@@ -90,44 +114,20 @@ const attach: Plugins["taskSteps"][number] = (draft, loader, next) => {
   if (sum(loaded.map(({ size }) => size)) > TASK_BYTES) {
     throw new InputError(`${source.place()}: its files and images together pass the limit of ${TASK_BYTES / MB} MB`);
   }
-  return next({ ...draft, attachments: loaded.map(({ part }) => part) });
+  if (loaded.length === 0) return next(draft);
+  const value = {
+    ...source.value,
+    ...withParts(
+      source.value,
+      loaded.map(({ part }) => part),
+    ),
+  };
+  return next({ ...draft, source: { value, place: source.place } });
 };
 
-function encode(file: string): string {
-  if (file.endsWith(".txt")) return readText(file);
-  return file.endsWith(".pdf") ? `data:application/pdf;base64,${fs.readFileSync(file, "base64")}` : dataUrl(file);
-}
-
-/** By run, and then from the file that was sent longest ago to the latest. */
-const encodedBy = new WeakMap<Loader["files"], { texts: Map<string, string>; characters: number }>();
-
-function contentOf(file: string, files: Loader["files"]): string {
-  const kept = encodedBy.get(files) ?? { texts: new Map<string, string>(), characters: 0 };
-  encodedBy.set(files, kept);
-  const text = kept.texts.get(file) ?? encode(file);
-  if (!kept.texts.delete(file)) kept.characters += text.length;
-  kept.texts.set(file, text);
-  for (const [oldest, { length }] of kept.texts) {
-    if (kept.characters <= ENCODED_CHARACTERS) break;
-    kept.texts.delete(oldest);
-    kept.characters -= length;
-  }
-  return text;
-}
-
-const inline: Plugins["inline"] = (part, files) => {
-  const file = part.type !== "text" && files.get(part.type === "file" ? part.file.file_data : part.image_url?.url);
-  if (!file) return part;
-  const content = contentOf(file, files);
-  if (part.type !== "file") return { type: "image_url", image_url: { url: content } };
-  const { filename } = part.file;
-  if (file.endsWith(".pdf")) return { type: "file", file: { filename, file_data: content } };
-  return { type: "text", text: `<file name=${JSON.stringify(filename)}>\n${content.trimEnd()}\n</file>` };
-};
-
-const isImage = (part: Part) => part.type === "image_url";
-const isPdf = (part: Part) => part.type === "file" && !/^files\/\w+\.txt$/.test(part.file.file_data);
-const sends = ({ messages }: Pick<Task, "messages">, isKind: (part: Part) => boolean) =>
+const isImage = (part: ContentPart) => part.type === "image_url";
+const isPdf = (part: ContentPart) => part.type === "file" && !/^files\/\w+\.txt$/.test(part.file.file_data);
+const sends = ({ messages }: Pick<Task, "messages">, isKind: (part: ContentPart) => boolean) =>
   messages.some(({ content }) => Array.isArray(content)) && attachmentsOf(messages).some(isKind);
 
 const isParser = ({ id }: Dict) => id === "file-parser";
@@ -145,8 +145,8 @@ const nameEngine: Plugins["requestSteps"][number] = (request, contestant) => {
   return { ...request, params: { ...params, extra_body: { ...params.extra_body, plugins } } };
 };
 
-function findUnreadable(contestant: Contestant, tasks: Task[], modalities?: string[]): string[] {
-  const { entry, profile } = contestant;
+function findUnreadable(contestant: Contestant, tasks: Task[]): string[] {
+  const { entry, profile, listing: { modalities } = {} } = contestant;
   const faults: string[] = [];
   const withImage = modalities?.includes("image") === false && tasks.find((task) => sends(task, isImage))?.id;
   if (withImage) faults.push(`takes no images, which ${withImage} sends. Leave it out with --tasks '!${withImage}'.`);
@@ -165,21 +165,61 @@ function findUnreadable(contestant: Contestant, tasks: Task[], modalities?: stri
   return faults.map((fault) => `model ${profile.handle}: ${fault}`);
 }
 
-const checkReaders: Plugins["preflights"][number] = (plan, listings) => {
-  const { tasks, contestants, judges } = plan;
-  const attaching = tasks.filter((task) => sends(task, () => true));
-  const judged = attaching.filter((task) => needsJudges(task, plan));
-  return [...contestants, ...judges].flatMap((each) =>
-    findUnreadable(each, judges.includes(each) ? judged : attaching, listings.get(each)?.modalities),
+function checkReaders(plan: Plan): undefined {
+  const attaching = plan.tasks.filter((task) => sends(task, () => true));
+  const tasksOf = (each: Contestant) => (plan.judges.includes(each) ? attaching.filter(plan.usesJudges) : attaching);
+  throwIfAny(calledIn(plan).flatMap((each) => findUnreadable(each, tasksOf(each))));
+}
+
+/** A run keeps its own copy of each file, and sends that, so that an edit during the run changes no request. */
+function sendCopies(plan: Plan): Plan | undefined {
+  const { files: originals = new Map<string, string>() } = plan.workspace;
+  if (originals.size === 0) return undefined;
+  const copies = new Map<string, string>();
+  const inline = inlining(copies);
+  const sending = (contestant: Contestant): Contestant => {
+    const { provider } = contestant;
+    const ask: Provider["ask"] = (to, request, signal) =>
+      provider.ask(to, { ...request, messages: request.messages.map(inline) }, signal);
+    return provider.isSimulated ? contestant : { ...contestant, provider: { ...provider, ask } };
+  };
+  const perform: Plan["perform"] = async (runner) => {
+    const { tasks, locations } = runner.run;
+    for (const name of unique(tasks.flatMap(({ definition }) => fileNamesOf(definition?.messages ?? [])))) {
+      const [original, copy] = [originals.get(name), path.join(locations[0], name)];
+      if (!original) continue;
+      runner.storeOrHalt(() => fs.cpSync(original, copy, { dereference: true }));
+      copies.set(name, copy);
+    }
+    return plan.perform(runner);
+  };
+  return { ...withEach(plan, sending), perform };
+}
+
+/** For the page: the images of these tasks, as far as there is room. */
+function imagesIn(run: Run, shown: Set<string>, room: number): string[] {
+  const names = run.tasks.flatMap(({ id, definition }) =>
+    shown.has(id) ? fileNamesOf(definition?.messages ?? []) : [],
   );
-};
+  const images: string[] = [];
+  for (const name of unique(names).filter((each) => each.startsWith("images/"))) {
+    const file = storedFile(name, run);
+    if (file && fs.statSync(file).size * 1.4 < room - sum(images, ({ length }) => length)) {
+      images.push(JSON.stringify([name, dataUrl(file)]));
+    }
+  }
+  return images;
+}
+
+const withEngineAsSetting = (entry: ModelEntry) =>
+  entry.pdf_engine ? { ...entry, settings: [entry.pdf_engine] } : entry;
 
 export const attachments: Plugin = {
   taskKeys: KEYS,
   modelKeys: { pdf_engine: PdfEngine.optional() },
-  settingKeys: ["pdf_engine"],
+  workspaceSteps: [(workspace) => ({ ...withEntries(workspace, withEngineAsSetting), files: new Map() })],
   taskSteps: [attach],
-  inline,
+  planSteps: [checkReaders, sendCopies],
   requestSteps: [nameEngine],
-  preflights: [checkReaders],
+  studies: [(run) => ({ conclude: () => ({ view: { imagesOf: imagesIn.bind(null, run) } }) })],
 };

@@ -1,8 +1,9 @@
 /** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
 
 import path from "node:path";
-import { z } from "zod";
-import type { Catalog, KeyPath, Setup, Source } from "../../eval.ts";
+import { isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
+import type { z } from "zod";
+import type { Catalog, KeyPath, Source, Workspace } from "../../eval.ts";
 import {
   collect,
   describe,
@@ -10,31 +11,21 @@ import {
   findEntry,
   InputError,
   isDict,
-  lazyPackage,
   loadEntry,
   loadTask,
-  OPTION_KEYS,
-  ParamsSchema,
   placeOf,
   quote,
   readText,
-  Share,
-  strict,
-  TASK_KEYS,
-  Text,
   throwIfAny,
   validate,
   within,
   withoutBlanks,
   withoutUnset,
 } from "../../eval.ts";
-import { DatasetSchema } from "./datasets/index.ts";
-import { readVariants, TextOrFile, WrittenVariantSchema } from "./text-files.ts";
-
-export const yaml = lazyPackage<typeof import("yaml")>("yaml");
+import { BenchmarkSchema } from "../lib/input-shapes.ts";
+import { readVariants } from "./text-files.ts";
 
 function readYaml(file: string): Source {
-  const { parseDocument, isNode, isScalar, isSeq, visit } = yaml();
   const text = readText(file);
   const at = (offset: number) => placeOf(displayPath(file), text, offset);
   const document = parseDocument(text, { prettyErrors: false, merge: true, logLevel: "error" });
@@ -65,38 +56,9 @@ function readYaml(file: string): Source {
   }
 }
 
-const Attached = z.union([Text, z.array(Text)], "must be a list of files, or one variable");
-
-export const BenchmarkSchema = strict({
-  $schema: z.string().optional(),
-  name: Text.optional(),
-  description: z.string().optional(),
-  models: z.array(z.unknown()).min(1),
-  defaults: ParamsSchema.optional(),
-  prompt: z.preprocess(
-    (prompt) => (typeof prompt === "string" || (isDict(prompt) && "file" in prompt) ? { user: prompt } : prompt),
-    strict({ system: TextOrFile.optional(), user: TextOrFile }),
-  ),
-  dataset: DatasetSchema,
-  images: Attached.optional(),
-  files: Attached.optional(),
-  graders: z.array(TASK_KEYS.checker).default([]),
-  threshold: Share.optional(),
-  rubric: TASK_KEYS.rubric.optional(),
-  run: strict({
-    concurrency: OPTION_KEYS.concurrency,
-    retries: OPTION_KEYS.retries,
-    timeout_s: OPTION_KEYS.timeout,
-    trials: OPTION_KEYS.trials,
-  })
-    .partial()
-    .optional(),
-  variants: z.array(WrittenVariantSchema).optional(),
-});
-
 type Benchmark = z.infer<typeof BenchmarkSchema>;
 
-function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Setup, faults: string[]): Catalog {
+function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Workspace, faults: string[]): Catalog {
   const field: Catalog = new Map();
   for (const [index, item] of models.entries()) {
     collect(faults, () => {
@@ -142,23 +104,23 @@ function asTask(
   };
 }
 
-export function useBenchmarkFile(setup: Setup, file: string): Setup {
+export function useBenchmarkFile(workspace: Workspace, file: string): Workspace {
   const source = withoutBlanks(readYaml(file));
   const benchmark = validate(BenchmarkSchema, source);
   const { name = path.parse(file).name, run: { timeout_s: timeout, ...pace } = {} } = benchmark;
-  const faults = [...setup.faults];
-  const field = readModels(benchmark, source, setup, faults);
+  const faults = [...workspace.faults];
+  const field = readModels(benchmark, source, workspace, faults);
   const placeOfVariant = (keys: KeyPath) => source.place(["variants", ...keys]);
-  const isReplaced = setup.options.variants ?? setup.options.system;
+  const isReplaced = workspace.options.variants ?? workspace.options.system;
   return {
-    ...setup,
+    ...workspace,
     name,
     faults,
     field,
-    catalog: new Map([...setup.catalog, ...field]),
-    options: { ...withoutUnset({ ...pace, timeout }), ...setup.options, benchmark: file },
-    variants: isReplaced ? setup.variants : readVariants(benchmark.variants ?? [], file, placeOfVariant, faults),
-    params: { ...benchmark.defaults, ...setup.params },
+    catalog: new Map([...workspace.catalog, ...field]),
+    options: { ...withoutUnset({ ...pace, timeout }), ...workspace.options, benchmark: file },
+    variants: isReplaced ? workspace.variants : readVariants(benchmark.variants ?? [], file, placeOfVariant, faults),
+    params: { ...benchmark.defaults, ...workspace.params },
     loadTasks: (loader) => loadTask(asTask(name, benchmark, source), file, loader),
   };
 }

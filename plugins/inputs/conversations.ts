@@ -36,7 +36,7 @@ const RESULT_KEYS = {
 
 /** What a tool gives back for a call: the first of its `results` that the arguments fit best, else its `result`. */
 function resultFor({ tools }: Task, call: Answer["tool_calls"][number]): unknown {
-  const tool = tools?.find(({ name }) => name === call.name);
+  const tool = tools?.find(({ name }) => name === call.name) as z.infer<z.ZodObject<typeof RESULT_KEYS>> | undefined;
   const fitting = (how: "exact" | "word") => tool?.results?.find(({ when }) => argumentFits(call.arguments, when, how));
   return (fitting("exact") ?? fitting("word") ?? tool)?.result;
 }
@@ -87,7 +87,7 @@ function joinTurns(turns: Answer[], transcript: Message[]): Answer {
 }
 
 /** `max_turns` bounds the model's turns after each of the user's. */
-const converse: Plugins["converse"] = async (task, opening, ask) => {
+const converse: Plugins["conversations"][number] = async (task, opening, ask) => {
   const [turns, transcript, followUps]: [Answer[], Message[], string[]] = [[], [], [...(task.follow_ups ?? [])]];
   for (let sinceUser = 1; ; sinceUser++) {
     const turn = await ask({ ...opening, messages: [...opening.messages, ...transcript] });
@@ -187,5 +187,5 @@ export const conversations: Plugin = {
   },
   taskSteps: [readFollowUps],
   checkers: { turn: onTurn },
-  converse,
+  conversations: [converse],
 };

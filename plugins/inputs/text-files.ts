@@ -4,7 +4,7 @@ import path from "node:path";
 import { group } from "d3-array";
 import { mapValues, unique } from "radashi";
 import { z } from "zod";
-import type { Dict, KeyPath, Plugin, Plugins, Setup, Variant } from "../../eval.ts";
+import type { Dict, KeyPath, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
 import {
   collect,
   displayPath,
@@ -12,30 +12,22 @@ import {
   isDict,
   LIMITS,
   quote,
-  strict,
   Text,
   throwIfAny,
-  VariantSchema,
   validate,
   withoutUnset,
 } from "../../eval.ts";
+import { FileSchema, orFile, WrittenVariantSchema } from "../lib/input-shapes.ts";
+import { Derived, hasTemplate } from "../lib/templates/syntax.ts";
 import { findFile, isFileName, readToSend, toPlainText } from "../lib/workspace-files.ts";
-import { Derived, hasTemplate } from "./datasets/index.ts";
 
 declare module "../../eval.ts" {
   interface RunOptions {
+    variants?: z.infer<typeof WrittenVariantSchema>[];
     /** Files, each of which is the system text of one variant. */
     system?: string[];
   }
 }
-
-const FileSchema = strict({ file: Text });
-const orFile = (text: z.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
-export const TextOrFile = orFile(Text);
-export const WrittenVariantSchema = VariantSchema.extend({
-  system: TextOrFile.optional(),
-  prompt: TextOrFile.optional(),
-});
 
 /** A variant whose texts have been read, with the files that they came from. */
 type ReadVariant = Variant & { files?: Dict };
@@ -94,23 +86,22 @@ function variantsOfFiles(files: string[], faults: string[]) {
 }
 
 /** The options keep the files' names, so that whatever takes them up later reads today's text. */
-function useVariantFiles(setup: Setup): Setup {
-  const { variants, system } = setup.options;
-  if (!variants && !system) return setup;
-  const faults = [...setup.faults];
+function useVariantFiles(workspace: Workspace): Workspace {
+  const { variants, system } = workspace.options;
+  if (!variants && !system) return workspace;
+  const faults = [...workspace.faults];
   const read = [
     ...readVariants(variants ?? [], "options", ([index, key]) => `variants[${String(index)}].${String(key)}`, faults),
     ...readVariants(variantsOfFiles(system ?? [], faults), "options", () => "--system", faults),
   ];
-  return { ...setup, faults, variants: read };
+  return { ...workspace, faults, variants: read };
 }
 
-const TEXT_PLACES =
-  /^(prompt|system|messages\.\d+\.content|follow_ups\.\d+(\.prompt)?|(follow_ups\.\d+\.)?checker(\.checks\.\d+)*\.test_code)$/;
+const TEXT_PLACES = /^(prompt|system|messages\.\d+\.content|follow_ups\.\d+(\.prompt)?)$/;
+const CHECK_PLACE = /^(follow_ups\.\d+\.)?checker(\.checks\.\d+)*\.\w+$/;
 /** A file may stand here too, and a file's name may be sent as it is. */
 const PART_PLACE = /^messages\.\d+\.content\.\d+\.text$/;
 
-/** Runs before a dataset's rows are filled in, so that a file's text is a template and no row can name a file. */
 const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
   const { source, file: namer, variants } = draft;
   const faults: string[] = [];
@@ -125,15 +116,17 @@ const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
     loader.dataFiles.add(displayPath(findFile(file, namer, place)));
     return readTextFile(file, namer, place);
   };
-  const visit = (value: unknown, keys: KeyPath): unknown => {
+  const visit = (value: unknown, keys: KeyPath, holder?: Dict): unknown => {
     const place = keys.join(".");
-    if (isDict(value) && "file" in value && (TEXT_PLACES.test(place) || PART_PLACE.test(place))) {
+    const fileKeys = CHECK_PLACE.test(place) ? loader.plugins.checkers[String(holder?.type)]?.fileKeys : [];
+    const isText = TEXT_PLACES.test(place) || fileKeys?.includes(String(keys.at(-1)));
+    if (isDict(value) && "file" in value && (isText || PART_PLACE.test(place))) {
       return collect(faults, () => readAt(value, keys));
     }
-    if (TEXT_PLACES.test(place)) collect(faults, () => refuseFileName(value, namer, () => source.place(keys)));
+    if (isText) collect(faults, () => refuseFileName(value, namer, () => source.place(keys)));
     if (!/^($|messages|follow_ups|checker)/.test(place) || /\.(value|values|schema|args)$/.test(place)) return value;
     if (Array.isArray(value)) return value.map((item, index) => visit(item, [...keys, index]));
-    return isDict(value) ? mapValues(value, (part, key) => visit(part, [...keys, key])) : value;
+    return isDict(value) ? mapValues(value, (part, key) => visit(part, [...keys, key], value)) : value;
   };
   const value = visit(source.value, []) as Dict;
   throwIfAny(faults);
@@ -152,6 +145,6 @@ export const textFiles: Plugin = {
     system: z.array(Text.transform(displayPath)).min(1, "needs at least one file"),
   },
   taskKeys: { system: orFile(z.string()), prompt: orFile(z.string()) },
-  setupSteps: [useVariantFiles],
+  workspaceSteps: [useVariantFiles],
   taskSteps: [readTaskFiles],
 };

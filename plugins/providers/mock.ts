@@ -1,30 +1,26 @@
 /** Simulated models and judges: they spend nothing, and answer from a task's examples by a seeded draw. */
 
 import { sum } from "d3-array";
+import { unique } from "radashi";
 import { z } from "zod";
-import type { Contestant, Examples, LineUp, Notify, Plugin, Provider, Question, Setup, Task } from "../../eval.ts";
-import {
-  asText,
-  count,
-  DEFAULTS,
-  hash,
-  newAnswer,
-  noteFaults,
-  Share,
-  testPython,
-  textOf,
-  usesPython,
-} from "../../eval.ts";
+import type { Contestant, ModelRequest, Plan, Plugin, Plugins, Provider, Question, Study, Task } from "../../eval.ts";
+import { asText, count, flattenCheck, hash, judgesOf, newAnswer, noteFaults, Share, textOf } from "../../eval.ts";
+import type { Examples } from "../lib/examples.ts";
+import { ExamplesSchema, examplesOf } from "../lib/examples.ts";
 
 declare module "../../eval.ts" {
   interface ModelEntry {
     pass_rate?: number;
     latency_s?: number;
   }
+  interface ModelSummary {
+    simulated_judgements: number;
+  }
 }
 
 /** A model with no examples to choose among gives the expected value, or misses it. */
-function answersTo({ examples, expected }: Task): Examples {
+function answersTo(task: Task): Examples {
+  const [examples, { expected }] = [examplesOf(task), task];
   const or = (replies: Examples["pass"] = [], text: string) =>
     replies.length > 0 ? replies : [{ text, tool_calls: [] }];
   return {
@@ -43,7 +39,7 @@ const FINDINGS: Record<string, (question: Question, isGood: boolean, shift: numb
 /** A judge rates the task's passing answers high and any other low. When its draw fails, it decides the other way. */
 function findingsOn(task: Task, question: Question): Examples {
   const { field, about } = question;
-  const good = field === "scores" ? (task.examples?.pass ?? []) : answersTo(task).pass;
+  const good = field === "scores" ? (examplesOf(task)?.pass ?? []) : answersTo(task).pass;
   const replies = (isGood: boolean) =>
     [0, 1, 2].map((shift) => {
       const reply = { [field]: FINDINGS[field](question, isGood, shift), rationale: "A simulated judgement." };
@@ -54,7 +50,8 @@ function findingsOn(task: Task, question: Question): Examples {
 }
 
 /** Picks one of the script's replies by a seeded draw, and makes up plausible figures for it. */
-const simulate: Provider["ask"] = async ({ entry, profile }, { messages, script, trial, copy }) => {
+const simulate: Provider["ask"] = async ({ entry, profile }, request) => {
+  const { messages, script, trial, copy } = request as ModelRequest & { script?: Examples };
   const opening = messages.filter((message) => message.role === "user");
   const draw = (purpose: string) =>
     Number.parseInt(hash([purpose, profile.name, opening, copy ? [trial, copy] : trial]).slice(0, 8), 16) / 2 ** 32;
@@ -75,40 +72,66 @@ const simulate: Provider["ask"] = async ({ entry, profile }, { messages, script,
 
 const isSimulated = ({ profile }: Contestant) => profile.simulated;
 
-/** A rehearsal should work on any machine, so it leaves out the tasks that this one cannot check. */
-async function withoutUncheckable(lineUp: LineUp, { options }: Setup, notify: Notify): Promise<LineUp> {
-  const tasks = lineUp.tasks.filter((task) => !usesPython(task));
-  const left = lineUp.tasks.length - tasks.length;
-  if (left === 0 || tasks.length === 0 || !lineUp.contestants.every(isSimulated)) return lineUp;
-  const faults: string[] = [];
-  await testPython(options.sandbox ?? DEFAULTS.sandbox).catch(noteFaults(faults));
-  if (faults.length === 0) return lineUp;
-  notify(`This simulated run leaves out ${count(left, "Python task")}: ${faults[0]}`);
-  return { ...lineUp, tasks };
+/** A rehearsal should work on any machine, so it leaves out the tasks whose code this one cannot run. */
+async function withoutUncheckable(plan: Plan): Promise<Plan> {
+  const { contestants, plugins, settings, notify } = plan;
+  const codeIn = ({ checker }: Task) => flattenCheck(checker).flatMap(({ type }) => plugins.checkers[type].code ?? []);
+  let { tasks } = plan;
+  for (const code of contestants.length > 0 && contestants.every(isSimulated) ? unique(tasks.flatMap(codeIn)) : []) {
+    const [others, faults] = [tasks.filter((task) => !codeIn(task).includes(code)), [] as string[]];
+    if (others.length > 0) await code.probe(settings.sandbox).catch(noteFaults(faults));
+    if (faults.length === 0) continue;
+    notify(
+      `This simulated run leaves out ${count(tasks.length - others.length, `${code.language} task`)}: ${faults[0]}`,
+    );
+    tasks = others;
+  }
+  return { ...plan, tasks };
 }
 
 /** Made-up judgements would give a real model made-up figures, and a search has no use for what it cannot pick. */
-function keepSimulationApart({ tasks, contestants, judges }: LineUp, { options }: Setup, notify: Notify): LineUp {
+function keepSimulationApart(plan: Plan): Plan {
+  const { contestants, judges, settings, notify } = plan;
   const isReal = (each: Contestant) => !isSimulated(each);
   const real = contestants.filter(isReal);
-  if (real.length === 0) return { tasks, contestants, judges };
-  const left = options.pick ? contestants.length - real.length : 0;
+  if (real.length === 0) return plan;
+  const left = settings.pick ? contestants.length - real.length : 0;
   if (left > 0) notify(`Left out of the search: ${count(left, "simulated model")}.`);
   return {
-    tasks,
-    contestants: options.pick ? real : contestants,
-    judges: options.judge ? judges : judges.filter(isReal),
+    ...plan,
+    contestants: left > 0 ? real : contestants,
+    judges: settings.judge ? judges : judges.filter(isReal),
   };
 }
 
-export const mock: Plugin = {
-  lineUpSteps: [keepSimulationApart, withoutUncheckable],
-  modelKeys: { pass_rate: Share.optional(), latency_s: z.number().min(0).optional() },
-  providers: {
-    mock: {
-      ask: simulate,
-      identity: ({ pass_rate, latency_s, price }, name) => [name, pass_rate, latency_s, price],
-      script: (task, question) => (question ? findingsOn(task, question) : answersTo(task)),
+function studySimulatedJudges(): Study {
+  const byModel = new Map<string, number>();
+  return {
+    add(record) {
+      const simulated = judgesOf(record).filter((reply) => reply.simulated).length;
+      if (simulated > 0) byModel.set(record.model, (byModel.get(record.model) ?? 0) + simulated);
     },
-  },
+    conclude: (ranking) => ({
+      models: ranking.map(({ model }) => ({ simulated_judgements: byModel.get(model.name) ?? 0 })),
+      warnings: byModel.size > 0 ? ["Some judgements are from a simulated judge."] : [],
+    }),
+  };
+}
+
+const simulation: Provider = {
+  ask: simulate,
+  identity: ({ pass_rate, latency_s, price }, name) => [name, pass_rate, latency_s, price],
+  isSimulated: true,
+};
+
+const addScript: Plugins["requestSteps"][number] = (request, { provider }, task, question) =>
+  provider.isSimulated ? { ...request, script: question ? findingsOn(task, question) : answersTo(task) } : request;
+
+export const mock: Plugin = {
+  providers: { mock: simulation },
+  modelKeys: { pass_rate: Share.optional(), latency_s: z.number().min(0).optional() },
+  taskKeys: { examples: ExamplesSchema },
+  planSteps: [keepSimulationApart, withoutUncheckable],
+  requestSteps: [addScript],
+  studies: [studySimulatedJudges],
 };

@@ -4,9 +4,9 @@ import { ascending } from "d3-array";
 import { pick, unique } from "radashi";
 import type { Study, Table, TrialRecord } from "../../eval.ts";
 import { asText, getOrAdd, inNaturalOrder, percent } from "../../eval.ts";
-import type { JudgedFacts } from "../checkers/judge.ts";
 import { subjectOf } from "../lib/reviews/store.ts";
-import { taskList } from "./notable.ts";
+import type { JudgedFacts } from "../lib/rulings.ts";
+import { taskList } from "../lib/wording.ts";
 
 /** `passed` is what `judge` found. */
 type Difference = Pick<TrialRecord, "task" | "trial"> & { passed: boolean };

@@ -1,33 +1,39 @@
 /** --baseline: each model against itself in an earlier run. */
 
+import { noop } from "radashi";
+import type {
+  Notify,
+  Plan,
+  Plugin,
+  Plugins,
+  Profile,
+  Run,
+  RunTask,
+  Study,
+  Summary,
+  Table,
+  Tally,
+  TrialRecord,
+} from "../../eval.ts";
 import {
   count,
-  DEFAULTS,
+  describeRun,
   displayPath,
-  findGaps,
   hash,
   InputError,
-  isRanked,
   listSome,
-  type Notify,
-  type Plugins,
-  type Profile,
-  type Run,
-  type RunTask,
   revise,
-  type Study,
-  type Summary,
-  type Table,
-  type Tally,
-  type TrialRecord,
+  Text,
   tallyRun,
-  type Work,
   withoutUnset,
 } from "../../eval.ts";
-import { type Identity, identify, matchTasks } from "../lib/runs/identity.ts";
+import type { Comparison } from "../lib/comparison.ts";
+import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/comparison.ts";
+import { barOf } from "../lib/decision.ts";
+import { findGaps, goalsOf, isRanked } from "../lib/runs/coverage.ts";
+import { type Identity, identify, identifyModel, isSameSettings, matchTasks } from "../lib/runs/identity.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
-import { basisOf, type Comparison, compare, describeVerdict, points } from "./comparison.ts";
-import { taskList } from "./notable.ts";
+import { taskList } from "../lib/wording.ts";
 
 interface BaselineModel extends Comparison {
   name: string;
@@ -41,6 +47,9 @@ interface BaselineModel extends Comparison {
 }
 
 declare module "../../eval.ts" {
+  interface RunOptions {
+    baseline?: string;
+  }
   interface Summary {
     baseline: { run_id: string; changed_tasks: number; models: BaselineModel[] } | null;
   }
@@ -51,7 +60,7 @@ const answerIdentity = ({ model, task, trial, timestamp, request_hash }: TrialRe
   hash([trial, timestamp, request_hash ?? [model, task]]);
 
 async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
-  const run = await revise(findAnyRun(name, notify), plugins, notify);
+  const run = await revise(findAnyRun(name, notify), plugins, { notify });
   const [answers, errors] = [new Set<string>(), new Map<string, number>()];
   // As a 0, an error there would hide a fall here.
   function* records() {
@@ -62,16 +71,16 @@ async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   }
   const { tallies } = tallyRun({ ...run, records }, (record) => answers.add(answerIdentity(record)));
   // A model that a search stopped was asked a few hard tasks, which are nothing to compare with.
-  const bar = run.info.options.bar ?? DEFAULTS.bar;
+  const bar = barOf(run);
   const isSearched = (tally: Tally) =>
-    run.goals.some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
-  for (const [model, tally] of tallies)
-    if (isSearched(tally) && !isRanked(findGaps(run, tally, bar))) tallies.delete(model);
+    goalsOf(run).some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
+  for (const [model, tally] of tallies) if (isSearched(tally) && !isRanked(findGaps(tally, bar))) tallies.delete(model);
   /** By its name, or else by its settings, which a renamed handle keeps. */
   const tallyOf = ({ name, settings_hash, variant }: Profile) =>
     tallies.get(name) ??
     [...tallies.values()].find(
-      ({ profile }) => settings_hash && profile.settings_hash === settings_hash && profile.variant === variant,
+      ({ profile }) =>
+        isSameSettings({ settings: settings_hash }, identifyModel(profile)) && profile.variant === variant,
     );
   return { run, tallyOf, answers, errors };
 }
@@ -117,12 +126,12 @@ function checkOverlap(
 }
 
 /** Before any spend. The baseline is then named by its place, since "latest" moves on. */
-export async function pinBaseline(name: string, work: Work, notify: Notify): Promise<Work> {
-  const { plan, profiles, tasks, options } = work;
-  const opened = await openBaseline(name, plan.plugins, notify);
-  checkOverlap(opened, profiles, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
-  const baseline = displayPath(opened.run.locations[0]);
-  return { ...work, options: { ...options, baseline }, plan: { ...plan, settings: { ...plan.settings, baseline } } };
+async function pinBaseline(plan: Plan): Promise<Plan | undefined> {
+  const { settings, plugins, notify } = plan;
+  if (!settings.baseline) return undefined;
+  const [opened, { info, tasks }] = [await openBaseline(settings.baseline, plugins, notify), describeRun(plan)];
+  checkOverlap(opened, info.contestants, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
+  return { ...plan, settings: { ...settings, baseline: displayPath(opened.run.locations[0]) } };
 }
 
 function compareModel(tasks: RunTask[], tally: Tally, earlier: Tally, partners: Map<string, Identity>) {
@@ -130,9 +139,10 @@ function compareModel(tasks: RunTask[], tally: Tally, earlier: Tally, partners: 
   const moved = { newly_failing: [] as string[], newly_passing: [] as string[], newly_errored: [] as string[] };
   const basis = basisOf(tally, earlier) === "asJudged" ? "asJudged" : "passed";
   for (const { id } of tasks) {
-    const [cell, [before] = []] = [tally.cells.get(id), earlier.shareOn(partners.get(id)?.id, basis)];
+    const [cell, [before] = []] = [tally.cells.get(id), shareOn(earlier, partners.get(id)?.id, basis)];
     if (!cell?.scored || before === undefined) continue;
-    const [now, withoutErrors] = [cell[basis] / cell.scored, cell[basis] / (cell.scored - cell.errors)];
+    const [now = 0] = shareOn(tally, id, basis) ?? [];
+    const withoutErrors = (now * cell.scored) / (cell.scored - cell.errors);
     if (now > before) moved.newly_passing.push(id);
     if (now < before) moved[withoutErrors < before ? "newly_failing" : "newly_errored"].push(id);
   }
@@ -178,7 +188,14 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
   };
 }
 
-export async function studyBaseline(name: string, run: Run, plugins: Plugins, notify: Notify): Promise<Study> {
+const NOTHING_SHARED = { text: "No model has scored a task that the baseline has." };
+const gateOf = ({ name, difference, newly_failing, newly_errored }: BaselineModel) => ({
+  text: `${name} is worse than in the baseline (${points(difference)} points).`,
+  model: name,
+  lists: { "Newly failing": newly_failing, "New errors, with no answer to grade": newly_errored },
+});
+
+async function studyBaseline(name: string, run: Run, plugins: Plugins, notify: Notify): Promise<Study> {
   const baseline = await openBaseline(name, plugins, notify);
   const shared = new Map<string, number>();
   return {
@@ -200,11 +217,20 @@ export async function studyBaseline(name: string, run: Run, plugins: Plugins, no
       const before = matchTasks(run.tasks, baseline.run.tasks);
       const changed_tasks = run.tasks.filter(({ id, hash }) => (before.get(id)?.hash ?? hash) !== hash).length;
       const fields = { baseline: { run_id: baseline.run.info.run_id, changed_tasks, models } };
-      const failedGates = models
-        .filter(({ verdict }) => verdict === "worse")
-        .map(({ name, difference }) => `${name} is worse than in the baseline (${points(difference)} points).`);
-      if (models.length === 0) failedGates.push("No model has scored a task that the baseline has.");
-      return { fields, tables: [baselineTable(fields.baseline)], failedGates };
+      const gates =
+        models.length > 0 ? models.filter(({ verdict }) => verdict === "worse").map(gateOf) : [NOTHING_SHARED];
+      return { fields, tables: [baselineTable(fields.baseline)], gates };
     },
   };
 }
+
+const NO_BASELINE: Study = { conclude: () => ({ fields: { baseline: null } }) };
+
+export const baselines: Plugin = {
+  optionKeys: { baseline: Text },
+  planSteps: [pinBaseline],
+  studies: [
+    (run, { baseline, notify = noop }, plugins) =>
+      baseline ? studyBaseline(baseline, run, plugins, notify) : NO_BASELINE,
+  ],
+};

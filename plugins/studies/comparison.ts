@@ -1,44 +1,16 @@
-/** Paired comparisons: of each model with the best, and for other plug-ins, of any two. */
+/** Each model against the best, and the interval of its score. */
 
 import { pick } from "radashi";
-import type { Interval, ModelSummary, Ranked, Run, RunTask, Study, Tally, Unit } from "../../eval.ts";
-import {
-  clampInterval,
-  count,
-  isRanked,
-  meanOf,
-  moreTasks,
-  paddedMoments,
-  percentile,
-  realIfAny,
-  totalOf,
-  toUnits,
-  upperQuantile,
-  weightOf,
-  wilsonInterval,
-  Z_95,
-} from "../../eval.ts";
+import type { Interval, ModelSummary, Ranked, Run, RunTask, Study, Unit } from "../../eval.ts";
+import { clampInterval, percentile, weightOf, wilsonInterval } from "../../eval.ts";
+import type { Comparison } from "../lib/comparison.ts";
+import { compare, quantileForBestOf } from "../lib/comparison.ts";
+import { correctionOf, realIfAny } from "../lib/decision.ts";
+import { isRanked } from "../lib/runs/coverage.ts";
 
-const Z_POWER_80 = 0.8416;
+const METHOD =
+  "A model is behind the best only if the paired difference on shared tasks excludes zero, allowing for the number of models. Not distinguishable does not mean equal.";
 const BOOTSTRAP_RESAMPLES = 2000;
-
-/** The best is chosen after the fact, so every ordered pair counts as a comparison. */
-export const quantileForBestOf = (models: number) => upperQuantile(0.05 / (models * (models - 1)));
-
-/** Bonett and Price's interval for a mean of paired differences, which may have a `further` variance. */
-export function differenceInterval(differences: Unit[], quantile = Z_95, further = 0): Interval {
-  const { size, center, variance } = paddedMoments(differences, -1);
-  const margin = quantile * Math.sqrt(variance / (size + 2) + further);
-  return clampInterval(center - margin, center + margin, -1);
-}
-
-/** About how many more tasks would show a difference, if the gap is real. */
-export function tasksToSettleDifference(differences: Unit[], quantile = Z_95): number | null {
-  const [gap, [low, high]] = [meanOf(differences), differenceInterval(differences, quantile)];
-  if (low > 0 || high < 0 || Math.abs(gap) < 1e-9) return null;
-  const { size, variance } = paddedMoments(differences, -1);
-  return moreTasks(differences.length, ((quantile + Z_POWER_80) ** 2 * variance) / gap ** 2 / size);
-}
 
 /** A padded percentile bootstrap. The seed is fixed and the units sorted, so equal input gives equal output. */
 export function bootstrapInterval(units: Unit[]): Interval {
@@ -65,48 +37,11 @@ export function bootstrapInterval(units: Unit[]): Interval {
   return clampInterval(percentile(means, 0.025) ?? 0, percentile(means, 0.975) ?? 1, 0);
 }
 
-export interface Comparison {
-  tasks: number;
-  difference: number;
-  ci: Interval;
-  tasks_to_settle: number | null;
-}
-
-/** A corrected rate beside an uncorrected one would show the judge's bias as a difference between the two. */
-export function basisOf(...pair: [Tally, Tally]) {
-  const corrected = pair.filter(({ correction }) => correction).length;
-  return (["passed", "asJudged", "credit"] as const)[corrected];
-}
-
-/** The first less the second, on the tasks that both have scored. `partnerOf` gives a task's id in the second. */
-export function compare(
-  tasks: RunTask[],
-  first: Tally,
-  second: Tally,
-  quantile = Z_95,
-  partnerOf = (id: string): string | undefined => id,
-): Comparison | undefined {
-  const variance = totalOf([first.correction?.variance ?? null, second.correction?.variance ?? null]);
-  const of = basisOf(first, second);
-  const differences = toUnits(tasks, ({ id }) => {
-    const [one, other] = [first.shareOn(id, of), second.shareOn(partnerOf(id), of)];
-    return one && other && [one[0] - other[0], 1];
-  });
-  if (differences.length === 0) return undefined;
-  return {
-    tasks: weightOf(differences),
-    difference: Number(meanOf(differences).toFixed(12)),
-    ci: differenceInterval(differences, quantile, variance ?? 0),
-    tasks_to_settle: tasksToSettleDifference(differences, quantile),
-  };
-}
-
 /** Corrected scores vary less than the verdicts behind them, so a bootstrap of them would be too narrow. */
 function scoreInterval({ model, tally }: Ranked, tasks: RunTask[]): Interval | null {
   if (model.score === null) return null;
-  return tally.correction
-    ? wilsonInterval(model.score, tally.correction.size)
-    : bootstrapInterval(tally.units(tasks, "scoreSum"));
+  const correction = correctionOf(tally);
+  return correction ? wilsonInterval(model.score, correction.size) : bootstrapInterval(tally.units(tasks, "scoreSum"));
 }
 
 declare module "../../eval.ts" {
@@ -135,11 +70,11 @@ export const compareWithBest = ({ tasks }: Run): Study => ({
       if (name === best?.model.name && ranking.length > 1) return "best";
       return gap_to_best ? (behind_best ? "behind" : "not distinguishable") : "–";
     };
-    return { fields: { best: best?.model.name ?? null }, models, columns: { "Against the best": standing } };
+    return {
+      fields: { best: best?.model.name ?? null },
+      models,
+      columns: { "Against the best": standing },
+      method: [METHOD],
+    };
   },
 });
-
-export const points = (share: number) => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
-
-export const describeVerdict = ({ verdict, tasks_to_settle }: Comparison & { verdict: string }) =>
-  verdict + (tasks_to_settle ? ` (about ${count(tasks_to_settle, "more task")} if the gap is real)` : "");

@@ -1,21 +1,11 @@
 /** Tasks worth a look, and the verdicts that a rescore changed. */
 
 import { pick } from "radashi";
-import type { Cell, Run, Study, Table, TableCell, TrialRecord } from "../../eval.ts";
-import { clip, count, entriesOf, listSome, rubricMean } from "../../eval.ts";
-
-export interface Change extends Pick<TrialRecord, "task" | "model" | "trial"> {
-  was: boolean | null;
-  now: boolean | null;
-  was_status: string;
-  now_status: string;
-  detail: string | null;
-}
+import type { Cell, Run, Study, Table } from "../../eval.ts";
+import { clip, count, listSome, rubricMean } from "../../eval.ts";
+import type { Change } from "../lib/runs/origins.ts";
 
 declare module "../../eval.ts" {
-  interface RunInfo {
-    changes?: Change[];
-  }
   interface Summary {
     notable_tasks: Record<keyof typeof REASONS, string[]> & { passed_by_all: number };
     changes?: Change[];
@@ -27,13 +17,6 @@ const REASONS = {
   failed_yet_judged_well: "Failed by the checker, yet judged 8 or more",
   flaky: "Flaky between trials",
 };
-
-/** A cell that names tasks. The page links to each, and to that model's answer. */
-export const taskList = (tasks: string[], model?: string): TableCell => ({
-  text: listSome(tasks) || "none",
-  tasks,
-  model,
-});
 
 function changesTable(changes: Change[]): Table {
   const word = (passed: boolean | null, status: string) => (passed === null ? status : passed ? "pass" : "fail");
@@ -79,7 +62,9 @@ export function studyNotableTasks({ tasks }: Run): Study {
         failed_yet_judged_well: notable.failed_yet_judged_well.flatMap((id) => judgedWell.get(id) ?? []),
         flaky: notable.flaky.map((id) => ({ model: flakyOn(id) })),
       };
-      const lists = entriesOf(REASONS).filter(([key]) => notable[key].length > 0);
+      const lists = (Object.entries(REASONS) as [keyof typeof REASONS, string][]).filter(
+        ([key]) => notable[key].length > 0,
+      );
       const rows = [
         ...lists.map(([key, reason]) => [
           reason,

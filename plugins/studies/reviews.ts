@@ -1,27 +1,25 @@
 /** What the reports say of reviews: the rates before them, and what a pick that rests on a judge still needs. */
 
-import path from "node:path";
-import { unique } from "radashi";
-import type { ModelSummary, Ranked, Run, RunTask, Study, SummaryOptions } from "../../eval.ts";
-import {
-  commandFor,
-  count,
-  DEFAULTS,
-  getOrAdd,
-  isRunFolder,
-  listSome,
-  meanOf,
-  PROGRAM,
-  percent,
-  quantileForPickOf,
-  realIfAny,
-  tidy,
-  toUnits,
-  wilsonInterval,
-} from "../../eval.ts";
+import { noop, unique } from "radashi";
+import type { ModelSummary, Plugin, Ranked, Run, RunTask, Study, SummaryOptions } from "../../eval.ts";
+import { count, getOrAdd, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
+import { barOf, correctionOf, pickIn, shortfallOf } from "../lib/decision.ts";
 import { judgesVerdict } from "../lib/reviews/correction.ts";
-import { subjectOf } from "../lib/reviews/store.ts";
+import { withReviews } from "../lib/reviews/revision.ts";
+import { REVIEWS_FILE, readReviews, subjectOf } from "../lib/reviews/store.ts";
+import { isRunFolder } from "../lib/runs/folders.ts";
+import { commandOn, shellWord } from "../lib/wording.ts";
 import { studyAgreement } from "./agreement.ts";
+
+declare module "../../eval.ts" {
+  interface ModelSummary {
+    /** Its distinct answers that have a review. */
+    reviewed: number;
+    /** Whether a random sample of reviews has corrected `pass_rate` and `ci`. */
+    corrected: boolean;
+    uncorrected_pass_rate: number | null;
+  }
+}
 
 /** What one model's records tell. */
 class Seen {
@@ -31,14 +29,6 @@ class Seen {
   readonly reviewed = new Set<string>();
   /** By task: the passes that reviews have added, less those that they took away. */
   readonly gained = new Map<string, number>();
-}
-
-export const shellWord = (text: string) => (/^[\w@/.:+,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-
-/** Also for merged runs, which are reviewed together. An export holds no prompts, so its own run must be named. */
-export function commandOn(run: Run, command: string): string {
-  const names = run.locations.every(isRunFolder) ? run.locations.map((folder) => path.basename(folder)) : ["RUN"];
-  return commandFor(run, command) ?? `\`${PROGRAM} ${command} ${names.join(" ")}\``;
 }
 
 function rateBeforeReview({ model, tally }: Ranked, { gained }: Seen, tasks: RunTask[]): number | null {
@@ -52,7 +42,7 @@ function rateBeforeReview({ model, tally }: Ranked, { gained }: Seen, tasks: Run
 
 /** `advise` ends a sentence with the command that takes these flags. */
 function findDoubts(pick: Ranked, seen: Seen, isShort: boolean, advise: (flags?: string) => string): string[] {
-  const { correction } = pick.tally;
+  const correction = correctionOf(pick.tally);
   const reviewed = seen.reviewed.size;
   if (correction) {
     const more = ` --count ${Math.max(100, Math.ceil(reviewed / 50) * 100)}`;
@@ -68,7 +58,7 @@ function findDoubts(pick: Ranked, seen: Seen, isShort: boolean, advise: (flags?:
 
 /** One judge is stricter than another. That a judge sits out for its own model is no difference. */
 function warnOfJudges(ranking: Ranked[], seenOf: (each: Ranked) => Seen): string {
-  const judged = ranking.filter((each) => each.estimate && seenOf(each).isJudged && !each.tally.correction);
+  const judged = ranking.filter((each) => each.model.ci && seenOf(each).isJudged && !correctionOf(each.tally));
   const all = unique(judged.flatMap((each) => [...seenOf(each).judges]));
   const lacksOne = (each: Ranked) =>
     all.some((judge) => !seenOf(each).judges.has(judge) && judge !== each.tally.profile.handle);
@@ -81,12 +71,12 @@ function warnOfJudges(ranking: Ranked[], seenOf: (each: Ranked) => Seen): string
 function warnOf(ranking: Ranked[], seenOf: (each: Ranked) => Seen): string[] {
   const namesOf = (holds: (each: Ranked) => unknown) =>
     listSome(
-      ranking.filter((each) => each.estimate && holds(each)).map(({ model }) => model.name),
+      ranking.filter((each) => each.model.ci && holds(each)).map(({ model }) => model.name),
       15,
     );
   const ownJudges = namesOf((each) => seenOf(each).judgedItself);
-  const corrected = namesOf(({ tally }) => tally.correction);
-  const uncorrected = namesOf((each) => seenOf(each).isJudged && !each.tally.correction);
+  const corrected = namesOf(({ tally }) => correctionOf(tally));
+  const uncorrected = namesOf((each) => seenOf(each).isJudged && !correctionOf(each.tally));
   return [
     ownJudges && `A judge decided on its own model's answers, as there was no other judge: ${ownJudges}.`,
     warnOfJudges(ranking, seenOf),
@@ -99,17 +89,16 @@ const COLUMNS = {
   "Before review": (model: ModelSummary) => percent(model.reviewed > 0 ? model.uncorrected_pass_rate : null),
 };
 
-export function studyReviews(run: Run, { bar = DEFAULTS.bar, isPublic }: SummaryOptions): Study {
+function studyReviews(run: Run, options: SummaryOptions): Study {
+  const [bar, { isPublic }] = [barOf(run, options), options];
   const byModel = new Map<string, Seen>();
   const seenOf = ({ model }: Ranked) => byModel.get(model.name) ?? new Seen();
   const agreement = studyAgreement();
-  const doubtsOn = (pick: Ranked, ranking: Ranked[]) => {
-    const { rate = 0, size = 1 } = pick.estimate ?? {};
-    const isShort = wilsonInterval(rate, size, quantileForPickOf(realIfAny(ranking).length))[0] < bar;
+  const doubtsOn = (pick: Ranked | undefined, ranking: Ranked[]) => {
+    if (!pick) return [];
+    const isShort = shortfallOf(pick, ranking, bar) !== undefined;
     // Left to itself, `review` goes by the run's own bar, and finishes any review that was begun.
-    const isPlain =
-      bar === (run.info.options.bar ?? DEFAULTS.bar) &&
-      ranking.every((each) => each === pick || seenOf(each).reviewed.size === 0);
+    const isPlain = bar === barOf(run) && ranking.every((each) => each === pick || seenOf(each).reviewed.size === 0);
     const command = isPlain ? "review" : `review --models ${shellWord(pick.model.name)}`;
     const advise = (flags = "") => (isPublic ? "." : `: run ${commandOn(run, command + flags)}.`);
     return findDoubts(pick, seenOf(pick), isShort, advise);
@@ -127,16 +116,29 @@ export function studyReviews(run: Run, { bar = DEFAULTS.bar, isPublic }: Summary
       seen.reviewed.add(`${task.unit} ${subjectOf(record).answer}`);
       seen.gained.set(task.id, (seen.gained.get(task.id) ?? 0) + Number(passed) - Number(review.was));
     },
-    conclude: (ranking, pick) => ({
-      ...agreement.conclude(ranking),
+    conclude: (ranking, report) => ({
+      ...agreement.conclude(ranking, report),
       models: ranking.map((each) => ({
         reviewed: seenOf(each).reviewed.size,
-        corrected: Boolean(each.estimate && each.tally.correction),
+        corrected: Boolean(each.model.ci && correctionOf(each.tally)),
         uncorrected_pass_rate: rateBeforeReview(each, seenOf(each), run.tasks),
       })),
       columns: COLUMNS,
       warnings: warnOf(ranking, seenOf),
-      doubts: pick && doubtsOn(pick, ranking),
+      doubts: doubtsOn(pickIn(ranking, report), ranking),
     }),
   };
 }
+
+export const reviews: Plugin = {
+  // A broken file would otherwise stop the run's reports, after its money is spent.
+  planSteps: [({ notify }) => void readReviews(notify)],
+  revisions: [
+    (run, { notify = noop }) => {
+      // An exported file may bring reviews of its own.
+      const mayHaveReviews = isFile(REVIEWS_FILE) || !run.locations.every(isRunFolder);
+      return mayHaveReviews && !run.corrections ? withReviews(run, notify) : run;
+    },
+  ],
+  studies: [studyReviews],
+};

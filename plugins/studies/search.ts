@@ -4,23 +4,12 @@ import { sum } from "d3-array";
 import { unique } from "radashi";
 import type { Ranked, Run, Study, Table, TableCell } from "../../eval.ts";
 import { isPresent, listSome, money, percent, sumKnown, tidy, withCommas } from "../../eval.ts";
-import type { Standing } from "../commands/pick/search.ts";
+import { pickIn } from "../lib/decision.ts";
+import type { SearchInfo } from "../lib/runs/origins.ts";
 
-/** As run.json keeps it. Costs include judges. */
-export interface SearchInfo {
-  bar: number;
-  models: (Pick<Standing, "state" | "reason" | "leads" | "answered"> & {
-    name: string;
-    full_usd: number | null;
-    rest_usd: number | null;
-  })[];
-}
 type Searched = SearchInfo["models"][number];
 
 declare module "../../eval.ts" {
-  interface RunInfo {
-    search?: SearchInfo;
-  }
   interface Summary {
     search?: {
       /** Of the run's answers and judgements, reused ones too, and about what a full run's would be. */
@@ -67,42 +56,44 @@ function describeOpen(open: Searched[], toFinish: [number, number] | null): stri
     .join(" ");
 }
 
-export const studySearch = ({ tasks }: Run, search: SearchInfo, bar?: number): Study => ({
-  conclude(ranking, pick) {
-    const rows = ranking
-      .flatMap((ranked) =>
-        search.models.filter(({ name }) => name === ranked.model.name).map((searched) => ({ ranked, searched })),
-      )
-      .sort(
-        (a, b) => Number(b.ranked === pick) - Number(a.ranked === pick) || b.searched.answered - a.searched.answered,
-      );
-    const costOf = ({ model }: Ranked) => sumKnown([model.cost_usd, model.judge_cost_usd]);
-    const open = search.models.filter(({ state }) => state === "open");
-    const fields = {
-      cost_usd: sumKnown(ranking.map(costOf)),
-      full_run_usd: sumKnown(search.models.map(({ full_usd }) => full_usd)),
-      open: open.map(({ name }) => name),
-      undecided: search.models.filter(({ reason }) => reason).map(({ name }) => name),
-      to_finish_usd: finishingCost(open),
-    };
-    const table: Table = {
-      title: "The search",
-      isBrief: true,
-      note: `Its answers cost ${money(fields.cost_usd)}; a full run would cost about ${money(fields.full_run_usd)}.`,
-      head: ["Model", "Tasks answered", "Cost", "Outcome"],
-      rows: rows.map(({ ranked, searched }) => [
-        searched.name,
-        {
-          text: `${withCommas(searched.answered)} of ${withCommas(tasks.length)}`,
-          share: searched.answered / tasks.length,
-        },
-        ranked.model.trials > 0 ? money(costOf(ranked)) : "$0",
-        explain(ranked, searched, ranked === pick),
-      ]),
-    };
-    const warnings = open.length > 0 ? [describeOpen(open, fields.to_finish_usd)] : [];
-    if (bar !== search.bar)
-      warnings.push(`The search was for the ${percent(search.bar)} bar. Run pick again with this one.`);
-    return { fields: { search: fields }, tables: [table], warnings };
-  },
-});
+export const studySearch = ({ tasks, info: { search } }: Run): Study | undefined =>
+  search && {
+    conclude(ranking, report) {
+      const [pick, { bar }] = [pickIn(ranking, report), report.summary];
+      const rows = ranking
+        .flatMap((ranked) =>
+          search.models.filter(({ name }) => name === ranked.model.name).map((searched) => ({ ranked, searched })),
+        )
+        .sort(
+          (a, b) => Number(b.ranked === pick) - Number(a.ranked === pick) || b.searched.answered - a.searched.answered,
+        );
+      const costOf = ({ model }: Ranked) => sumKnown([model.cost_usd, model.judge_cost_usd]);
+      const open = search.models.filter(({ state }) => state === "open");
+      const fields = {
+        cost_usd: sumKnown(ranking.map(costOf)),
+        full_run_usd: sumKnown(search.models.map(({ full_usd }) => full_usd)),
+        open: open.map(({ name }) => name),
+        undecided: search.models.filter(({ reason }) => reason).map(({ name }) => name),
+        to_finish_usd: finishingCost(open),
+      };
+      const table: Table = {
+        title: "The search",
+        isBrief: true,
+        note: `Its answers cost ${money(fields.cost_usd)}; a full run would cost about ${money(fields.full_run_usd)}.`,
+        head: ["Model", "Tasks answered", "Cost", "Outcome"],
+        rows: rows.map(({ ranked, searched }) => [
+          searched.name,
+          {
+            text: `${withCommas(searched.answered)} of ${withCommas(tasks.length)}`,
+            share: searched.answered / tasks.length,
+          },
+          ranked.model.trials > 0 ? money(costOf(ranked)) : "$0",
+          explain(ranked, searched, ranked === pick),
+        ]),
+      };
+      const warnings = open.length > 0 ? [describeOpen(open, fields.to_finish_usd)] : [];
+      if (bar !== search.bar)
+        warnings.push(`The search was for the ${percent(search.bar)} bar. Run pick again with this one.`);
+      return { fields: { search: fields }, tables: [table], warnings };
+    },
+  };

@@ -3,8 +3,11 @@
 import { group } from "d3-array";
 import { unique } from "radashi";
 import type { Message, Ranked, Run, RunTask, Study, Table } from "../../eval.ts";
-import { count, isRanked, isSystem, listSome, textOf } from "../../eval.ts";
-import { type Comparison, compare, describeVerdict, points, quantileForBestOf } from "./comparison.ts";
+import { count, listSome, textOf } from "../../eval.ts";
+import type { Comparison } from "../lib/comparison.ts";
+import { compare, describeVerdict, points, quantileForBestOf } from "../lib/comparison.ts";
+import { isSystem } from "../lib/messages.ts";
+import { isRanked } from "../lib/runs/coverage.ts";
 
 /** One variant less the same model's best, on the tasks that both have scored. */
 interface VariantComparison extends Comparison {
@@ -61,8 +64,9 @@ function warnOfReplaced(tasks: RunTask[]): string[] {
   return [`${who} replaced the system text of ${count(ids.length, "task")}: ${listSome(ids)}.`];
 }
 
-export const studyVariants = ({ tasks }: Run): Study => ({
+export const studyVariants = ({ tasks, info }: Run): Study => ({
   conclude(ranking) {
+    if (!info.contestants.some(({ variant }) => variant)) return {};
     const varied = ranking.filter(({ model }) => model.variant !== null);
     const byModel = group(varied, ({ tally }) => tally.profile.handle);
     const variants = [...byModel.values()].flatMap((own) => compareVariants(tasks, own));

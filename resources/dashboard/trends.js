@@ -2,7 +2,7 @@
 import { line, polyline, rateChart, scale, text } from "../page/charts.js";
 import { find, html, refill, svg } from "../page/dom.js";
 
-/** @import { Point, Trend } from "../../plugins/dashboard/trends.ts" */
+/** @import { Point, Trend } from "../../plugins/commands/dashboard/trends.ts" */
 
 const DAY_MS = 86_400_000;
 const COLOURS = 4;

@@ -5,7 +5,8 @@ import { fold } from "./folds.js";
 import { renderRaw } from "./marks.js";
 import { checkersReason, sign, wasPassed } from "./outcomes.js";
 
-/** @import { Check, Part } from "../../eval.ts" */
+/** @import { Check } from "../../eval.ts" */
+/** @import { Part } from "../../plugins/lib/verdicts.ts" */
 /** @import { Trial } from "./data.js" */
 
 const COMBINED = new Map(

@@ -1,4 +1,4 @@
-/** The yardsticks: `bare.ts client|http CALLS` only makes the calls and joins the text; `imports` only loads. */
+/** The yardsticks: `bare.ts client|http CALLS` only makes the calls and joins the text. */
 import http from "node:http";
 
 const [kind, calls] = process.argv.slice(2);
@@ -31,13 +31,9 @@ async function throughHttp(number) {
   return events.map((line) => JSON.parse(line.slice(6)).choices[0].delta.content ?? "").join("");
 }
 
-if (kind === "imports") {
-  await Promise.all([import("openai"), import("nunjucks"), import("zod")]);
-} else {
-  const ask = kind === "client" ? await throughClient() : throughHttp;
-  let started = 0;
-  const work = async () => {
-    while (started < Number(calls)) if ((await ask(started++)).length !== 400) throw new Error("a wrong answer");
-  };
-  await Promise.all(Array.from({ length: 32 }, work));
-}
+const ask = kind === "client" ? await throughClient() : throughHttp;
+let started = 0;
+const work = async () => {
+  while (started < Number(calls)) if ((await ask(started++)).length !== 400) throw new Error("a wrong answer");
+};
+await Promise.all(Array.from({ length: 32 }, work));

@@ -94,13 +94,9 @@ async function latencyError(model, checker) {
 
 const PARTS = {
   async start() {
-    const [ours, imports] = [[], []];
-    for (let round = 0; round < 31; round++) {
-      ours.push((await measureRun(1)).wall);
-      imports.push((await measure(workspace(), BARE, "imports")).wall);
-    }
-    report("tsx importing openai, nunjucks and zod", `${median(imports).toFixed(2)} s wall`);
-    report("1 trial, start to exit", `${median(ours).toFixed(2)} s wall: ${times(median(ours) / median(imports))}`);
+    const walls = [];
+    for (let round = 0; round < 11; round++) walls.push((await measureRun(1)).wall);
+    report("1 trial, start to exit", `${median(walls).toFixed(2)} s wall`);
   },
 
   async throughput() {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { splitThinking } from "../../eval.ts";
+import { splitThinking } from "../../plugins/lib/reading/thinking.ts";
 import { assertVerdicts, fenced } from "../support/checking.ts";
 
 test("reasoning before the answer is parted from it, however it is tagged", async () => {

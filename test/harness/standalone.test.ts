@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
 import { test } from "node:test";
 import { fenced } from "../support/checking.ts";
 import { byName, byTask } from "../support/results.ts";
 import { isJudge, judgement, judges, RUBRIC, scripted } from "../support/scripted.ts";
 import { copyOfHarness } from "../support/standalone.ts";
-import { catalog } from "../support/workspace.ts";
+import { catalog, ROOT } from "../support/workspace.ts";
 
 const TASKS = {
   contains: [{ checker: { type: "contains", value: "pong" }, ...RUBRIC }, "pong"],
@@ -31,15 +33,16 @@ test("eval.ts without plugins/", async (t) => {
     return call.model === "acme/a-1" ? TASKS[call.prompt][1] : "no idea";
   });
   const alone = copyOfHarness(space);
-  const flags = ["--models", "a,b", "--judge", "judge", "--bar", "0.5"];
+  const flags = ["--models", "a,b", "--judge", "judge"];
 
   await t.test("stops at its budget", async () => {
-    const { calls } = await space.exits(3, [...flags, "--max-cost", "0.003", "--concurrency", "1"], alone);
+    const { calls, stderr } = await space.exits(3, [...flags, "--max-cost", "0.003", "--concurrency", "1"], alone);
     assert.equal(calls.length, 3);
+    assert.match(stderr, /give the same command again/);
   });
 
-  await t.test("resumes, pays for nothing twice, and applies the four checkers and the rubric", async () => {
-    await space.exits(0, ["--resume", "latest", "--max-cost", "1"], alone);
+  await t.test("goes on, pays for nothing twice, and applies the four checkers and the rubric", async () => {
+    await space.exits(0, [...flags, "--max-cost", "1"], alone);
     assert.equal(space.server.calls.length, 8 + 2);
     const statuses = (model) =>
       byTask(
@@ -52,14 +55,35 @@ test("eval.ts without plugins/", async (t) => {
   });
 
   await t.test("writes the summary with Wilson's interval, and the page", () => {
-    assert.equal(space.summary().pick, "a");
+    assert.equal(space.summary().models[0].name, "a");
     // Four of four: 4 / (4 + 1.96²).
     for (const name of ["summary.md", "report.html"]) assert.match(space.readRun(name), /51% to 100%/);
   });
 
-  await t.test("pins its calls, and finds a wrong pin before any spend", async () => {
+  await t.test("pins its calls", () => {
     assert.deepEqual(space.server.calls[0].body.provider.order, ["acme"]);
-    space.write({ "models.json": { a: { model: "acme/a-1", provider_order: ["nobody"] } } });
-    assert.match((await space.exits(2, [], alone)).stderr, /"nobody" does not serve/);
   });
+
+  await t.test("refuses a misspelt checker before any spend", async () => {
+    space.write({ "tasks/typo.json": { prompt: "x", checker: { type: "contians", value: "x" } } });
+    assert.match((await space.exits(2, [], alone)).stderr, /Did you mean "contains"/);
+  });
+});
+
+test("eval.ts without plugins/ runs what is shipped, names what it leaves out, and speaks of nothing it lacks", async (t) => {
+  const space = await scripted(t, {}, () => "no idea");
+  const alone = copyOfHarness(space);
+  for (const name of ["models.json", "tasks"]) fs.cpSync(path.join(ROOT, name), space.at(name), { recursive: true });
+  const { stdout, stderr } = await space.exits(0, ["--models", "haiku-4.5,gpt-5.6-luna"], alone);
+
+  const ran = new Set(space.records().map(({ task }) => `${task}.json`));
+  const leftOut = Array.from(stderr.matchAll(/Left out tasks\/(\S+):/g), ([, name]) => name);
+  const shipped = fs.readdirSync(space.at("tasks")).filter((name) => name.endsWith(".json"));
+  assert.deepEqual([...ran, ...leftOut].sort(), shipped.sort());
+  assert.ok(ran.has("coding-split-budget.json") && leftOut.includes("data-ticket-routing.json"));
+
+  const said = stdout + stderr + space.readRun("summary.md");
+  const help = (await space.exits(0, ["--help"], alone)).stdout;
+  for (const flag of said.match(/--[a-z-]{3,}/g)) assert.ok(help.includes(flag), flag);
+  assert.doesNotMatch(said, /\b(pick|proven|bar|paired)\b/);
 });

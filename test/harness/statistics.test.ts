@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { effectiveSize, meanOf, wilsonInterval } from "../../eval.ts";
-import * as comparison from "../../plugins/studies/comparison.ts";
+import * as comparison from "../../plugins/lib/comparison.ts";
+import * as best from "../../plugins/studies/comparison.ts";
 import { rounded } from "../support/results.ts";
 
 const { quantileForBestOf } = comparison;
@@ -10,7 +11,7 @@ const unitsOf = (values, trials = []) =>
 const rateInterval = (means, trials) => wilsonInterval(meanOf(unitsOf(means)), effectiveSize(unitsOf(means, trials)));
 const differenceInterval = (differences, quantile) => comparison.differenceInterval(unitsOf(differences), quantile);
 const tasksToSettleDifference = (differences) => comparison.tasksToSettleDifference(unitsOf(differences));
-const bootstrapInterval = (scores) => comparison.bootstrapInterval(unitsOf(scores));
+const bootstrapInterval = (scores) => best.bootstrapInterval(unitsOf(scores));
 
 const times = (value, count) => Array(count).fill(value);
 const mean = (numbers) => numbers.reduce((total, number) => total + number, 0) / numbers.length;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { Reply } from "../../eval.ts";
+import { FullReply } from "../../plugins/providers/dialects.ts";
 import { assertFields, play } from "../support/cases.ts";
 import { chunk, event, usage } from "../support/stand-in.ts";
 
@@ -51,7 +51,7 @@ const answerFor = ({ text, reasoning, calls }) => ({
 
 /** Each chunk comes a second after the one before. */
 function fold(chunks) {
-  const reply = new Reply();
+  const reply = new FullReply();
   for (const [second, each] of chunks.entries()) reply.add(each, second);
   return reply.conclude(chunks.length);
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
-import { Ajv2020 } from "ajv/dist/2020.js";
+import { dereference, validate } from "@cfworker/json-schema";
 import { PNG } from "../support/cases.ts";
 import { loggedCall } from "../support/logs.ts";
 import { outside } from "../support/outside.ts";
@@ -9,13 +9,18 @@ import { jsonLines } from "../support/results.ts";
 import { chunk, chunksOf, failure, standIn } from "../support/stand-in.ts";
 import { catalog, workspace } from "../support/workspace.ts";
 
-const { components } = JSON.parse(fs.readFileSync(outside("openrouter-openapi.json"), "utf8"));
-const ajv = new Ajv2020({ strict: false, validateFormats: false }).addSchema({ components }, "openrouter");
-const validatorOf = (name) => ajv.getSchema(`openrouter#/components/schemas/${name}`);
+// The validator would take the "id" in an example for a schema's address.
+const withoutExamples = (key, value) => (key === "example" || key === "examples" ? undefined : value);
+const { components } = JSON.parse(fs.readFileSync(outside("openrouter-openapi.json"), "utf8"), withoutExamples);
+const parts = dereference({ components });
+
+/** The value is checked as it is sent, with no key that is undefined. */
+const check = (name, value) => validate(JSON.parse(JSON.stringify(value)), components.schemas[name], "2020-12", parts);
 
 function assertFits(name, value) {
-  const validate = validatorOf(name);
-  assert.ok(validate(value), `${name}: ${ajv.errorsText(validate.errors)}\n${JSON.stringify(value)}`);
+  const { valid, errors } = check(name, value);
+  const faults = errors.map(({ instanceLocation, error }) => `${instanceLocation}: ${error}`);
+  assert.ok(valid, `${name}: ${faults.join("\n")}\n${JSON.stringify(value)}`);
 }
 
 test("the schemas refuse what is wrong, so that fitting them means something", () => {
@@ -27,8 +32,8 @@ test("the schemas refuse what is wrong, so that fitting them means something", (
     { plugins: [{ id: "no-such-plug-in" }] },
     { tools: [{ name: "bare" }] },
   ];
-  for (const fault of faults) assert.ok(!validatorOf("ChatRequest")({ ...request, ...fault }), JSON.stringify(fault));
-  assert.ok(!validatorOf("ChatStreamChunk")(chunk({ content: 1 })));
+  for (const fault of faults) assert.ok(!check("ChatRequest", { ...request, ...fault }).valid, JSON.stringify(fault));
+  assert.ok(!check("ChatStreamChunk", chunk({ content: 1 })).valid);
 });
 
 test("the harness's requests fit OpenRouter's ChatRequest", async (t) => {

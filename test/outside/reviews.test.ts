@@ -3,13 +3,15 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { group } from "d3-array";
-import { count, inferTask, joinPlugins, mean, summarize, wilsonInterval } from "../../eval.ts";
+import { count, loadBuiltIns, mean, summarize, wilsonInterval } from "../../eval.ts";
 import { applyReviews } from "../../plugins/lib/reviews/revision.ts";
 import { drawSample, findGroups } from "../../plugins/lib/reviews/sampling.ts";
 import { indexReviews, subjectOf } from "../../plugins/lib/reviews/store.ts";
+import { inferTask } from "../../plugins/lib/runs/folders.ts";
 import { seeded } from "../support/lehmer.ts";
 import { outside } from "../support/outside.ts";
 
+const PLUGINS = { ...(await loadBuiltIns()), revisions: [] };
 const TASKS = 400;
 const REPEATS = 200;
 const REVIEWS = Number(process.env.REVIEWS ?? 40);
@@ -52,7 +54,7 @@ function simulatedRun(answers, trials, random) {
   });
   const contestants = [{ name: "m", model: "m" }];
   const info = { contestants, options: {}, stops: [], notes: [] };
-  return { info, tasks, goals: [], locations: [], records: () => records };
+  return { info, tasks, locations: [], records: () => records };
 }
 
 async function intervalsOf(run) {
@@ -61,7 +63,7 @@ async function intervalsOf(run) {
     const { task_hash: task, isRight: passed } = records.get(answer);
     return { task, answer, sample, passed, date: "2026-01-01" };
   });
-  const { summary } = await summarize(applyReviews(run, indexReviews(lines)), joinPlugins([]));
+  const { summary } = await summarize(applyReviews(run, indexReviews(lines)), PLUGINS);
   const firstTrials = run.records().filter(({ trial }) => trial === 1);
   const textbook = (passes) => wilsonInterval(mean(passes.map(Number)), passes.length);
   return {

@@ -130,7 +130,6 @@ test("a plug-in that cannot be used is refused by name", async (t) => {
     ["export const checkers = {", /cannot be loaded/],
     ["export const checker = { a: () => true };", /exports neither/],
     ["export const checkers = { a: true };", /"a" must be a function/],
-    ["export const checkers = { exact() {} }, providers = { openai() {} };", /"openai" is built in.*\n.*"exact"/],
   ]) {
     if (text) space.write({ "house.mjs": text });
     const stderr = await refusalOf(space, server, ["--plugin", "./house.mjs"], OWN_PROCESS);
@@ -139,17 +138,18 @@ test("a plug-in that cannot be used is refused by name", async (t) => {
   }
 });
 
-test("a plug-in keeps a plain word for a name, though a provider or a checker in the box has it too", async () => {
+test("a plug-in's name wins over a built-in one, with a notice", async () => {
   const space = workspace({
-    ...pingTasks(1, { checker: { type: "judge", value: "pong" } }),
+    ...pingTasks(1, { checker: { type: "exact", value: "PONG" } }),
     "models.json": { web: { provider: "http" }, tool: { provider: "command" } },
     "house.mjs": `export const providers = { http: () => "pong", command: () => "ping" };
-      export const checkers = { judge: ({ value }, { text }) => text === value };`,
+      export const checkers = { exact: ({ value }, { text }) => text.toUpperCase() === value };`,
   });
   const { code, stderr } = await space.cli("--plugin", "./house.mjs");
   assert.equal(code, 0, stderr);
   const statuses = space.records().map(({ model, status }) => `${model} ${status}`);
   assert.deepEqual(statuses.sort(), ["tool fail", "web pass"]);
+  for (const name of ["http", "command", "exact"]) assert.match(stderr, new RegExp(`replaces the built-in "${name}"`));
 });
 
 test("a user's own code is asked again in each run, unless the run is resumed or its entry says cache", async () => {

@@ -2,7 +2,9 @@
 import assert from "node:assert/strict";
 import vm from "node:vm";
 import fc from "fast-check";
-import { grade, loadBuiltIns, newAnswer, readCheck } from "../../eval.ts";
+import { grade, loadBuiltIns, newAnswer } from "../../eval.ts";
+import { readCheck } from "../../plugins/lib/expected.ts";
+import { keepParticulars } from "../../plugins/lib/verdicts.ts";
 
 const { checkers } = await loadBuiltIns();
 
@@ -13,7 +15,7 @@ export const loadChecker = (checker, expected = undefined) =>
 /** The outcome of an answer (a text, or an answer's fields) under a checker. */
 export function check(checker, answer) {
   const given = newAnswer(typeof answer === "string" ? { text: answer } : answer);
-  return grade(given, { checker: loadChecker(checker) }, { checkers, sandbox: true });
+  return grade(given, { checker: loadChecker(checker) }, { checkers, sandbox: true, keep: keepParticulars });
 }
 
 /** Names every answer that gets the wrong verdict, not only the first. */

@@ -2,7 +2,7 @@
 
 import { group } from "d3-array";
 import { percent } from "../../../eval.ts";
-import type { JudgedFacts } from "../judge.ts";
+import type { JudgedFacts } from "../../lib/rulings.ts";
 import { shareOf, studyOfFacts } from "./facts.ts";
 
 interface Score {

@@ -2,16 +2,8 @@
 
 import { sum } from "d3-array";
 import type { Command, Table } from "../../../eval.ts";
-import {
-  EXIT,
-  listRunFolders,
-  listSome,
-  money,
-  parseOptions,
-  percent,
-  rateToShow,
-  terminalTable,
-} from "../../../eval.ts";
+import { EXIT, listSome, money, parseOptions, percent, rateToShow, terminalTable } from "../../../eval.ts";
+import { listRunFolders } from "../../lib/runs/folders.ts";
 import { type Overview, overviewsOf } from "./overviews.ts";
 
 /** A model that has not done all its trials has no rate to set beside the others'. */

@@ -3,22 +3,12 @@
 import fs from "node:fs";
 import path from "node:path";
 import { noop, pick } from "radashi";
-import type { ModelSummary, Plugins, Report, Run, RunOptions, Study } from "../../../eval.ts";
-import {
-  asksJudges,
-  asset,
-  CACHE,
-  describe,
-  hash,
-  InputError,
-  isFile,
-  openRun,
-  parseJson,
-  summarize,
-  writeFile,
-} from "../../../eval.ts";
+import type { ModelSummary, Plugins, Report, Run, RunOptions } from "../../../eval.ts";
+import { asset, CACHE, describe, hash, InputError, isFile, parseJson, summarize, writeFile } from "../../../eval.ts";
+import { REVIEWS_FILE } from "../../lib/reviews/store.ts";
+import { asksJudges } from "../../lib/rulings.ts";
+import { openRun } from "../../lib/runs/folders.ts";
 import { isRunning } from "../../lib/runs/heartbeat.ts";
-import { REVIEWS_FILE } from "../review/index.ts";
 
 export interface Overview {
   /** Of its folder. */
@@ -85,14 +75,8 @@ function stateOf(folder: string, { summary }: Report): Overview["state"] {
 }
 
 async function makeOverview(folder: string, run: Run, plugins: Plugins): Promise<Overview> {
-  const oldestReused = new Map<string, string | undefined>();
-  const noteReuse: Study = {
-    conclude(ranking) {
-      for (const { model, tally } of ranking) oldestReused.set(model.name, tally.oldestReused);
-      return {};
-    },
-  };
-  const report = await reportOn(run, { ...plugins, studies: [...plugins.studies, () => noteReuse] });
+  const report = await reportOn(run, plugins);
+  const { oldestReused } = report.findings.find((each) => each.oldestReused) ?? {};
   const [{ summary }, { info }, measures] = [report, run, measuresOf(report, plugins)];
   return {
     name: path.basename(folder),
@@ -105,7 +89,7 @@ async function makeOverview(folder: string, run: Run, plugins: Plugins): Promise
     models: summary.models.map((model, index) => ({
       ...model,
       measure: measures[index],
-      oldest_reused: oldestReused.get(model.name),
+      oldest_reused: oldestReused?.get(model.name),
     })),
   };
 }

@@ -5,20 +5,9 @@ import path from "node:path";
 import { noop } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../../eval.ts";
-import {
-  EXIT,
-  hash,
-  InputError,
-  listRunFolders,
-  openRun,
-  PROGRAM,
-  pageOfRun,
-  quote,
-  renderPage,
-  Text,
-  validate,
-} from "../../../eval.ts";
+import { EXIT, hash, InputError, PROGRAM, pageOfRun, quote, renderPage, Text, validate } from "../../../eval.ts";
 import { overrule } from "../../lib/reviews/store.ts";
+import { listRunFolders, openRun } from "../../lib/runs/folders.ts";
 import { type Site, startServer } from "../../lib/server.ts";
 import { runsTable } from "./list.ts";
 import { type Overview, overviewsOf, reportOn, resumerOf } from "./overviews.ts";

@@ -13,12 +13,12 @@ import {
   ParamsSchema,
   parseJson,
   quote,
-  splitThinking,
   textOf,
   validate,
   withoutUnset,
 } from "../../../eval.ts";
 import { MessageSchema, toolList } from "../../lib/chat-shapes.ts";
+import { splitThinking } from "../../lib/reading/thinking.ts";
 import type { Refuse } from "../../lib/workspace-files.ts";
 
 const RequestSchema = z.object({

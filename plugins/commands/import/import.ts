@@ -2,7 +2,7 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { sum } from "d3-array";
+import { sort, sum } from "d3-array";
 import type { Command, Source } from "../../../eval.ts";
 import {
   collect,
@@ -17,12 +17,12 @@ import {
   PROGRAM,
   parseJsonSource,
   printable,
-  sortedEntries,
   throwIfAny,
-  untype,
   writeFile,
 } from "../../../eval.ts";
-import { DATASET_BYTES, isJsonList, jsonLinesOf, parseJsonList, readUnpacked } from "../../lib/tables/rows.ts";
+import { untype } from "../../lib/expected.ts";
+import { DATASET_BYTES } from "../../lib/tables/dataset.ts";
+import { isJsonList, jsonLinesOf, parseJsonList, readUnpacked } from "../../lib/tables/rows.ts";
 import { rowOfCall } from "./calls.ts";
 
 /** Each logged call, to be read when its turn comes, with the number of its line or its place in a list. */
@@ -43,7 +43,7 @@ function* callsIn(location: string): Generator<[read: () => Source, number: numb
   }
   for (const [line, number] of jsonLinesOf(text, file)) {
     const place = () => `${file}:${number}`;
-    yield [() => checked({ value: parseJsonSource(line, file, () => false, number).value, place }), number];
+    yield [() => checked({ value: parseJsonSource(line, file, undefined, number).value, place }), number];
   }
 }
 
@@ -51,7 +51,8 @@ function readLog(location: string) {
   const log = { lines: [] as string[], texts: 0, repeats: 0, faults: [] as string[], leftOut: new Set<string>() };
   const seen = new Set<string>();
   // The order of an object's keys does not make another call.
-  const sorted = (_: string, value: unknown) => (isDict(value) ? Object.fromEntries(sortedEntries(value)) : value);
+  const sorted = (_: string, value: unknown) =>
+    isDict(value) ? Object.fromEntries(sort(Object.entries(value), ([key]) => key)) : value;
   for (const [read, id] of callsIn(location)) {
     const faults: string[] = [];
     const call = collect(faults, () => rowOfCall(read()));

@@ -3,11 +3,14 @@
 import { unique } from "radashi";
 import { z } from "zod";
 import type { Profile } from "../../../eval.ts";
-import { DEFAULTS, hash, Share } from "../../../eval.ts";
+import { hash, Share } from "../../../eval.ts";
+import { DEFAULT_BAR } from "../../lib/decision.ts";
+import { countsAs } from "../../lib/runs/identity.ts";
 import { TaskFactsSchema } from "../../lib/runs/results-files.ts";
 import { addResult, type Results } from "./results.ts";
 
 export const BOARD_FORMAT = 1;
+export const BOARD_RUN_ID = "leaderboard";
 export const TASK_FOLDER = "tasks/";
 
 /** A model under one variant and one set of settings. Its parameters stay out, since they can hold any text. */
@@ -26,7 +29,7 @@ export const ModelSchema = z.object({
   is_scripted: z.boolean().optional(),
   /** The name in imported records, which do not tell their settings and must not be credited to later ones. */
   imported_as: z.string().optional(),
-  /** From a board of 0.1.0: the runs that it was made from, and the figures that its cells cannot give back. */
+  /** Of its `carried` results: the runs behind them, and the figures that averages cannot give back. */
   carried: z
     .object({ runs: z.array(z.string()), trials: z.int(), figures: z.record(z.string(), z.number().nullable()) })
     .optional(),
@@ -47,6 +50,8 @@ export const SettingSchema = z.strictObject({
 });
 export type Setting = z.infer<typeof SettingSchema>;
 
+const concealed = ({ name, settings }: Model) => ({ name: hash(name).slice(0, 12), settings });
+
 export class Board {
   readonly settings = new Map<string, Setting>();
   models: Model[] = [];
@@ -65,7 +70,7 @@ export class Board {
   }
 
   get bar(): number {
-    return this.settings.get("bar")?.bar ?? DEFAULTS.bar;
+    return this.settings.get("bar")?.bar ?? DEFAULT_BAR;
   }
 
   get source(): string | undefined {
@@ -90,17 +95,15 @@ export class Board {
   remove(model: Model): void {
     const times = Array.from(model.results.values(), ({ timestamp }) => timestamp);
     const at = [...times, new Date().toISOString()].sort().at(-1);
-    this.set({ removed: { name: hash(model.name).slice(0, 12), settings: model.settings }, at });
+    this.set({ removed: concealed(model), at });
     this.models = this.models.filter((each) => each !== model);
   }
 
   /** The last removal of a model with these settings or, where either side does not tell them, with this name. */
-  removalOf({ name, settings }: Model, { byNameToo = false } = {}): Setting | undefined {
-    const isOfModel = ({ removed }: Setting) => {
-      if (!removed) return false;
-      const hasName = removed.name === hash(name).slice(0, 12);
-      return removed.settings && settings ? removed.settings === settings && (hasName || !byNameToo) : hasName;
-    };
+  removalOf(model: Model, { byNameToo = false } = {}): Setting | undefined {
+    const own = concealed(model);
+    const isOfModel = ({ removed }: Setting) =>
+      removed && (countsAs(own, removed) || countsAs(removed, own)) && (!byNameToo || removed.name === own.name);
     const removals = [...this.settings.values()].filter(isOfModel);
     return removals.sort((a, b) => Date.parse(a.at ?? "") - Date.parse(b.at ?? "")).at(-1);
   }

@@ -1,15 +1,17 @@
-/** A board of 0.1.0 has no results/. Its summary.json gives each task's outcomes and each model's totals. */
+/** Migrates a board of 0.1.0. It has no results/, but its summary.json gives the outcomes and each model's totals. */
 
 import path from "node:path";
-import { pick } from "radashi";
+import { noop, pick, unique } from "radashi";
 import { z } from "zod";
-import type { Run } from "../../../eval.ts";
+import type { Plugins, Run } from "../../../eval.ts";
 import {
   displayPath,
-  inferTask,
   isDict,
   isFile,
   LIMITS,
+  listFolder,
+  loadPlan,
+  noteFaults,
   parseJson,
   readText,
   Share,
@@ -17,12 +19,12 @@ import {
   validate,
   withCost,
 } from "../../../eval.ts";
+import { inferTask } from "../../lib/runs/folders.ts";
 import { oldestFirst } from "../../lib/runs/merging.ts";
-import type { Model } from "./board.ts";
+import { BOARD_RUN_ID, type Board, type Model, TASK_FOLDER } from "./board.ts";
 import { type Result, ResultSchema, toResults, toTimestamp } from "./results.ts";
-import { findListed, settingsInRun, type Today } from "./today.ts";
-
-export const BOARD_RUN_ID = "leaderboard";
+import { hasTasks, listTasks, sourceOf } from "./source.ts";
+import { findListed, optionsFor, settingsInRun, type Today } from "./today.ts";
 
 const Figure = z.number().nullable();
 const CellSchema = z.object({ passed: z.int(), scored: z.int(), errors: z.int() });
@@ -48,7 +50,7 @@ const OldBoardSchema = z.object({
   ),
   tasks: z.array(z.object({ id: z.string(), category: z.string(), cells: z.array(CellSchema.nullable()) })),
 });
-export type OldBoard = z.infer<typeof OldBoardSchema>;
+type OldBoard = z.infer<typeof OldBoardSchema>;
 type OldModel = z.infer<typeof OldModelSchema>;
 
 export function readOldBoard(folder: string): OldBoard | undefined {
@@ -61,8 +63,28 @@ export function readOldBoard(folder: string): OldBoard | undefined {
 
 const isGraded = ({ cells }: OldBoard["tasks"][number]) => cells.some((cell) => cell?.scored);
 
-export const tasksOfOldBoard = ({ tasks }: OldBoard) =>
-  tasks.map((task) => inferTask({ ...pick(task, ["id", "category"]), hash: "", is_graded: isGraded(task) }));
+/** It does not say where its tasks are, so they are looked for by their ids. */
+async function findSource(old: OldBoard, runs: Run[], plugins: string[], builtIns: Plugins) {
+  const ids = new Set(old.tasks.map(({ id }) => id));
+  const nearby = listFolder(".").filter((name) => /\.ya?ml$/i.test(name));
+  for (const source of unique([TASK_FOLDER, ...runs.map(sourceOf), ...nearby]).filter(hasTasks)) {
+    const loading = loadPlan({ ...optionsFor(source), plugins }, builtIns, noop, false);
+    // Any YAML file may lie nearby, but a fault in tasks/ is the user's to fix.
+    const plan = await (source === TASK_FOLDER ? loading : loading.catch(noteFaults([])));
+    if (plan?.tasks.some(({ id }) => ids.has(id))) return source;
+  }
+  return undefined;
+}
+
+/** Its bar, and the source of its tasks or else their list. */
+export async function carrySettings(old: OldBoard, board: Board, runs: Run[], plugins: string[], builtIns: Plugins) {
+  board.set({ bar: old.bar });
+  if (board.source) return;
+  const source = await findSource(old, runs, plugins, builtIns);
+  const tasks = old.tasks.map((task) => ({ ...pick(task, ["id", "category"]), hash: "", is_graded: isGraded(task) }));
+  if (source) board.set({ source });
+  else listTasks(board, tasks.map(inferTask), "");
+}
 
 /** An answer that was not scored was a refusal, or else had no checker. */
 function outcomesIn({ passed, scored, errors }: z.infer<typeof CellSchema>, isRefusal: boolean): Result["status"][] {

@@ -1,27 +1,21 @@
 /** The files that visitors read. They are drawn from a board's report alone, so a merge can leave anything in them. */
 
+import yaml from "yaml";
+import type { ModelSummary, Report, Summary, Table } from "../../../eval.ts";
 import {
-  categoryTable,
   count,
   describeRate,
-  gridTable,
   inNaturalOrder,
-  METHOD,
-  type ModelSummary,
+  LIMITS,
   markdownReport,
   markdownTable,
   markdownText,
   perThousand,
   printable,
-  publicPage,
-  type Report,
   rankingTable,
-  type Summary,
-  type Table,
-  usageTable,
-  withRows,
+  reportPage,
 } from "../../../eval.ts";
-import { yaml } from "../../inputs/benchmark-file.ts";
+import { categoryTable, gridTable, usageTable } from "../../lib/summary-tables.ts";
 import { describeDates } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { type Files, fileNameOf } from "./store.ts";
@@ -29,11 +23,12 @@ import { type Files, fileNameOf } from "./store.ts";
 const TITLE = "Leaderboard";
 
 /** Its columns go by name, or a change of rank would rewrite every line. */
-function taskTable(summary: Summary, rows: Row[]): Table {
+function taskTable(report: Report, rows: Row[]): Table {
+  const { summary } = report;
   const order = inNaturalOrder([...summary.models.keys()], (index) => summary.models[index].name);
   const models = order.map((index) => summary.models[index]);
   const tasks = summary.tasks.map((task) => ({ ...task, cells: order.map((index) => task.cells[index]) }));
-  const table = gridTable({ ...summary, models, tasks });
+  const table = gridTable({ ...report, summary: { ...summary, models, tasks } });
   const mark = ([id, ...cells]: Table["rows"][number]) => [
     id,
     ...cells.map((cell, index) => (rows[index].outdated.has(String(id)) ? "out of date" : cell)),
@@ -42,8 +37,8 @@ function taskTable(summary: Summary, rows: Row[]): Table {
 }
 
 function readme(report: Report, rows: Row[]): string {
-  const { summary, tables } = report;
-  const shown = { ...report, summary: { ...summary, tasks: [] }, tables: [...tables, taskTable(summary, rows)] };
+  const findings = [...report.findings, { tables: [taskTable(report, rows)] }];
+  const shown = { ...report, summary: { ...report.summary, tasks: [] }, findings };
   return markdownReport(shown, TITLE, describeDates(rows));
 }
 
@@ -65,16 +60,19 @@ function describeModel(model: ModelSummary): string {
 function okfBundle(report: Report): [string, string][] {
   const { summary } = report;
   const concept = (file: string, type: string, title: string, description: string, body: string) => {
-    const frontMatter = yaml().stringify({ type, title, description }, { lineWidth: 0 });
+    const frontMatter = yaml.stringify({ type, title, description }, { lineWidth: 0 });
     const link = `* [${markdownText(title)}](${file}) - ${markdownText(description)}`;
     return { file, link, text: `---\n${frontMatter}---\n\n# ${markdownText(title)}\n\n${body}\n` };
   };
-  const tables = withRows([rankingTable(report), usageTable(summary), categoryTable(summary)]);
+  const tables = [rankingTable, usageTable, categoryTable]
+    .map((table) => table(report))
+    .filter(({ rows }) => rows.length > 0);
   const models = summary.models.map((model, index) => {
     const body = tables.map((table) => markdownTable({ ...table, rows: [table.rows[index]] })).join("\n\n");
     return concept(`model-${fileNameOf(model.name)}.md`, "Model", printable(model.name), describeModel(model), body);
   });
-  const method = concept("method.md", "Method", "Method", "How the figures are computed.", METHOD.join("\n\n"));
+  const paragraphs = report.findings.flatMap((each) => each.method ?? []);
+  const method = concept("method.md", "Method", "Method", "How the figures are computed.", paragraphs.join("\n\n"));
   const lists = `# Models\n\n${models.map(({ link }) => link).join("\n")}\n\n# Method\n\n${method.link}`;
   const index = { file: "index.md", text: `---\nokf_version: "0.2"\n---\n\n${lists}\n` };
   return [index, ...models, method].map(({ file, text }) => [`okf/${file}`, text]);
@@ -84,7 +82,7 @@ export function drawBoard(report: Report, rows: Row[]): Files {
   return new Map([
     ["README.md", readme(report, rows)],
     ["summary.json", summaryFile(report.summary)],
-    ["index.html", publicPage(report, TITLE)],
+    ["index.html", reportPage(report, report.summary.tasks.slice(0, LIMITS.pageTrials), { title: TITLE })],
     ...okfBundle(report),
   ]);
 }

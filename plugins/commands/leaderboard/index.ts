@@ -2,35 +2,30 @@
 
 import fs from "node:fs";
 import path from "node:path";
+import type { Command, Notify, Run, Terminal } from "../../../eval.ts";
 import {
-  type Command,
   collect,
   EXIT,
   getOrAdd,
   InputError,
   isPresent,
-  isRunFolder,
-  listRunFolders,
-  type Notify,
   parseOptions,
   printable,
-  type Run,
   rankingTable,
-  type Terminal,
   terminalTable,
 } from "../../../eval.ts";
+import { isRunFolder, listRunFolders } from "../../lib/runs/folders.ts";
 import { findAnyRun } from "../../lib/runs/results-files.ts";
-import type { Board } from "./board.ts";
-import { carryModels, type OldBoard, readOldBoard, tasksOfOldBoard } from "./carry.ts";
+import { carryModels, carrySettings, readOldBoard } from "./carry.ts";
 import { drawBoard } from "./drawing.ts";
 import { followToday } from "./follow.ts";
 import { addRuns, type Reason } from "./intake.ts";
 import { advise, describeChanges, describeLeftOut, takeStock } from "./news.ts";
 import { reportOnBoard } from "./report.ts";
 import { removeRows, rowsOf } from "./rows.ts";
-import { giveSource, isSource, listTasks, sourceOfRuns, sourceWith } from "./source.ts";
+import { giveSource, isSource, listTasks, sourceOfRuns } from "./source.ts";
 import { readBoard, recordOf, writeBoard } from "./store.ts";
-import { findPlugins, loadToday, type Today, withoutUnusedOptional } from "./today.ts";
+import { findPlugins, loadToday, withoutUnusedOptional } from "./today.ts";
 
 /** The runs named, or else all of the workspace's that can be opened. */
 function openRuns(names: string[], notify: Notify): Run[] {
@@ -49,54 +44,43 @@ function checkIsFree(folder: string): void {
   throw new InputError(`${inTheWay}: would be overwritten, and ${folder} is not a leaderboard. ${fix}`);
 }
 
-interface Request {
-  runs: Run[];
-  sources: string[];
-  plugins?: string[];
-  /** What 0.1.0 wrote in the board's folder. */
-  old?: OldBoard;
-}
-
-/** Settles where the board's tasks are, and loads them. */
-async function openToday(board: Board, request: Request, { plugins: builtIns, notify }: Terminal): Promise<Today> {
-  const { runs, sources, old } = request;
-  const users = [...board.models, ...runs.map(({ info }) => info.options)];
-  const plugins = [...(await findPlugins(users, builtIns)), ...(request.plugins ?? [])];
-  const isNew = board.settings.size === 0;
-  giveSource(board, sources);
-  if (isNew && !board.source) {
-    const ids = new Set(old?.tasks.map(({ id }) => id));
-    const source = old ? await sourceWith(ids, runs, plugins, builtIns) : sourceOfRuns(runs);
-    if (source) board.set({ source });
-  }
-  if (old) board.set({ bar: old.bar });
-  if (!board.source) {
-    if (old) listTasks(board, tasksOfOldBoard(old), "");
-    const takesTasksOf = ({ locations }: Run) => isNew || !isRunFolder(locations[0]);
-    for (const { tasks, info } of runs.filter(takesTasksOf)) listTasks(board, tasks, info.started_at);
-  }
-  return loadToday(board, runs, plugins, builtIns, notify);
-}
-
-export const leaderboardCommand: Command["action"] = async (operands, { out, remove = [], ...flags }, terminal) => {
-  const { notify, print } = terminal;
-  const [folder, { bar, plugins }] = [String(out ?? "leaderboard"), parseOptions(flags, terminal.plugins)];
+/** The stored board or a new one, the runs to add to it, and today's tasks and models. */
+async function openBoard(folder: string, operands: string[], namedPlugins: string[], terminal: Terminal) {
+  const { plugins: builtIns, notify } = terminal;
   const board = readBoard(folder);
-  const old = board.settings.size === 0 ? readOldBoard(folder) : undefined;
-  const exists = old !== undefined || board.settings.size + board.models.length > 0;
+  const isNew = board.settings.size === 0;
+  const old = isNew ? readOldBoard(folder) : undefined;
+  const exists = !isNew || old !== undefined || board.models.length > 0;
   if (!exists) checkIsFree(folder);
 
   const names = operands.filter((operand) => !isSource(operand));
   const runs = openRuns(names, notify);
-  const today = await openToday(board, { runs, sources: operands.filter(isSource), plugins, old }, terminal);
-  if (bar !== undefined) board.choose("bar", bar);
+  const users = [...board.models, ...runs.map(({ info }) => info.options)];
+  const plugins = [...(await findPlugins(users, builtIns)), ...namedPlugins];
+  giveSource(board, operands.filter(isSource));
+  if (old) await carrySettings(old, board, runs, plugins, builtIns);
+  const source = isNew && !old && !board.source && sourceOfRuns(runs);
+  if (source) board.set({ source });
+  if (!board.source) {
+    const takesTasksOf = ({ locations }: Run) => isNew || !isRunFolder(locations[0]);
+    for (const { tasks, info } of runs.filter(takesTasksOf)) listTasks(board, tasks, info.started_at);
+  }
+  const today = await loadToday(board, runs, plugins, builtIns, notify);
   for (const model of old ? carryModels(old, runs, today) : []) board.add(model);
+  return { board, exists, runs, areNamed: names.length > 0, today };
+}
+
+export const leaderboardCommand: Command["action"] = async (operands, { out, remove = [], ...flags }, terminal) => {
+  const { notify, print } = terminal;
+  const [folder, { bar, plugins = [] }] = [String(out ?? "leaderboard"), parseOptions(flags, terminal.plugins)];
+  const { board, exists, runs, areNamed, today } = await openBoard(folder, operands, plugins, terminal);
+  if (bar !== undefined) board.choose("bar", bar);
   const formerNames = followToday(board, today);
   const before = takeStock(folder, rowsOf(board, withoutUnusedOptional(today, board)), formerNames);
 
   const leftOut = new Map<Reason, Set<string>>();
   const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
-  await addRuns(runs, { board, today, areNamed: names.length > 0, notify, leaveOut });
+  await addRuns(runs, { board, today, areNamed, notify, leaveOut });
   if (!exists && board.models.length === 0) {
     const cause = "no run has a result for a leaderboard. Simulated models are left out, so run a real one first.";
     throw new InputError([cause, ...describeLeftOut(leftOut)]);

@@ -2,16 +2,18 @@
 
 import { group } from "d3-array";
 import type { Notify, Profile, Run, RunTask } from "../../../eval.ts";
-import { getOrAdd, isRunFolder, revise, withCost } from "../../../eval.ts";
+import { getOrAdd, revise, withCost } from "../../../eval.ts";
 import { subjectOf } from "../../lib/reviews/store.ts";
-import { type Identity, identify, matchTasks } from "../../lib/runs/identity.ts";
+import { isRunFolder } from "../../lib/runs/folders.ts";
+import type { Identity } from "../../lib/runs/identity.ts";
+import { countsAs, identify, matchTasks } from "../../lib/runs/identity.ts";
 import { isOfVersion, oldestFirst } from "../../lib/runs/merging.ts";
 import { type Board, type Model, namesOf } from "./board.ts";
 import { asAnswerTo, shareable, underTodaysName } from "./follow.ts";
-import { addResult, byVersion, coverageOf, type Result, type Results, reprice, toRecord, toResult } from "./results.ts";
+import { addResult, byVersion, coverageOf, type Result, type Results, reprice, toResult } from "./results.ts";
 import { withSample } from "./samples.ts";
 import { sourceOf } from "./source.ts";
-import { findListed, mayBe, settingsInRun, type Today, tasksFor } from "./today.ts";
+import { findListed, settingsInRun, type Today, tasksFor } from "./today.ts";
 
 /** Why something that runs hold is not on the board. */
 export type Reason = "other tasks" | "other settings" | "unlisted" | "removed" | "errors" | "simulated";
@@ -37,11 +39,11 @@ function modelFor(profile: Profile, { info }: Run, { board, today, areNamed }: I
     imported_as: settings === null ? profile.name : undefined,
     results: new Map(),
   };
-  const imported = board.models.find(({ imported_as: name, model }) => name && mayBe(own, { name, model }));
+  const imported = board.models.find(({ imported_as: name, model }) => name && countsAs(own, { name, model }));
   if (settings === null && imported) return imported;
   const listed = findListed(own, today);
   if (listed) return board.add(underTodaysName(own, listed));
-  const published = board.models.find((each) => (each.settings ? each.settings === settings : mayBe(each, own)));
+  const published = board.models.find((each) => countsAs(each, own));
   if (published) return Object.assign(published, { settings });
   if (today.listed.some((each) => each.profile.name === profile.name)) return "other settings";
   return areNamed || settings === null ? board.add(own) : "unlisted";
@@ -91,7 +93,7 @@ function sortByVersion(results: Result[], model: Model, tasks: Map<string, RunTa
   for (const result of results) {
     const task = tasks.get(result.task) as RunTask;
     if (result.prompt_hash !== null) {
-      (isOfVersion(toRecord(result, model.name, model.variant), task) ? current : older).push(result);
+      (isOfVersion(result, task, model.variant) ? current : older).push(result);
       continue;
     }
     // An imported answer does not tell its version, so importing it again must not credit it to an edited task.
@@ -101,7 +103,7 @@ function sortByVersion(results: Result[], model: Model, tasks: Map<string, RunTa
   return { current, older };
 }
 
-/** A run that a board of 0.1.0 was made from knows better than what was carried over from that board. */
+/** The run behind a carried result knows better than its averages. */
 function dropCarried({ results }: Model, hashes: Set<string | undefined>): void {
   for (const [key, { carried, task_hash }] of results) if (carried && hashes.has(task_hash ?? "")) results.delete(key);
 }
@@ -125,7 +127,7 @@ async function addRun(stored: Run, identities: Identity[], intake: Intake): Prom
     else models.set(profile.name, model);
   }
   if (models.size === 0) return [];
-  const run = await revise(stored, today.plugins, notify);
+  const run = await revise(stored, today.plugins, { notify });
   const corrected = new Set(Array.from(run.corrections?.keys() ?? [], (name) => models.get(name)));
   return readResults(run, models, partners, intake).map(({ model, all }) => {
     const removedAt = board.removalOf(model)?.at ?? "";
@@ -157,11 +159,8 @@ export async function addRuns(runs: Run[], intake: Intake): Promise<void> {
   const older = new Map<Model, Results>();
   for (const run of oldestFirst(runs)) {
     for (const [model, results] of await addRun(run, identities, intake)) {
-      for (const result of results)
-        addResult(
-          getOrAdd(older, model, () => new Map()),
-          result,
-        );
+      const known = getOrAdd(older, model, (): Results => new Map());
+      for (const result of results) addResult(known, result);
     }
   }
   for (const [model, results] of older) addWhereLacking(model, results, today);

@@ -6,7 +6,7 @@ import { unique } from "radashi";
 import { z } from "zod";
 import type { ModelSummary, Summary } from "../../../eval.ts";
 import { count, isFile, LIMITS, listSome, PROGRAM, parseJson, percent, perThousand, readText } from "../../../eval.ts";
-import { shellWord } from "../../studies/reviews.ts";
+import { shellWord } from "../../lib/wording.ts";
 import type { Model } from "./board.ts";
 import type { Reason } from "./intake.ts";
 import type { Row } from "./rows.ts";

@@ -2,7 +2,6 @@
 
 import { sum } from "d3-array";
 import { unique } from "radashi";
-import { z } from "zod";
 import type {
   Interval,
   ModelSummary,
@@ -15,10 +14,9 @@ import type {
   Table,
   TrialRecord,
 } from "../../../eval.ts";
-import { isPresent, listSome, percent, RUN_FORMAT, RUN_INFO_KEYS, summarize, tidy } from "../../../eval.ts";
+import { isPresent, listSome, newRunInfo, percent, summarize, tidy } from "../../../eval.ts";
 import { correctRun } from "../../lib/reviews/correction.ts";
-import { namesOf } from "./board.ts";
-import { BOARD_RUN_ID } from "./carry.ts";
+import { BOARD_RUN_ID, namesOf } from "./board.ts";
 import { toRecord, UNDATED } from "./results.ts";
 import type { Row } from "./rows.ts";
 import { groupsFor } from "./samples.ts";
@@ -62,8 +60,8 @@ function* recordsOf(row: Row): Generator<TrialRecord> {
 
 /** No task has its definition, so that no study can publish a part of one. A model needs each task once. */
 function toRun(rows: Row[], tasks: RunTask[]): Run {
-  const info = z.object(RUN_INFO_KEYS).parse({
-    format: RUN_FORMAT,
+  const info = newRunInfo({
+    goals: rows.map(({ name }) => ({ model: name, trials: 1 })),
     run_id: BOARD_RUN_ID,
     started_at: timesOf(rows).at(-1) ?? "",
     contestants: rows.map(({ name, model }) => ({ ...namesOf(model), name, unpinned: model.unpinned })),
@@ -71,8 +69,7 @@ function toRun(rows: Row[], tasks: RunTask[]): Run {
   function* records() {
     for (const row of rows) yield* recordsOf(row);
   }
-  const goals = rows.map(({ name }) => ({ model: name, trials: 1 }));
-  return { info, tasks: tasks.map((task) => ({ ...task, definition: undefined })), goals, records, locations: [] };
+  return { info, tasks: tasks.map((task) => ({ ...task, definition: undefined })), records, locations: [] };
 }
 
 const NO_SCORE = {
@@ -80,7 +77,7 @@ const NO_SCORE = {
   ...{ score: null, score_ci: null, rubric_mean: null },
 };
 
-/** What 0.1.0 published, while its results are all that the model has. Their times are averages, which have no tail. */
+/** The stored figures, while carried results are all that the model has. Their times are averages, which have no tail. */
 function carriedFigures(row: Row): Partial<ModelSummary> {
   const results = countedIn(row);
   const carried = results.filter((result) => result.carried).length;
@@ -134,7 +131,7 @@ function studyBoard(all: Row[], tasks: RunTask[]): Study {
     return names.length > 0 ? `${warning}: ${listSome(names, 15)}.` : [];
   });
   return {
-    conclude(ranking, pick) {
+    conclude(ranking) {
       const rows = ranking.map(rowOf);
       const models = rows.map((row, index) => ({
         ...carriedFigures(row),
@@ -146,9 +143,8 @@ function studyBoard(all: Row[], tasks: RunTask[]): Study {
         out_of_date: row.outdated.size,
         listing: row.listing,
       }));
-      const doubts = pick && rowOf(pick).listing === "changed" ? ["Its settings have changed since."] : [];
       const columns = { "Possible pass rate": describeRange };
-      return { models, columns, warnings, doubts, tables: [coverageTable(rows, models, tasks.length)] };
+      return { models, columns, warnings, tables: [coverageTable(rows, models, tasks.length)] };
     },
   };
 }
@@ -177,6 +173,8 @@ export async function reportOnBoard(rows: Row[], { tasks, plugins }: Today, bar:
   const own = { ...plugins, revisions: [], studies: [...plugins.studies, () => studyBoard(rows, tasks)] };
   const groups = new Map(rows.map((row) => [row.name, groupsFor(countedIn(row))]));
   const run = correctRun(toRun(rows, tasks), (record, was) => groups.get(record.model)?.(record, was));
-  const report = await summarize(run, own, { bar, isPublic: true });
+  const changed = rows.filter(({ listing }) => listing === "changed");
+  const doubts = new Map(changed.map(({ name }) => [name, ["Its settings have changed since."]]));
+  const report = await summarize({ ...run, doubts }, own, { bar, isPublic: true });
   return { ...report, summary: toPublicSummary(report.summary) };
 }

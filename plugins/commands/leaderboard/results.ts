@@ -6,7 +6,7 @@ import { z } from "zod";
 import type { Catalog, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
 import { AnswerSchema, asText, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
 import { identify, matchTasks } from "../../lib/runs/identity.ts";
-import { isOfVersion, replaces } from "../../lib/runs/merging.ts";
+import { isLeftOver, isOfVersion, replaces } from "../../lib/runs/merging.ts";
 
 /** `charges` is kept only where a price, and not a bill, decides the cost. */
 const COST_KEYS = AnswerSchema.pick({ cost_usd: true, charges: true }).shape;
@@ -38,7 +38,7 @@ export const ResultSchema = z.object({
   review: z.object({ was: z.boolean(), is_sampled: z.boolean(), answer: z.int() }).optional(),
   /** Names the results from among which one random sample of reviews was drawn. */
   sample: z.string().optional(),
-  /** From a board of 0.1.0, so its costs and times are the model's averages. */
+  /** Known only from a summary, so its costs and times are the model's averages. */
   carried: z.boolean().optional(),
   task_hash: RECORD_KEYS.task_hash,
   copy: z.int().optional(),
@@ -101,7 +101,7 @@ const BLANK = {
   ...{ slug: null, settings_hash: null, sampling_sent: null, request_hash: null },
 };
 
-export function toRecord(result: Result, model = "", variant: string | null = null): TrialRecord {
+export function toRecord(result: Result, model: string, variant: string | null): TrialRecord {
   const reply = ({ cost_usd, self = false }: Judge) => ({ cost_usd, self, rationale: null, error: null });
   const judgements = result.rubric?.map((each) => [each.judge, { ...reply(each), score: each.score, scores: null }]);
   const rubric = judgements ? Object.fromEntries(judgements) : null;
@@ -139,19 +139,14 @@ const versionOf = ({ task, task_hash, copy = 0, prompt_hash }: Result) =>
 
 export const keyOf = (result: Result) => `${versionOf(result)} ${result.trial}`;
 
-/** As `claimOf` would give, without the cost of making a whole record. */
-function claimIn({ timestamp, status, passed, score = Number(passed), rubric }: Result) {
-  return { timestamp, status, score, answered: true, isJudged: rubric !== undefined };
-}
-
 /** Keeps the newest answer to each trial, under its newest verdict. */
 export function addResult(results: Results, result: Result): void {
   const key = keyOf(result);
   const known = results.get(key);
-  if (known && !replaces(claimIn(result), claimIn(known))) return;
+  if (known && !replaces(result, known)) return;
   // A run that reuses an answer may have other ids, more trials, older prices and no sample, none of which is news.
   const isReused = known?.timestamp === result.timestamp && !known.carried;
-  const kept = isReused && pick(known, ["task", "trials", "cost_usd", "charges"]);
+  const kept = isReused && { task: known.task, trials: known.trials, cost_usd: known.cost_usd, charges: known.charges };
   const { sample, review: drawn } = kept && !result.sample ? known : result;
   const review = result.review && { ...result.review, is_sampled: Boolean(sample && drawn?.is_sampled) };
   results.set(key, { ...result, ...kept, review, sample });
@@ -169,14 +164,6 @@ export function byVersion(results: Results): Result[][] {
   return [...group(newestFirst, versionOf).values()];
 }
 
-/** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */
-function withoutLeftovers(trials: Result[]): Result[] {
-  const first = trials.find(({ trial }) => trial === 1);
-  return trials.filter(
-    ({ trial, timestamp }) => !first || trial <= (first.trials ?? 1) || timestamp >= first.timestamp,
-  );
-}
-
 /** What a model has for today's tasks, by their ids. */
 export interface Coverage {
   counted: Map<string, Result[]>;
@@ -190,9 +177,12 @@ export function coverageOf(results: Results, tasks: RunTask[], variant: string |
   const counted: Coverage["counted"] = new Map();
   for (const task of tasks) {
     const candidates = byHash.get(`${task.hash} ${task.copy ?? 0}`);
-    const trials = candidates?.find(([result]) => isOfVersion(toRecord(result, "", variant), task));
+    const trials = candidates?.find(([result]) => isOfVersion(result, task, variant));
     if (!trials) continue;
-    counted.set(task.id, withoutLeftovers(trials));
+    const first = trials.find(({ trial }) => trial === 1);
+    const asking = first && { at: Date.parse(first.timestamp), trials: first.trials };
+    const standing = trials.filter(({ trial, timestamp }) => !isLeftOver(trial, Date.parse(timestamp), asking));
+    counted.set(task.id, standing);
     unused.delete(trials);
   }
   const lacking = tasks.filter(({ id }) => !counted.has(id)).map((task) => identify(task, variant));

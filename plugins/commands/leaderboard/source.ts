@@ -1,26 +1,15 @@
 /** Where a board's tasks are: in tasks/, in a benchmark file, or nowhere but in its own list. */
 
-import { noop, unique } from "radashi";
-import type { Plugins, Run, RunTask } from "../../../eval.ts";
-import {
-  digest,
-  displayPath,
-  InputError,
-  isFile,
-  listFolder,
-  listSome,
-  loadPlan,
-  noteFaults,
-  PROGRAM,
-} from "../../../eval.ts";
+import { unique } from "radashi";
+import type { Run, RunTask } from "../../../eval.ts";
+import { digest, displayPath, InputError, isFile, listFolder, listSome, PROGRAM } from "../../../eval.ts";
 import { type Board, TASK_FOLDER } from "./board.ts";
 import { toTimestamp } from "./results.ts";
-import { optionsFor } from "./today.ts";
 
 const isBenchmarkFile = (name: string) => /\.(ya?ml|json)$/i.test(name);
 export const isSource = (operand: string) => isBenchmarkFile(operand) || displayPath(operand) === "tasks";
 
-const exists = (source: string) =>
+export const hasTasks = (source: string) =>
   source === TASK_FOLDER ? listFolder(source).some((name) => /\.json$/i.test(name)) : isFile(source);
 
 export const sourceOf = ({ info }: Run) => info.options.benchmark ?? TASK_FOLDER;
@@ -29,12 +18,12 @@ export const sourceOf = ({ info }: Run) => info.options.benchmark ?? TASK_FOLDER
 export function giveSource(board: Board, operands: string[]): void {
   const [source, other] = unique(operands.map((name) => (isBenchmarkFile(name) ? displayPath(name) : TASK_FOLDER)));
   if (other) throw new InputError(`${source} and ${other}: a leaderboard has one source of tasks. Name one.`);
-  if (source && board.source && source !== board.source && exists(board.source)) {
+  if (source && board.source && source !== board.source && hasTasks(board.source)) {
     throw new InputError(`${source}: this leaderboard is of ${board.source}. Pass --out with another folder.`);
   }
-  if (source && !exists(source)) throw new InputError(`${source}: no tasks are there`);
+  if (source && !hasTasks(source)) throw new InputError(`${source}: no tasks are there`);
   if (source) board.choose("source", source);
-  if (board.source && !exists(board.source)) {
+  if (board.source && !hasTasks(board.source)) {
     const fix = `If they have moved, name the new place: \`${PROGRAM} leaderboard benchmark.yaml\`.`;
     throw new InputError(`${board.source}: this leaderboard's tasks are not there. ${fix}`);
   }
@@ -43,23 +32,11 @@ export function giveSource(board: Board, operands: string[]): void {
 /** The source of a first board. */
 export function sourceOfRuns(runs: Run[]): string | undefined {
   const real = runs.filter(({ info }) => info.contestants.some(({ simulated }) => !simulated));
-  const sources = unique(real.map(sourceOf)).filter(exists);
+  const sources = unique(real.map(sourceOf)).filter(hasTasks);
   if (sources.includes(TASK_FOLDER)) return TASK_FOLDER;
   if (sources.length <= 1) return sources.at(0);
   const fix = `Name the one for this leaderboard: \`${PROGRAM} leaderboard ${sources[0]}\`.`;
   throw new InputError(`the runs are of several benchmark files: ${listSome(sources)}. ${fix}`);
-}
-
-/** A board of 0.1.0 does not say where its tasks are, so they are looked for by their ids. */
-export async function sourceWith(ids: Set<string>, runs: Run[], plugins: string[], builtIns: Plugins) {
-  const nearby = listFolder(".").filter((name) => /\.ya?ml$/i.test(name));
-  for (const source of unique([TASK_FOLDER, ...runs.map(sourceOf), ...nearby]).filter(exists)) {
-    const loading = loadPlan({ ...optionsFor(source), plugins }, builtIns, noop, { withContestants: false });
-    // Any YAML file may lie nearby, but a fault in tasks/ is the user's to fix.
-    const plan = await (source === TASK_FOLDER ? loading : loading.catch(noteFaults([])));
-    if (plan?.tasks.some(({ id }) => ids.has(id))) return source;
-  }
-  return undefined;
 }
 
 /** For a board with no source. A task keeps its line while it is the same, whichever run holds it. */

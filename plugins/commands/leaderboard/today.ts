@@ -4,22 +4,34 @@ import { isDeepStrictEqual } from "node:util";
 import { group } from "d3-array";
 import memoize from "memoize";
 import { noop, pick, unique } from "radashi";
-import type { Catalog, ModelEntry, Notify, Plugins, Profile, Run, RunOptions, RunTask, Setup } from "../../../eval.ts";
+import type {
+  Catalog,
+  ModelEntry,
+  Notify,
+  Plugins,
+  Profile,
+  Run,
+  RunOptions,
+  RunTask,
+  Workspace,
+} from "../../../eval.ts";
 import {
   asText,
   collect,
   findEntry,
   inNaturalOrder,
   loadPlan,
-  loadSetup,
+  loadWorkspace,
   makeContestant,
   noteFaults,
+  startWith,
   throwIfAny,
   toRunTask,
 } from "../../../eval.ts";
-import { isOptional } from "../../checkers/judge.ts";
+import { isOptional } from "../../lib/rulings.ts";
+import { countsAs } from "../../lib/runs/identity.ts";
 import { oldestFirst } from "../../lib/runs/merging.ts";
-import { type Board, type Model, settingsOf, TASK_FOLDER } from "./board.ts";
+import { type Board, type Model, namesOf, settingsOf, TASK_FOLDER } from "./board.ts";
 import { byVersion } from "./results.ts";
 
 /** The options that give a run variants of its own. */
@@ -49,7 +61,7 @@ export const optionsFor = (source?: string): RunOptions =>
 export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plugins): Promise<string[]> {
   const found: string[] = [];
   for (const name of unique(users.flatMap(({ plugins }) => plugins ?? []))) {
-    if (await builtIns.extend?.(builtIns, { plugins: [name] }).catch(noteFaults([]))) found.push(name);
+    if (await startWith({ plugins: [name] }, builtIns, noop).catch(noteFaults([]))) found.push(name);
   }
   return found;
 }
@@ -74,7 +86,7 @@ function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
   return [...new Map(all.map((options) => [asText(options), options])).values()];
 }
 
-function listModels({ catalog, plugins, params, variants }: Setup, slugs: string[]) {
+function listModels({ catalog, plugins, params, variants }: Workspace, slugs: string[]) {
   return unique([...catalog.keys(), ...slugs]).flatMap((handle) =>
     (variants.length > 0 ? variants : [undefined]).flatMap((variant) => {
       const made = collect([], () => makeContestant(handle, findEntry(handle, catalog, ""), plugins, params, variant));
@@ -92,17 +104,17 @@ function listedTasks({ settings }: Board): RunTask[] {
 
 export async function loadToday(board: Board, runs: Run[], named: string[], builtIns: Plugins, notify: Notify) {
   const common = { ...optionsFor(board.source), plugins: named };
-  const plugins = (await builtIns.extend?.(builtIns, common)) ?? builtIns;
+  const { plugins } = await startWith(common, builtIns, notify);
   const handles = [...board.models, ...runs.flatMap(({ info }) => info.contestants)].map(({ handle }) => handle);
   const slugs = handles.filter((handle) => handle.includes("/"));
   const load = async (options: VariantOptions, notify: Notify): Promise<Today> => {
     const all = { ...common, ...options };
-    const plan = board.source && (await loadPlan(all, builtIns, notify, { withContestants: false }));
-    const setup = await loadSetup(all, plugins);
-    throwIfAny(setup.faults);
+    const plan = board.source && (await loadPlan(all, builtIns, notify, false));
+    const workspace = await loadWorkspace(all, plugins);
+    throwIfAny(workspace.faults);
     const tasks = plan ? plan.tasks.map(toRunTask) : listedTasks(board);
-    const listed = listModels(setup, slugs).map((each) => ({ ...each, tasks, options }));
-    return { plugins, catalog: setup.catalog, tasks, listed };
+    const listed = listModels(workspace, slugs).map((each) => ({ ...each, tasks, options }));
+    return { plugins, catalog: workspace.catalog, tasks, listed };
   };
   const today = await load({}, notify);
   const listed = [...today.listed];
@@ -112,19 +124,12 @@ export async function loadToday(board: Board, runs: Run[], named: string[], buil
   return { ...today, listed: Array.from(group(listed, ({ profile }) => profile.name).values(), ([first]) => first) };
 }
 
-/** Of several that have the same settings, the one with that name, unless it is a slug that has since got an entry. */
-const preferring = (name: string, fitting: Listed[], { catalog }: Today) =>
-  fitting.find(({ profile }) => profile.name === name && catalog.has(profile.handle)) ?? fitting.at(0);
-
-/** Imported records may not even tell their model's slug. */
-export const mayBe = (known: Pick<Model, "name" | "handle" | "model">, other: Pick<Model, "name" | "model">) =>
-  known.name === other.name && (known.model === known.handle || known.model === other.model);
-
-/** What a model of the board is today. One that does not tell its settings is taken to have today's. */
-export function findListed(model: Model, today: Today): Listed | undefined {
-  const fits = ({ profile }: Listed) =>
-    model.settings === null ? mayBe(model, profile) : model.settings === settingsOf(profile);
-  return preferring(model.name, today.listed.filter(fits), today);
+/** What a model of the board is today. Of several, the one with its name, unless that slug has since got an entry. */
+export function findListed(model: Model, { listed, catalog }: Today): Listed | undefined {
+  const fitting = listed.filter(({ profile }) =>
+    countsAs(model, { ...namesOf(profile), settings: settingsOf(profile) }),
+  );
+  return fitting.find(({ profile }) => profile.name === model.name && catalog.has(profile.handle)) ?? fitting.at(0);
 }
 
 /** A run of 0.1.0 has only a hash that includes OPENROUTER_BASE_URL, so what its profile shows has to tell. */

@@ -1,25 +1,11 @@
 /** `models --add`: writes pinned entries into models.json, and leaves every other character of it as it was. */
 
 import fs from "node:fs";
-import {
-  type Access,
-  type Dict,
-  describeLookUpFailure,
-  type Endpoint,
-  fetchData,
-  InputError,
-  isFile,
-  isPinnedBy,
-  isTier,
-  jsonc,
-  ListingSchema,
-  loadCatalog,
-  readText,
-  type Terminal,
-  throwIfAny,
-  withoutUnset,
-  writeFile,
-} from "../../../eval.ts";
+import { parseTree, stripComments } from "jsonc-parser";
+import type { Contestant, Dict, Terminal } from "../../../eval.ts";
+import { InputError, isFile, loadCatalog, readText, throwIfAny, withoutUnset, writeFile } from "../../../eval.ts";
+import type { Endpoint } from "../../lib/openrouter.ts";
+import { describeLookUpFailure, fetchData, isPinnedBy, isTier, ListingSchema } from "../../lib/openrouter.ts";
 
 const CATALOG = "models.json";
 
@@ -62,11 +48,11 @@ function choosePin(slug: string, all: Endpoint[], needs: string[]) {
 
 /** The catalog's text with more entries before its closing brace. */
 function withEntries(text: string, entries: [handle: string, entry: Dict][]): string {
-  const root = jsonc().parseTree(text, [], { allowTrailingComma: true });
+  const root = parseTree(text, [], { allowTrailingComma: true });
   const [last, close] = [root?.children?.at(-1), (root?.offset ?? 0) + (root?.length ?? 0) - 1];
   const lastEnd = last ? last.offset + last.length : (root?.offset ?? 0) + 1;
   const between = text.slice(lastEnd, close);
-  const comma = last && !jsonc().stripComments(between).includes(",") ? "," : "";
+  const comma = last && !stripComments(between).includes(",") ? "," : "";
   const indent = /\n([ \t]+)"/.exec(text)?.[1] ?? "  ";
   const lines = entries.map(
     ([handle, entry]) =>
@@ -80,7 +66,7 @@ function withEntries(text: string, entries: [handle: string, entry: Dict][]): st
 export async function addModels(
   slugs: string[],
   needs: string[],
-  access: Access,
+  access: Contestant,
   { plugins, notify }: Terminal,
 ): Promise<void> {
   const faults: string[] = [];

@@ -3,19 +3,16 @@
 import { ascending } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Access, Command, Table } from "../../../eval.ts";
+import type { Command, Contestant, Table } from "../../../eval.ts";
 import {
   count,
-  describeLookUpFailure,
   EXIT,
-  fetchData,
   findEntry,
   InputError,
-  keyNameOf,
+  makeContestant,
   money,
   placeOfFlag,
   quote,
-  readKey,
   suggest,
   terminalTable,
   throwIfAny,
@@ -23,6 +20,7 @@ import {
   validate,
   withCommas,
 } from "../../../eval.ts";
+import { describeLookUpFailure, fetchData } from "../../lib/openrouter.ts";
 import { addModels } from "./adding.ts";
 
 const ListedSchema = z.object({
@@ -88,7 +86,7 @@ function toOffer({
   ];
 }
 
-async function fetchOffers(access: Access): Promise<Offer[]> {
+async function fetchOffers(access: Contestant): Promise<Offer[]> {
   const listed = await fetchData(access, "/models", z.array(ListedSchema)).catch((error) => {
     throw new InputError(`cannot fetch OpenRouter's models (${describeLookUpFailure(error, access)}). Try again.`);
   });
@@ -127,8 +125,7 @@ function offersTable(offers: Offer[]): Table {
 
 export const modelsCommand: Command["action"] = async (operands, flags, terminal) => {
   const { maxPrice, needs, limit, add = false, json } = validate(FlagsSchema, { value: flags, place: placeOfFlag });
-  const entry = findEntry("openrouter/auto", new Map(), "models");
-  const access = { entry, key: readKey(keyNameOf(entry)) };
+  const access = makeContestant("models", findEntry("openrouter/auto", new Map(), "models"), terminal.plugins);
   const all = await fetchOffers(access);
   const known = unique(["tools", "image", "file", ...all.flatMap(({ takes }) => takes)]);
   throwIfAny(

@@ -1,15 +1,14 @@
 /** What one model's answers so far show about its result in a full run. */
+
 import { tidy, Z_95 } from "../../../eval.ts";
+import type { Level } from "../../lib/decision.ts";
+import { LEVELS } from "../../lib/decision.ts";
 
 /**
  * One task, over all its trials. `rate` is the share that passed, or null if the task counts in no rate. `cost` is USD
  * per trial, or null if unknown. With both null, as for a refusal, the task is left out of the cost too.
  */
 export type Outcome = { rate: number | null; cost: number | null } | { error: true };
-
-/** Best first. */
-export const LEVELS = ["clears", "reaches", "below"] as const;
-export type Level = (typeof LEVELS)[number];
 
 /** A sample rules a share out when another share explains it 200 times better. */
 const DECISIVE = Math.log(200);

@@ -2,10 +2,13 @@
  * Finds a full run's pick with few calls: it asks the model with the best hope, until a complete one beats every hope.
  * Who is out follows from the answers alone, not from their order, so a search that starts from them again is over.
  */
-import { Evidence, LEVELS, type Level, type Outcome } from "./evidence.ts";
-import { Hardness, TaskOrder } from "./task-order.ts";
 
-export type { Level, Outcome };
+import type { Level } from "../../lib/decision.ts";
+import { LEVELS } from "../../lib/decision.ts";
+import type { SearchState } from "../../lib/runs/origins.ts";
+import type { Outcome } from "./evidence.ts";
+import { Evidence } from "./evidence.ts";
+import { Hardness, TaskOrder } from "./task-order.ts";
 
 export interface SearchOptions {
   bar: number;
@@ -18,15 +21,9 @@ export interface SearchOptions {
   judge(model: number): Level;
 }
 
-export interface Standing {
-  state: "pick" | "open" | "cannot clear" | "costs more" | "undecided" | "complete";
-  /** Why it is undecided. */
-  reason?: "errors" | "keeps failing" | "cost unknown";
+export interface Standing extends SearchState {
   /** The best that it can still do. For a complete model, what it did. */
   level: Level;
-  /** It is the likeliest pick so far. */
-  leads: boolean;
-  answered: number;
   errors: number;
   /** USD: the mean of its answers, or else a guess from its list price. */
   costPerTrial: number | null;

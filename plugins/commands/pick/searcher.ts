@@ -2,26 +2,17 @@
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { ascending, sum } from "d3-array";
-import { pick } from "radashi";
-import type { Contestant, Goal, RunTask, Session, Task, Trial, TrialRecord, Work } from "../../../eval.ts";
-import {
-  InputError,
-  isPresent,
-  isScored,
-  mean,
-  newAnswer,
-  revise,
-  runLane,
-  runTrial,
-  summarize,
-  tallyRun,
-  tidy,
-} from "../../../eval.ts";
+import type { Contestant, Plan, RunInfo, Runner, RunTask, Tally, Task, Trial, TrialRecord } from "../../../eval.ts";
+import { InputError, isPresent, isScored, mean, newAnswer, revise, tallyRun, tidy } from "../../../eval.ts";
+import type { Level } from "../../lib/decision.ts";
+import { barOf, levelOf, standingOf } from "../../lib/decision.ts";
 import { callsFor } from "../../lib/forecast/calls.ts";
 import { Forecast } from "../../lib/forecast/forecast.ts";
+import type { Goal } from "../../lib/runs/coverage.ts";
+import { goalsOf } from "../../lib/runs/coverage.ts";
+import type { SearchInfo } from "../../lib/runs/origins.ts";
 import { shuffled } from "../../lib/sample.ts";
-import type { SearchInfo } from "../../studies/search.ts";
-import type { Level, Outcome } from "./evidence.ts";
+import type { Outcome } from "./evidence.ts";
 import { Search } from "./search.ts";
 
 /** All models share one lane, since the search itself decides who gets the next slot. */
@@ -36,7 +27,7 @@ function outcomeOf(records: TrialRecord[], task: RunTask): Outcome {
   return { rate: mean(scored.map(({ passed }) => Number(passed === true))), cost: mean(costs.filter(isPresent)) };
 }
 
-/** One search through a session. Models are in name order and tasks in their random order, as `Search` wants them. */
+/** One search through a runner. Models are in name order and tasks in their random order, as `Search` wants them. */
 class Searcher {
   private readonly search: Search;
   private readonly models: Contestant[];
@@ -46,15 +37,16 @@ class Searcher {
   private readonly levels = new Map<number, Level>();
   private readonly judging = { usd: 0, trials: 0 };
 
-  constructor(private readonly session: Session) {
-    const { plan, listings, run } = session;
+  constructor(private readonly runner: Runner) {
+    const { plan, run } = runner;
     this.models = plan.contestants.toSorted((a, b) => ascending(a.profile.name, b.profile.name));
     this.tasks = shuffled(plan.tasks);
     this.facts = new Map(run.tasks.map((task) => [task.id, task]));
     this.answered = this.models.map(() => 0);
-    const [forecast, some] = [new Forecast(plan, listings), this.tasks.slice(0, TASKS_TO_PRICE)];
+    const [forecast, some] = [new Forecast(plan), this.tasks.slice(0, TASKS_TO_PRICE)];
     this.search = new Search({
-      ...pick(plan.settings, ["bar", "trials"]),
+      bar: barOf(run),
+      trials: plan.settings.trials,
       tasks: this.tasks.length,
       models: this.models.map((model) => forecast.listCosts(model, some)),
       judge: (model) => this.levels.get(model) ?? "below",
@@ -62,7 +54,7 @@ class Searcher {
   }
 
   private trialsOf(model: number, task: number): Trial[] {
-    return Array.from({ length: this.session.plan.settings.trials }, (_, index) => ({
+    return Array.from({ length: this.runner.plan.settings.trials }, (_, index) => ({
       task: this.tasks[task],
       profile: this.models[model].profile,
       trial: index + 1,
@@ -70,22 +62,21 @@ class Searcher {
   }
 
   /** What the run's own summary will say of a complete model, reviews included. */
-  private async levelOf(model: number): Promise<Level> {
-    const { run, plan } = this.session;
-    const info = { ...run.info, contestants: [this.models[model].profile] };
-    const { summary } = await summarize({ ...run, info }, { ...plan.plugins, studies: [] });
-    const [{ verdict, pass_rate }] = summary.models;
-    return verdict === "clears" ? "clears" : (pass_rate ?? -1) >= summary.bar ? "reaches" : "below";
+  private async levelAtEnd(model: number): Promise<Level> {
+    const { run, plan } = this.runner;
+    const { profile } = this.models[model];
+    const { tallies } = tallyRun(await revise({ ...run, info: { ...run.info, contestants: [profile] } }, plan.plugins));
+    return levelOf(standingOf(tallies.get(profile.name) as Tally, barOf(run)), barOf(run));
   }
 
   /** Undefined for what a stop of the whole run cut short, which is still to be asked and says nothing of the model. */
   private async makeTrials(model: number, task: number): Promise<Outcome | undefined> {
-    const { session } = this;
+    const { runner } = this;
     const trials = this.trialsOf(model, task);
-    const made = await Promise.all(trials.map((trial) => runTrial(session, this.models[model], trial, LANE)));
+    const made = await Promise.all(trials.map((trial) => runner.runTrial(this.models[model], trial, LANE)));
     const records = made.filter(isPresent);
     const outcome = outcomeOf(records, this.facts.get(this.tasks[task].id) as RunTask);
-    if (records.length < trials.length || ("error" in outcome && session.caller.halted)) return undefined;
+    if (records.length < trials.length || ("error" in outcome && runner.caller.halted)) return undefined;
     this.judging.usd += sum(records.map(({ judge_cost_usd }) => judge_cost_usd ?? 0));
     this.judging.trials += records.length;
     return outcome;
@@ -94,7 +85,7 @@ class Searcher {
   private async take(model: number, task: number, outcome?: Outcome): Promise<void> {
     if (!outcome) return;
     if (!("error" in outcome) && ++this.answered[model] === this.tasks.length)
-      this.levels.set(model, await this.levelOf(model));
+      this.levels.set(model, await this.levelAtEnd(model));
     this.search.record(model, task, outcome);
   }
 
@@ -102,22 +93,22 @@ class Searcher {
     await this.take(model, task, await this.makeTrials(model, task));
   }
 
-  /** Takes every task whose answers and judges' replies are all stored, since those cost nothing. Reviews apply. */
+  /** Takes every task whose answers and judges' replies are all stored, or that is to be asked again. Reviews apply. */
   async takeStored(): Promise<void> {
-    const { session, models, tasks } = this;
+    const { runner, models, tasks } = this;
     const none = newAnswer({ refusal: true }); // No judge is asked about it.
     function* pairs() {
       for (const model of models.keys()) for (const task of tasks.keys()) yield [model, task];
     }
     const stored: [model: number, task: number, outcome?: Outcome][] = [];
-    await runLane(session, LANE, pairs(), async ([model, task]) => {
+    await runner.runLane(LANE, pairs(), async ([model, task]) => {
       for (const trial of this.trialsOf(model, task)) {
-        const calls = await callsFor(session.plan, session.paid, models[model], trial, none);
-        if (!calls.every(({ isPaid }) => isPaid)) return;
+        const calls = await callsFor(runner.plan, runner.paid, models[model], trial, none);
+        if (!calls.every(({ isPaid }) => isPaid) && !runner.plan.mayAsk?.(trial)) return;
       }
       stored.push([model, task, await this.makeTrials(model, task)]);
     });
-    const { tallies } = tallyRun(await revise(session.run, session.plan.plugins));
+    const { tallies } = tallyRun(await revise(runner.run, runner.plan.plugins));
     for (const [model, task, outcome] of stored) {
       const [rate] = tallies.get(models[model].profile.name)?.shareOn(tasks[task].id, "credit") ?? [null];
       await this.take(model, task, outcome && "rate" in outcome ? { ...outcome, rate } : outcome);
@@ -125,7 +116,7 @@ class Searcher {
   }
 
   async askUntilSettled(): Promise<void> {
-    const { caller, plan } = this.session;
+    const { caller, plan } = this.runner;
     const inFlight = new Set<Promise<unknown>>();
     for (;;) {
       const hasRoom = !caller.halted && inFlight.size * plan.settings.trials < plan.settings.concurrency;
@@ -139,7 +130,7 @@ class Searcher {
   }
 
   describe(): SearchInfo {
-    const { trials, bar } = this.session.plan.settings;
+    const [{ trials }, bar] = [this.runner.plan.settings, barOf(this.runner.run)];
     const judgingOneTask = (trials * this.judging.usd) / Math.max(1, this.judging.trials);
     const models = this.search.standings().map(({ state, reason, leads, answered, costPerTrial }, index) => {
       const costOf = (tasks: number) =>
@@ -166,28 +157,28 @@ class Searcher {
       const why = state === "cannot clear" || state === "costs more" ? state : reason === "cost unknown" && reason;
       if (!why) return goal;
       const cost_bound = { least_usd: leastCost, mean_usd: answered > 0 ? costPerTrial : null };
-      return { ...goal, stopped_early: { reason: why, bar: this.session.plan.settings.bar }, cost_bound };
+      return { ...goal, stopped_early: { reason: why, bar: barOf(this.runner.run) }, cost_bound };
     });
   }
 }
 
-export function asSearch(work: Work): Work {
-  if (work.plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
-  if (!work.tasks.some(({ is_graded }) => is_graded))
-    throw new InputError("pick: no task has a checker, so no model can clear the bar");
-  let searcher: Searcher | undefined;
-  return {
-    ...work,
-    async perform(session) {
-      searcher = new Searcher(session);
-      await searcher.takeStored();
-      await searcher.askUntilSettled();
-      return { info: { search: searcher.describe() }, goals: searcher.withStops(work.goals) };
-    },
-    status() {
-      const open =
-        searcher?.describe().models.filter(({ state }) => state === "open" || state === "pick") ?? work.profiles;
-      return `${open.length} of ${work.profiles.length} still in: ${open.map(({ name }) => name).join(", ")}`;
-    },
+async function search(runner: Runner): Promise<Partial<RunInfo>> {
+  const searcher = new Searcher(runner);
+  runner.status = () => {
+    const { models } = searcher.describe();
+    const open = models.filter(({ state }) => state === "open" || state === "pick");
+    return `${open.length} of ${models.length} still in: ${open.map(({ name }) => name).join(", ")}`;
   };
+  await searcher.takeStored();
+  // Where only some trials may be asked, those have been made by now.
+  if (!runner.plan.mayAsk) await searcher.askUntilSettled();
+  return { search: searcher.describe(), goals: searcher.withStops(goalsOf(runner.run)) };
+}
+
+export function asSearch(plan: Plan): Plan {
+  if (plan.settings.shard) throw new InputError("--shard: a search needs all the tasks in one run");
+  if (!plan.tasks.some(({ checker }) => checker)) {
+    throw new InputError("pick: no task has a checker, so no model can clear the bar");
+  }
+  return { ...plan, perform: search };
 }

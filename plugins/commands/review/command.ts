@@ -20,13 +20,12 @@ import {
   validate,
 } from "../../../eval.ts";
 import { drawSample, findGroups, type Groups, randomSampleOf } from "../../lib/reviews/sampling.ts";
-import { type Reviews, readReviews, saveReviews } from "../../lib/reviews/store.ts";
+import { REVIEWS_FILE, type Reviews, readReviews, saveReviews } from "../../lib/reviews/store.ts";
 import { mergeRuns } from "../../lib/runs/merging.ts";
 import { findAnyRun } from "../../lib/runs/results-files.ts";
 import { startServer } from "../../lib/server.ts";
-import { commandOn, shellWord } from "../../studies/reviews.ts";
+import { commandOn, shellWord } from "../../lib/wording.ts";
 import { type Item, itemsFor } from "./exhibits.ts";
-import { REVIEWS_FILE } from "./index.ts";
 import { readSheet, writeSheet } from "./sheet.ts";
 import { reviewSite } from "./site.ts";
 

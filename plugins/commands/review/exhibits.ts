@@ -3,9 +3,7 @@
 import { unique } from "radashi";
 import type { Answer, Check, Dict, Message, Plugins, Profile, Run, Task, TrialRecord } from "../../../eval.ts";
 import {
-  asksJudges,
   asText,
-  fileNamesOf,
   flattenCheck,
   hash,
   InputError,
@@ -13,11 +11,13 @@ import {
   maskNames,
   messagesFor,
   percent,
-  storedFile,
   textOf,
 } from "../../../eval.ts";
+import { inlining, storedFile } from "../../lib/attachments.ts";
+import { fileNamesOf } from "../../lib/messages.ts";
 import type { Draw } from "../../lib/reviews/sampling.ts";
 import { type Review, subjectOf } from "../../lib/reviews/store.ts";
+import { asksJudges } from "../../lib/rulings.ts";
 
 export interface Turn {
   role: string;
@@ -60,13 +60,12 @@ function turnOf(message: Message): Turn {
 }
 
 /** An attached text is shown as the model got it, inside its message. */
-function withTextFiles(message: Message, run: Run, { inline }: Plugins): Message {
-  if (!Array.isArray(message.content) || !inline) return message;
+function withTextFiles(message: Message, run: Run): Message {
   const texts = fileNamesOf([message]).flatMap((name): [string, string][] => {
     const file = name.endsWith(".txt") && storedFile(name, run);
     return file ? [[name, file]] : [];
   });
-  return { ...message, content: message.content.map((part) => inline(part, new Map(texts))) };
+  return inlining(new Map(texts))(message);
 }
 
 function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialRecord): Turn[] {
@@ -95,7 +94,7 @@ function criteriaOf(check: Check, checkers: Plugins["checkers"], isOpen = false)
 function exhibitOf(record: TrialRecord, task: Task, run: Run, plugins: Plugins) {
   const { checkers } = plugins;
   const author = run.info.contestants.find(({ name }) => name === record.model) as Profile;
-  const prompt = messagesFor(task, author.variant).map((message) => turnOf(withTextFiles(message, run, plugins)));
+  const prompt = messagesFor(task, author.variant).map((message) => turnOf(withTextFiles(message, run)));
   const tools = (task.tools ?? []).map(({ name, description }) => (description ? `${name}: ${description}` : name));
   const mask = (text: string) => maskNames(text, author, [...prompt.map((turn) => turn.text), ...tools].join("\n"));
   const references = flattenCheck(task.checker).flatMap(({ type, value }) =>

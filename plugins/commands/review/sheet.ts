@@ -19,8 +19,8 @@ import { judgesVerdict } from "../../lib/reviews/correction.ts";
 import { roundOf, sampleName, seedOf } from "../../lib/reviews/sampling.ts";
 import { type Review, type Reviews, repeats, subjectOf } from "../../lib/reviews/store.ts";
 import { readDataset } from "../../lib/tables/rows.ts";
+import { checkOutFile, csvLine } from "../../lib/tables/writing.ts";
 import { columnKey } from "../../lib/templates/templates.ts";
-import { checkOutFile, csvLine } from "../export.ts";
 import { type Item, idOf, type Turn } from "./exhibits.ts";
 
 const COLUMNS = ["id", "prompt", "reference", "criteria", "answer", "pass", "note"];

@@ -3,7 +3,8 @@
 import fs from "node:fs";
 import { z } from "zod";
 import type { Run } from "../../../eval.ts";
-import { dataUrl, InputError, renderPage, storedFile, validate } from "../../../eval.ts";
+import { InputError, renderPage, validate } from "../../../eval.ts";
+import { dataUrl, storedFile } from "../../lib/attachments.ts";
 import { readReviews, saveReviews } from "../../lib/reviews/store.ts";
 import type { Site } from "../../lib/server.ts";
 import type { Exhibit, Item } from "./exhibits.ts";

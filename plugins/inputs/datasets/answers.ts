@@ -2,10 +2,10 @@
 
 import { group } from "d3-array";
 import type { Check, Dict, Plugins } from "../../../eval.ts";
-import { InputError, isDict, parseJson, untype } from "../../../eval.ts";
+import { InputError, isDict, parseJson } from "../../../eval.ts";
+import { checksOf, untype } from "../../lib/expected.ts";
 import { fromCell } from "../../lib/tables/cells.ts";
 import { columnKey, isStructure, printJson } from "../../lib/templates/templates.ts";
-import { checksOf } from "./index.ts";
 
 export interface AnswerContext {
   checkers: Plugins["checkers"];

@@ -9,7 +9,6 @@ import {
   collect,
   count,
   displayPath,
-  fillExpected,
   getOrAdd,
   InputError,
   isDict,
@@ -18,17 +17,18 @@ import {
   ParamsSchema,
   parseJson,
   quote,
-  untype,
   validate,
   within,
   withoutUnset,
 } from "../../../eval.ts";
+import { fillExpected, untype } from "../../lib/expected.ts";
+import { DatasetSchema } from "../../lib/input-shapes.ts";
 import { fromCell } from "../../lib/tables/cells.ts";
 import { readDataset } from "../../lib/tables/rows.ts";
+import { hasTemplate } from "../../lib/templates/syntax.ts";
 import { lookUp } from "../../lib/templates/templates.ts";
 import { findFile, isFileName } from "../../lib/workspace-files.ts";
 import { fitExpected, gatherExpected } from "./answers.ts";
-import { DatasetSchema, hasTemplate } from "./index.ts";
 import { noteCells, settleExpectedNumbers } from "./numbers.ts";
 import { compileTask, type Filling } from "./shapes.ts";
 

@@ -4,10 +4,10 @@ import { group } from "d3-array";
 import { mapValues } from "radashi";
 import type { Check, Dict, Draft, Source } from "../../../eval.ts";
 import { quote } from "../../../eval.ts";
-import { spelling } from "../../checkers/short-answer.ts";
+import { checksOf } from "../../lib/expected.ts";
 import { readAmount } from "../../lib/reading/amounts.ts";
+import { spelling } from "../../lib/reading/spelling.ts";
 import { isStructure } from "../../lib/templates/templates.ts";
-import { checksOf } from "./index.ts";
 
 /** `shown` with the number of `exact` wherever the two differ. */
 function withAmounts(shown: unknown, exact: unknown): unknown {

@@ -3,12 +3,13 @@
 import escapeRegExp from "escape-string-regexp";
 import { mapValues } from "radashi";
 import type { Check, Dict, KeyPath, Source } from "../../../eval.ts";
-import { asText, collect, foldCase, isDict, isEmpty, parseJson, quote, untype } from "../../../eval.ts";
+import { asText, collect, foldCase, isDict, isEmpty, parseJson, quote } from "../../../eval.ts";
+import { untype } from "../../lib/expected.ts";
 import { fromCell } from "../../lib/tables/cells.ts";
 import { readSureNumber } from "../../lib/templates/arithmetic.ts";
-import { compileTemplate, isLone, isMarkedText, isStructure, printValue } from "../../lib/templates/templates.ts";
+import { Derived, hasTemplate, isLone } from "../../lib/templates/syntax.ts";
+import { compileTemplate, isMarkedText, isStructure, printValue } from "../../lib/templates/templates.ts";
 import { type AnswerContext, fitAnswer, isAnswerList, listInCell } from "./answers.ts";
-import { Derived, hasTemplate } from "./index.ts";
 
 export interface Filling extends AnswerContext {
   source: Source;

@@ -1,21 +1,7 @@
 /** The calls that a trial would make, found without making any. */
-import {
-  type Answer,
-  askerOf,
-  asksJudges,
-  type Contestant,
-  decidersFor,
-  flattenCheck,
-  grade,
-  judgeRequest,
-  openingOf,
-  type PaidAnswers,
-  type Plan,
-  type Question,
-  requestHash,
-  rubricQuestion,
-  type Trial,
-} from "../../../eval.ts";
+import type { Answer, Contestant, PaidAnswers, Plan, Question, Trial } from "../../../eval.ts";
+import { flattenCheck, grade, judgeRequest, openingOf, rubricQuestion } from "../../../eval.ts";
+import { asksJudges, decidersFor } from "../rulings.ts";
 
 /** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
 async function questionsAbout(
@@ -47,15 +33,16 @@ async function questionsAbout(
 /** The contestant's call, and then its judges'. They are asked about `typical` if the answer is not stored. */
 export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contestant, trial: Trial, typical: Answer) {
   const { request, key } = openingOf(plan, contestant, trial);
-  const answer = paid.find(key, askerOf(trial), contestant);
+  const asker = { task: trial.task.id, model: trial.profile.name };
+  const answer = paid.find(key, asker, contestant, trial.task.environment !== undefined);
   const calls = [{ to: contestant, request, isPaid: answer !== undefined }];
   for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
     for (const judge of judges) {
       const asked = judgeRequest(plan, judge, question, trial);
       calls.push({
         to: judge,
-        request: asked,
-        isPaid: Boolean(answer && paid.find(requestHash(judge, asked), askerOf(trial), judge)),
+        request: asked.request,
+        isPaid: Boolean(answer && paid.find(asked.key, asker, judge)),
       });
     }
   }

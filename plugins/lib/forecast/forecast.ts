@@ -1,37 +1,27 @@
 /** What a call is expected to cost: from the tokens used in earlier runs where they can tell, else by assumption. */
+
 import fs from "node:fs";
 import { sum } from "d3-array";
 import memoize from "memoize";
 import { noop } from "radashi";
-import type {
-  Answer,
-  Contestant,
-  Listings,
-  ModelEntry,
-  ModelRequest,
-  Plan,
-  Profile,
-  Run,
-  Task,
-} from "../../../eval.ts";
+import type { Answer, Contestant, ModelEntry, ModelRequest, Plan, Profile, Run, Task } from "../../../eval.ts";
 import {
   asText,
   attachmentsOf,
   collect,
   costOf,
-  fileNamesOf,
   isPresent,
-  listRunFolders,
   mean,
   newAnswer,
   openingOf,
-  openRun,
   promptHash,
   textOf,
   totalOf,
   withCost,
 } from "../../../eval.ts";
-import { identify, identifyToday, matchTasks } from "../runs/identity.ts";
+import { fileNamesOf } from "../messages.ts";
+import { listRunFolders, openRun } from "../runs/folders.ts";
+import { identify, identifyToday, isSameModel, matchTasks } from "../runs/identity.ts";
 
 export const ASSUMED = { charactersPerToken: 4, attachmentTokens: 1000, answerTokens: 1000, judgementTokens: 300 };
 /** A provider's prompt cache, or the cheapest of several endpoints, can bring the input's cost down this far. */
@@ -49,7 +39,8 @@ interface Use {
 }
 
 /** The model and how hard it thinks decide how much it writes. Its handle, pin and temperature hardly do. */
-const writerOf = ({ model, params, simulated }: Profile) => asText([model, params.effort, simulated]);
+const writesLike = (own: Profile, other: Profile) =>
+  isSameModel({ ...own, provider: null }, other) && own.params.effort === other.params.effort;
 
 function useOf(paid: Partial<Answer>, entry: ModelEntry, isSamePrompt: boolean): Use | undefined {
   const { charges = [], cost_usd = null } = withCost(paid, entry);
@@ -81,9 +72,7 @@ function measureUsage({ tasks, contestants, judges }: Plan): Map<Contestant, Map
   let read = 0;
   for (const run of recentRuns()) {
     const alike = (stored: Profile[], now: Contestant[]) =>
-      new Map(
-        stored.map((profile) => [profile.name, now.filter((each) => writerOf(each.profile) === writerOf(profile))]),
-      );
+      new Map(stored.map((profile) => [profile.name, now.filter((each) => writesLike(each.profile, profile))]));
     const [models, panel] = [alike(run.info.contestants, contestants), alike(run.info.judges, judges)];
     if (read > MOST_RECORDS) break;
     if (![...models.values(), ...panel.values()].some(({ length }) => length > 0)) continue;
@@ -112,8 +101,8 @@ function measureUsage({ tasks, contestants, judges }: Plan): Map<Contestant, Map
 }
 
 /** From the length of the text and of each text file, and a flat amount for any other attachment. */
-function assumedInput({ messages, tools }: ModelRequest, { files }: Plan): number {
-  const textFiles = fileNamesOf(messages).flatMap((name) => (name.endsWith(".txt") && files.get(name)) || []);
+function assumedInput({ messages, tools }: ModelRequest, { workspace: { files } }: Plan): number {
+  const textFiles = fileNamesOf(messages).flatMap((name) => (name.endsWith(".txt") && files?.get(name)) || []);
   const lengths = [
     ...messages.map((message) => textOf(message).length),
     ...textFiles.map((file) => fs.statSync(file).size),
@@ -126,10 +115,7 @@ function assumedInput({ messages, tools }: ModelRequest, { files }: Plan): numbe
 export class Forecast {
   private readonly uses: ReturnType<typeof measureUsage>;
 
-  constructor(
-    private readonly plan: Plan,
-    private readonly listings: Listings,
-  ) {
+  constructor(private readonly plan: Plan) {
     this.uses = measureUsage(plan);
   }
 
@@ -151,7 +137,7 @@ export class Forecast {
 
   isMeasured = (contestant: Contestant) => this.meansOf(contestant) !== undefined;
 
-  private priceOf = (contestant: Contestant) => this.listings.get(contestant)?.price ?? contestant.entry.price;
+  private priceOf = (contestant: Contestant) => contestant.listing?.price ?? contestant.entry.price;
 
   private priced(
     contestant: Contestant,

@@ -1,16 +1,9 @@
 /** Where in a reply its answer is: what it marks as its answer, and which of its JSON texts is meant. */
-import {
-  anyWord,
-  clip,
-  findFences,
-  findJsonTexts,
-  foldTypography,
-  isDict,
-  matchAt,
-  parseJson,
-  type TextSpan,
-  unfoldSpan,
-} from "../../../eval.ts";
+
+import type { TextSpan } from "../../../eval.ts";
+import { clip, findFences, findJsonTexts, foldTypography, isDict, matchAt, parseJson } from "../../../eval.ts";
+import { unfoldSpan } from "../verdicts.ts";
+import { anyWord } from "./denial.ts";
 
 /** The source of a pattern that matches any one of these. */
 export const either = (...patterns: (RegExp | string)[]) =>

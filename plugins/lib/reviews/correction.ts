@@ -2,7 +2,14 @@
 
 import { group, sum } from "d3-array";
 import type { Run, RunTask, Tally, TrialRecord } from "../../../eval.ts";
-import { effectiveSize, getOrAdd, tallyRun } from "../../../eval.ts";
+import { asText, effectiveSize, getOrAdd, tallyRun } from "../../../eval.ts";
+
+declare module "../../../eval.ts" {
+  interface TrialRecord {
+    /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
+    review?: { was: boolean; is_sampled: boolean; note?: string };
+  }
+}
 
 /** The verdict before any review, if a judge had a part in it. */
 export const judgesVerdict = ({ rulings, review, passed }: TrialRecord) => (rulings ? (review?.was ?? passed) : null);
@@ -59,7 +66,7 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
  * sample stands for. A trial with no group counts as it stands.
  */
 export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): string | undefined => String(was)): Run {
-  const judged = new Map<string, Judged[]>();
+  const [judged, overruled] = [new Map<string, Judged[]>(), new Map<string, number>()];
   const { tallies } = tallyRun(run, (record, task) => {
     const was = judgesVerdict(record);
     if (was === null) return;
@@ -70,6 +77,8 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
       passed: record.passed === true,
       isSampled: record.review?.is_sampled,
     };
+    const key = asText([record.model, task.id]);
+    if (trial.passed !== was) overruled.set(key, (overruled.get(key) ?? 0) + (was ? -1 : 1));
     getOrAdd(judged, record.model, () => []).push(trial);
   });
   const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map()];
@@ -86,5 +95,5 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
       yield credit === record.credit ? record : { ...record, credit };
     }
   }
-  return { ...run, records, corrections };
+  return { ...run, records, corrections, overruled };
 }

@@ -18,8 +18,8 @@ import {
   throwIfAny,
   validate,
 } from "../../../eval.ts";
-import { REVIEWS_FILE } from "../../commands/review/index.ts";
 
+export const REVIEWS_FILE = "reviews.jsonl";
 const FILE_BYTES = 100 * MB;
 const CONFLICT_MARKER = /^(<{7}|={7}|>{7}|\|{7})/;
 

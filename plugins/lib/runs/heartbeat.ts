@@ -2,19 +2,20 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { storeOrHalt, type Work, writeFile } from "../../../eval.ts";
+import type { Plan } from "../../../eval.ts";
+import { writeFile } from "../../../eval.ts";
 
 const BEAT_S = 2;
 const heartbeatOf = (folder: string) => path.join(folder, "running");
 
-export const withHeartbeat = (work: Work): Work => ({
-  ...work,
-  perform(session) {
-    const file = heartbeatOf(session.run.locations[0]);
-    const beat = () => storeOrHalt(session.caller, () => writeFile(file, String(process.pid)));
+export const withHeartbeat = (plan: Plan): Plan => ({
+  ...plan,
+  perform(runner) {
+    const file = heartbeatOf(runner.run.locations[0]);
+    const beat = () => runner.storeOrHalt(() => writeFile(file, String(process.pid)));
     const timer = setInterval(beat, BEAT_S * 1000).unref();
     beat();
-    return work.perform(session).finally(() => {
+    return plan.perform(runner).finally(() => {
       clearInterval(timer);
       fs.rmSync(file, { force: true });
     });

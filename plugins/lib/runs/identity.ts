@@ -1,6 +1,6 @@
-/** Whether two tasks, in two runs, are the same task. Baselines, merging, rescoring and the leaderboard all ask here. */
+/** Whether two tasks, or two models, are the same. Baselines, merging, rescoring and the leaderboard all ask here. */
 import { group } from "d3-array";
-import type { RunTask, Task } from "../../../eval.ts";
+import type { Profile, RunTask, Task } from "../../../eval.ts";
 import { promptHash } from "../../../eval.ts";
 
 export interface Identity extends Pick<RunTask, "id" | "hash"> {
@@ -44,4 +44,36 @@ export function identify({ id, hash, copy, definition }: RunTask, variant: strin
 /** One of today's tasks, as a partner for those of a stored run. */
 export function identifyToday(task: Task): Identity & { task: Task } {
   return { id: task.id, hash: task.hash, copy: task.copy, prompt: promptHash(task, null), task };
+}
+
+/** What is known of a model. A fact that either side lacks is not compared. */
+export interface ModelIdentity extends Partial<Pick<Profile, "name" | "handle" | "model" | "provider" | "simulated">> {
+  /** A hash of its settings. Null for imported records, which do not tell them. */
+  settings?: string | null;
+}
+
+/** A run's model, by its name and settings alone. */
+export function identifyModel({ name, simulated, settings_hash }: Profile): ModelIdentity {
+  return { name, simulated, settings: settings_hash };
+}
+
+function agreeOn(fact: keyof ModelIdentity, ...models: ModelIdentity[]): boolean {
+  const [own, other] = models.map((model) => model[fact] ?? null);
+  return own === null || other === null || own === other;
+}
+
+/** One slug at one provider, under any name and with any settings. */
+export const isSameModel = (own: ModelIdentity, other: ModelIdentity) =>
+  agreeOn("model", own, other) && agreeOn("provider", own, other) && agreeOn("simulated", own, other);
+
+/** Under any name. The hash covers the slug and the provider too. */
+export const isSameSettings = (own: ModelIdentity, other: ModelIdentity) =>
+  typeof own.settings === "string" && own.settings === other.settings && agreeOn("simulated", own, other);
+
+/** Whether its answers count for the other: by its settings or, if it does not tell them, by its name and model. */
+export function countsAs(own: ModelIdentity, other: ModelIdentity): boolean {
+  if (own.settings !== null) return isSameSettings(own, other);
+  // Imported records with no slug have their handle in its place.
+  const slug = own.model === own.handle ? undefined : own.model;
+  return own.name === other.name && isSameModel({ ...own, model: slug }, other);
 }

@@ -1,12 +1,14 @@
-/** Several runs as one. docs/runs.md gives the rules. */
+/** Which records count when several runs become one, or join a leaderboard. docs/runs.md gives the rules. */
 
 import path from "node:path";
-import { group, sort } from "d3-array";
+import { rollup, sort } from "d3-array";
 import memoize from "memoize";
 import { pick } from "radashi";
-import type { Goal, Profile, Run, RunInfo, RunTask, Scope, TrialRecord } from "../../../eval.ts";
-import { asText, count, promptHash } from "../../../eval.ts";
-import { matchTasks } from "./identity.ts";
+import type { Dict, Profile, Report, Run, RunInfo, RunTask, Terminal, TrialRecord } from "../../../eval.ts";
+import { asText, count, parseOptions, promptHash, summarize } from "../../../eval.ts";
+import type { Goal, Scope } from "./coverage.ts";
+import { goalsOf, scopeOf } from "./coverage.ts";
+import { countsAs, identifyModel, matchTasks } from "./identity.ts";
 
 /** By its id in one run, the merged task that a task is. One that has been replaced by another of its id has none. */
 type Partners = Map<string, RunTask>;
@@ -49,38 +51,53 @@ function mergeProfiles(oldestFirst: Run[]): Map<string, Profile> {
   return profiles;
 }
 
-/** Imported records do not say what their settings were, and are taken to have today's. */
-export const hasSettingsOf = (own: Profile, today?: Profile) =>
-  own.simulated === today?.simulated && (own.settings_hash === null || own.settings_hash === today.settings_hash);
-
-export function isOfVersion({ task_hash, prompt_hash, variant }: TrialRecord, { hash, definition }: RunTask): boolean {
-  if ((task_hash ?? "") !== hash) return false;
+/** A variant's wording is no part of the task's hash, so the prompt has to match too. */
+export function isOfVersion(answer: Version, { hash, definition }: RunTask, variant: string | null): boolean {
+  if ((answer.task_hash ?? "") !== hash) return false;
   const isReworded = definition?.reworded?.some((each) => each.variant === variant);
-  return !definition || !isReworded || prompt_hash === promptHash(definition, variant);
+  return !definition || !isReworded || answer.prompt_hash === promptHash(definition, variant);
 }
+type Version = Pick<TrialRecord, "task_hash" | "prompt_hash">;
 
-type Claim = Pick<TrialRecord, "timestamp" | "status" | "answered" | "score" | "stale"> & { isJudged: boolean };
-
-export function claimOf(record: TrialRecord): Claim {
-  return { ...pick(record, ["timestamp", "status", "answered", "score", "stale"]), isJudged: record.rubric !== null };
-}
+/** What a run's record and a board's result both tell. Of `rubric`, it matters only whether there is one. */
+type Claim = Pick<TrialRecord, "timestamp" | "status" | "passed"> &
+  Partial<Pick<TrialRecord, "answered" | "score" | "stale">> & { rubric?: unknown };
 
 /**
  * Whether a later run's record of a trial takes an earlier one's place. The newest answer counts, under its newest
  * verdict and its newest judgement, and an error never replaces an answer.
  */
 export function replaces(later: Claim, earlier: Claim): boolean {
-  const worth = ({ status, answered }: Claim) => Number(answered) + Number(status !== "error");
+  const worth = ({ status, answered = true }: Claim) => Number(answered) + Number(status !== "error");
+  const scoreOf = ({ passed, score = Number(passed) }: Claim) => score;
   const lead = worth(later) - worth(earlier) || Date.parse(later.timestamp) - Date.parse(earlier.timestamp);
   if (lead) return lead > 0;
-  return !later.stale && !(earlier.isJudged && !later.isJudged && earlier.score === later.score);
+  return !later.stale && !(earlier.rubric && !later.rubric && scoreOf(earlier) === scoreOf(later));
 }
 
-/** Whether a later run has asked this task again with fewer trials. The old further ones would outvote its answers. */
-type IsLeftOver = (model: string, task: string, trial: number) => boolean;
+/** The last time that a model was asked a task, and for how many trials. `at` is anything that grows with time. */
+type Asking = { at: number; trials?: number };
 
-/** A run's goals in the merged run. What is out of date is still listed, as a part of its selection, with no trial. */
-function mergeGoals({ goals, tasks }: Run, partners: Partners, current: Set<string>, isLeftOver: IsLeftOver): Goal[] {
+/** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */
+export const isLeftOver = (trial: number, at: number, last?: Asking) =>
+  last !== undefined && at < last.at && trial > (last.trials ?? 1);
+
+/** One of the runs that are merged. */
+interface Part {
+  run: Run;
+  /** Its place among them, from the oldest. */
+  at: number;
+  partners: Partners;
+  /** The names of its models that have the newest settings. */
+  current: Set<string>;
+}
+
+/** By model and task, the last run that replaced its first trial's answer. */
+type Askings = Map<string, Asking>;
+
+/** A run's goals in the merged run. An edited task stays listed, with no trials, so the model shows as incomplete. */
+function mergeGoals({ run, at, partners, current }: Part, askings: Askings): Goal[] {
+  const [goals, { tasks }] = [goalsOf(run), run];
   const idOf = ({ id }: RunTask) => partners.get(id)?.id ?? `${id} (replaced)`;
   const split = memoize((ids?: string[]) => {
     const own = ids && new Set(ids);
@@ -92,7 +109,7 @@ function mergeGoals({ goals, tasks }: Run, partners: Partners, current: Set<stri
   });
   return goals.flatMap((goal) => {
     const { all, unchanged } = split(goal.tasks);
-    const upToDate = unchanged.filter((id) => !isLeftOver(goal.model, id, goal.trials));
+    const upToDate = unchanged.filter((id) => !isLeftOver(goal.trials, at, askings.get(asText([goal.model, id]))));
     const listed = { model: goal.model, trials: 0, tasks: all, whole: goal.whole };
     if (!current.has(goal.model)) return listed;
     return [...(upToDate.length < all.length ? [listed] : []), { ...goal, tasks: upToDate }];
@@ -101,7 +118,7 @@ function mergeGoals({ goals, tasks }: Run, partners: Partners, current: Set<stri
 
 /** The widest limit that the merged tasks have not outgrown. */
 function mergeScopes(runs: Run[], tasks: number): Scope | undefined {
-  const scopes = runs.flatMap(({ info }) => info.scope ?? []).filter(({ of, tasks: own }) => tasks < (of ?? own + 1));
+  const scopes = runs.flatMap((run) => scopeOf(run) ?? []).filter(({ of, tasks: own }) => tasks < (of ?? own + 1));
   const widest = scopes.sort((a, b) => b.tasks - a.tasks).at(0);
   return (
     widest && { ...widest, tasks: Math.max(tasks, widest.tasks), is_random: widest.is_random && tasks <= widest.tasks }
@@ -118,23 +135,16 @@ export function mergeRuns(unordered: Run[]): Run {
   if (runs.length === 1) return runs[0];
   const { tasks, partners } = mergeTasks(runs.toReversed());
   const profiles = mergeProfiles(runs);
-  const parts = runs.map((run) => {
-    const current = run.info.contestants.filter((own) => hasSettingsOf(own, profiles.get(own.name)));
-    return { run, partners: partners.get(run) as Partners, current: new Set(current.map(({ name }) => name)) };
+  const isCurrent = (own: Profile) => countsAs(identifyModel(own), identifyModel(profiles.get(own.name) as Profile));
+  const parts = runs.map((run, at): Part => {
+    const current = run.info.contestants.filter(isCurrent);
+    return { run, at, partners: partners.get(run) as Partners, current: new Set(current.map(({ name }) => name)) };
   });
-  /** Every record, with its merged task unless it is out of date. */
-  function* candidates(): Generator<Candidate> {
-    for (const { run, partners, current } of parts) {
-      for (const record of run.records()) {
-        const task = partners.get(record.task);
-        yield [record, task && current.has(record.model) && isOfVersion(record, task) ? task : undefined, run];
-      }
-    }
-  }
-  const { kept, outdated, spentUsd, leftOverIn } = chooseRecords(candidates(), runs);
+  const { kept, outdated, spentUsd, askings } = chooseRecords(parts);
   function* records() {
     let position = 0;
-    for (const [record, task] of candidates()) if (kept.has(position++) && task) yield { ...record, task: task.id };
+    for (const [record, task] of candidatesIn(parts))
+      if (kept.has(position++) && task) yield { ...record, task: task.id };
   }
   const infos = runs.map(({ info }) => info);
   const newest = infos[infos.length - 1];
@@ -146,47 +156,50 @@ export function mergeRuns(unordered: Run[]): Run {
     sandbox: infos.some(({ sandbox }) => sandbox === "none") ? "none" : newest.sandbox,
     contestants: [...profiles.values()],
     scope: mergeScopes(runs, tasks.length),
+    goals: parts.flatMap((part) => mergeGoals(part, askings)),
     stops: [],
     notes: outdated > 0 ? [note] : [],
     spent_usd: spentUsd,
   };
-  const goals = parts.flatMap(({ run, partners, current }) => mergeGoals(run, partners, current, leftOverIn(run)));
-  return { info, tasks, goals, records, locations: runs.flatMap((run) => run.locations) };
+  return { info, tasks, records, locations: runs.flatMap((run) => run.locations) };
 }
 
-type Winner = Claim & Pick<TrialRecord, "model" | "task" | "trial"> & { position: number; run: Run };
-type Candidate = [record: TrialRecord, mergedTask: RunTask | undefined, from: Run];
-
-function trialsPlannedIn({ goals }: Run): Map<string, number> {
-  const byModel = [...group(goals, ({ model }) => model)];
-  return new Map(byModel.map(([model, own]) => [model, Math.max(...own.map(({ trials }) => trials))]));
+/** Every record, with its merged task unless it is out of date. */
+function* candidatesIn(parts: Part[]): Generator<[TrialRecord, RunTask | undefined, Part]> {
+  for (const part of parts) {
+    for (const record of part.run.records()) {
+      const task = part.current.has(record.model) ? part.partners.get(record.task) : undefined;
+      yield [record, task && isOfVersion(record, task, record.variant) ? task : undefined, part];
+    }
+  }
 }
+
+const mostTrials = (goals: Goal[]) => Math.max(1, ...goals.map(({ trials }) => trials));
 
 /** The positions of the records that count: one for each trial. */
-function chooseRecords(candidates: Iterable<Candidate>, runs: Run[]) {
-  const winners = new Map<string, Winner>();
-  /** By model and task, the last run that replaced its first trial's answer. */
-  const askedAgain = new Map<string, Run>();
-  let [position, outdated, spentUsd] = [0, 0, 0];
-  for (const [record, task, run] of candidates) {
-    const { model, trial } = record;
-    const claim = { ...claimOf(record), model, task: task?.id ?? "", trial, position: position++, run };
+function chooseRecords(parts: Part[]) {
+  const planned = parts.map(({ run }) => rollup(goalsOf(run), mostTrials, ({ model }) => model));
+  const winners = new Map<string, Claim & { cell: string; trial: number; at: number; position: number }>();
+  const askings: Askings = new Map();
+  let [position, outdated, spentUsd] = [-1, 0, 0];
+  for (const [record, task, { at }] of candidatesIn(parts)) {
+    position++;
     spentUsd += record.spent_usd;
     outdated += Number(!task);
-    const key = asText([model, claim.task, trial]);
-    const earlier = winners.get(key);
-    if (!task || (earlier && !replaces(claim, earlier))) continue;
-    winners.set(key, claim);
-    if (trial === 1 && earlier?.answered && earlier.timestamp !== claim.timestamp)
-      askedAgain.set(asText([model, task.id]), run);
+    const cell = asText([record.model, task?.id]);
+    const earlier = winners.get(cell + record.trial);
+    if (!task || (earlier && !replaces(record, earlier))) continue;
+    // Whole records would not fit in memory.
+    const claim = pick(record, ["trial", "timestamp", "status", "passed", "answered", "score"]);
+    winners.set(cell + record.trial, { ...claim, rubric: record.rubric !== null, cell, at, position });
+    if (record.trial === 1 && earlier?.answered && earlier.timestamp !== record.timestamp)
+      askings.set(cell, { at, trials: planned[at].get(record.model) ?? Infinity });
   }
-  const planned = memoize(trialsPlannedIn);
-  const leftOverIn =
-    (run: Run): IsLeftOver =>
-    (model, task, trial) => {
-      const later = trial > 1 && askedAgain.get(asText([model, task]));
-      return later ? runs.indexOf(later) > runs.indexOf(run) && trial > Number(planned(later).get(model)) : false;
-    };
-  const counted = [...winners.values()].filter(({ run, model, task, trial }) => !leftOverIn(run)(model, task, trial));
-  return { kept: new Set(counted.map((winner) => winner.position)), outdated, spentUsd, leftOverIn };
+  const counted = [...winners.values()].filter(({ cell, trial, at }) => !isLeftOver(trial, at, askings.get(cell)));
+  return { kept: new Set(counted.map((winner) => winner.position)), outdated, spentUsd, askings };
+}
+
+/** The runs as one report, by their own bar unless another is given. */
+export function reportOnRuns(runs: Run[], flags: Dict, { plugins, notify }: Terminal): Promise<Report> {
+  return summarize(mergeRuns(runs), plugins, { ...parseOptions(flags, plugins), notify });
 }

@@ -1,27 +1,31 @@
 /** A stored run at today's prices, so that correcting a `price` corrects every figure with no call. */
 
-import { mapValues } from "radashi";
-import type { Answer, Catalog, ModelEntry, Notify, Plugins, Profile, Run, TrialRecord } from "../../../eval.ts";
-import { isFile, judgeCostOf, loadSetup, noteFaults, withCost } from "../../../eval.ts";
+import { mapValues, noop } from "radashi";
+import type { Answer, Catalog, ModelEntry, Plugins, Profile, Run, SummaryOptions, TrialRecord } from "../../../eval.ts";
+import { isFile, judgeCostOf, loadWorkspace, noteFaults, withCost } from "../../../eval.ts";
+import { isSameModel } from "./identity.ts";
 
 /** Today's entry for each of these models that is still the same model. */
 function entriesFor(profiles: Profile[], catalog: Catalog): Map<string, ModelEntry> {
   const entries = new Map<string, ModelEntry>();
   for (const { name, handle, model, provider, settings_hash } of profiles) {
     const entry = catalog.get(handle);
-    const isSame = entry && (entry.model ?? handle) === model && (provider ?? entry.provider) === entry.provider;
+    const isSame =
+      entry && isSameModel({ model, provider }, { model: entry.model ?? handle, provider: entry.provider });
     if (isSame && settings_hash) entries.set(name, entry);
   }
   return entries;
 }
 
-export async function atTodaysPrices(run: Run, plugins: Plugins, notify: Notify): Promise<Run> {
+export async function atTodaysPrices(run: Run, { notify = noop }: SummaryOptions, plugins: Plugins): Promise<Run> {
   const { benchmark } = run.info.options;
   const faults: string[] = [];
-  const setup = await loadSetup(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(noteFaults(faults));
-  const [fault] = setup?.faults ?? faults;
+  const workspace = await loadWorkspace(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(
+    noteFaults(faults),
+  );
+  const [fault] = workspace?.faults ?? faults;
   if (fault) notify(`Costs may be at old prices, as today's cannot be read: ${fault}`);
-  const catalog: Catalog = setup?.catalog ?? new Map();
+  const catalog: Catalog = workspace?.catalog ?? new Map();
   const models = entriesFor(run.info.contestants, catalog);
   // A lone results file knows its judges by their handles alone.
   const judges = run.info.config_hash ? entriesFor(run.info.judges, catalog) : catalog;

@@ -5,28 +5,23 @@ import { group } from "d3-array";
 import { z } from "zod";
 import type { Dict, Notify, Report, Run, RunTask, TrialRecord } from "../../../eval.ts";
 import {
-  DEFAULTS,
   digest,
   displayPath,
-  findRun,
-  GoalSchema,
   getOrAdd,
   InputError,
-  inferTask,
   isFile,
   isPresent,
-  isRanked,
-  isRunFolder,
   LENGTH_REASON,
   listSome,
-  RUN_FORMAT,
-  RUN_INFO_KEYS,
+  newRunInfo,
   readRecords,
-  ScopeSchema,
   Share,
   validate,
   withoutUnset,
 } from "../../../eval.ts";
+import { DEFAULT_BAR } from "../decision.ts";
+import { GoalSchema, goalsOf, isRanked, ScopeSchema, scopeOf } from "./coverage.ts";
+import { findRun, inferTask, isRunFolder } from "./folders.ts";
 
 export const TaskFactsSchema = z.object({
   id: z.string(),
@@ -114,10 +109,10 @@ function openResultsFile(file: string, notify: Notify): Run {
   for (const name of told.keys()) getOrAdd(profiles, name, () => ({ name, handle: name, model: name }));
   // Records that say no more than that their run was unfinished lack at least one task.
   const whole = { selection: digest(file).slice(0, 12), tasks: tasks.size + 1 };
-  const goalsOf = (model: string) =>
+  const goalsOfModel = (model: string) =>
     told.get(model) ?? { model, trials: 1, whole: unfinished.has(model) ? whole : undefined };
-  const info = z.object(RUN_INFO_KEYS).parse({
-    format: RUN_FORMAT,
+  const info = newRunInfo({
+    goals: [...profiles.keys()].flatMap(goalsOfModel),
     run_id: path.parse(file).name,
     started_at: newest,
     options: withoutUnset({ bar: contexts.at(0)?.bar }),
@@ -128,7 +123,7 @@ function openResultsFile(file: string, notify: Notify): Run {
   function* records() {
     for (const record of read()) yield "of_run" in record ? { ...record, of_run: undefined } : record;
   }
-  return { info, tasks: [...tasks.values()], goals: [...profiles.keys()].flatMap(goalsOf), records, locations: [file] };
+  return { info, tasks: [...tasks.values()], records, locations: [file] };
 }
 
 /** A run as the harness finds it, or a lone results file. */
@@ -144,9 +139,8 @@ function contextOf({ run, summary }: Report): z.infer<typeof ContextSchema> | un
   const isSpecial = ({ id, unit, copy, is_graded, is_refusal_neutral }: RunTask) =>
     copy || !is_graded || is_refusal_neutral || unrecorded.has(id) || Number(shared.get(unit)?.length) > 1;
   const tasks = run.tasks.filter(isSpecial).map(({ definition: _, ...facts }) => facts);
-  const isPlain =
-    tasks.length === 0 && !run.info.scope && summary.bar === DEFAULTS.bar && summary.models.every(isRanked);
-  return isPlain ? undefined : { goals: run.goals, bar: summary.bar, scope: run.info.scope, tasks };
+  const isPlain = tasks.length === 0 && !scopeOf(run) && summary.bar === DEFAULT_BAR && summary.models.every(isRanked);
+  return isPlain ? undefined : { goals: goalsOf(run), bar: summary.bar, scope: scopeOf(run), tasks };
 }
 
 /** The lines of a results file that cannot pass for more than the run is. */

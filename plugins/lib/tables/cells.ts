@@ -1,6 +1,7 @@
 /** The list or the object in a table's cell, which holds every value as a text. */
 
 import { collect, parseJson, parseJsonSource } from "../../../eval.ts";
+import { asTyped } from "../expected.ts";
 
 const PYTHON_TEXT = /'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"/g;
 
@@ -17,5 +18,5 @@ export function readPythonList(cell: string): unknown[] | undefined {
 /** The list or object that a text holds, or else the value as it is. */
 export function fromCell(value: unknown): unknown {
   if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
-  return collect([], () => parseJsonSource(value, "", () => true).value) ?? readPythonList(value) ?? value;
+  return collect([], () => parseJsonSource(value, "", asTyped).value) ?? readPythonList(value) ?? value;
 }

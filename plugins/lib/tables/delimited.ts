@@ -4,7 +4,8 @@ import { sum } from "d3-array";
 import escapeRegExp from "escape-string-regexp";
 import { unique } from "radashi";
 import { InputError } from "../../../eval.ts";
-import { type Dataset, papaparse, type Reading, rowCounter } from "./rows.ts";
+import type { Dataset, Reading } from "./dataset.ts";
+import { papaparse, rowCounter } from "./dataset.ts";
 import { HEADER_LINES, type Line, nameCells, noteTitles, rankAsHeader, widthOf } from "./tables.ts";
 
 const cellsOf = (text: string, delimiter: string) =>

@@ -4,17 +4,12 @@ import path from "node:path";
 import { gunzipSync } from "node:zlib";
 import {
   collect,
-  count,
   type Dict,
   decodeText,
   describe,
   displayPath,
   InputError,
   isDict,
-  LIMITS,
-  lazyPackage,
-  MB,
-  type Notify,
   parseJson,
   parseJsonSource,
   quote,
@@ -23,41 +18,9 @@ import {
   throwIfAny,
   within,
 } from "../../../eval.ts";
-
-export const papaparse = lazyPackage<typeof import("papaparse")>("papaparse");
-
-/** Packed and unpacked alike. */
-export const DATASET_BYTES = 100 * MB;
-
-/** What a task wants of a file. `wanted` holds the columns that it uses, by which a table's header is found. */
-export interface Reading {
-  wanted: Set<string>;
-  notify: Notify;
-  columns?: string[];
-  sheet?: string;
-}
-
-export interface Dataset {
-  rows: Source[];
-  /** Of a sheet's rows: by column, the numbers that their cells show in another form. */
-  numbers?: Map<Source, Dict>;
-  /** Of a CSV or TSV file. */
-  delimiter?: string;
-  /** The likely cause, should the rows turn out to have faults. */
-  suspicion?: string;
-}
-
-/** Rows are counted before they are kept, so that far too many are refused without filling the memory. */
-export function rowCounter(file: string, rows = 0): () => void {
-  return () => {
-    if (++rows > LIMITS.tasks) {
-      throw new InputError(`${file}: has more than the limit of ${count(LIMITS.tasks, "row")}`);
-    }
-  };
-}
-
-export const tooLargeUnpacked = (file: string) =>
-  new InputError(`${file}: unpacks to more than the limit of ${DATASET_BYTES / MB} MB`);
+import { asTyped } from "../expected.ts";
+import type { Dataset, Reading } from "./dataset.ts";
+import { DATASET_BYTES, rowCounter, tooLargeUnpacked } from "./dataset.ts";
 
 /** By its first bytes and not its name, since a browser may unpack a download and keep the name. */
 export function readUnpacked(location: string): Buffer {
@@ -89,7 +52,7 @@ function parseJsonLines(text: string, file: string): Source[] {
   const faults: string[] = [];
   const rows: Source[] = [];
   for (const [line, number] of jsonLinesOf(text, file)) {
-    const row = collect(faults, () => parseJsonSource(line, file, () => true, number));
+    const row = collect(faults, () => parseJsonSource(line, file, asTyped, number));
     if (row) rows.push({ value: row.value, place: () => `${file}:${number}` });
     if (faults.length > 100) break;
   }
@@ -105,7 +68,7 @@ export function parseJsonList(text: string, file: string): Source[] {
     if (token === "{" && depth++ === 0) countRow();
     if (token === "}") depth--;
   }
-  const source = parseJsonSource(text, file, () => true);
+  const source = parseJsonSource(text, file, asTyped);
   if (Array.isArray(source.value)) return source.value.map((row, index) => within(source, [index], row));
   const lists = Object.entries(isDict(source.value) ? source.value : {}).filter(
     ([, value]) => Array.isArray(value) && value.some(isDict),

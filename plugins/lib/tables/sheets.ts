@@ -14,7 +14,8 @@ import {
   suggest,
   throwIfAny,
 } from "../../../eval.ts";
-import { DATASET_BYTES, type Dataset, type Reading, rowCounter, tooLargeUnpacked } from "./rows.ts";
+import type { Dataset, Reading } from "./dataset.ts";
+import { DATASET_BYTES, rowCounter, tooLargeUnpacked } from "./dataset.ts";
 import { HEADER_LINES, isWanted, type Line, nameCells, noteTitles, rankAsHeader, widthOf } from "./tables.ts";
 
 type Sheet = Workbook["sheets"][number];

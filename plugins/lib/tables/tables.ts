@@ -4,7 +4,7 @@ import { unique } from "radashi";
 import type { Dict, Source } from "../../../eval.ts";
 import { count, isEmpty, isPresent, listSome, quote, throwIfAny, withoutUnset } from "../../../eval.ts";
 import { columnKey } from "../templates/templates.ts";
-import type { Dataset, Reading } from "./rows.ts";
+import type { Dataset, Reading } from "./dataset.ts";
 
 /** The header is among this many first lines. */
 export const HEADER_LINES = 30;

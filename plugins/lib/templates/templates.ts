@@ -1,19 +1,10 @@
 /** A string that is filled from a row, in nunjucks's syntax and with none of its means to run code. */
 
+import { LRUCache } from "lru-cache";
 import memoize from "memoize";
-import QuickLRU from "quick-lru";
 import type { Dict } from "../../../eval.ts";
-import {
-  describe,
-  foldCase,
-  InputError,
-  isDict,
-  isPresent,
-  lazyPackage,
-  quote,
-  suggest,
-  TypedNumber,
-} from "../../../eval.ts";
+import { describe, foldCase, InputError, isDict, isPresent, lazyPackage, quote, suggest } from "../../../eval.ts";
+import { TypedNumber } from "../expected.ts";
 import { fromCell } from "../tables/cells.ts";
 import { ARITHMETIC_FILTERS, isNode, type TemplateNode, through, withArithmetic } from "./arithmetic.ts";
 
@@ -45,7 +36,7 @@ const VARIABLE_NAME = /^[\p{L}_][\p{L}\d_]*$/u;
 
 /** "First Name" in a header is `first_name` in a template. */
 export const columnKey = memoize((name: string) => foldCase(name.trim()).replace(/[\s-]+/g, "_"), {
-  cache: new QuickLRU({ maxSize: 1000 }),
+  cache: new LRUCache({ max: 1000 }),
 });
 
 export function lookUp(holder: unknown, name: string): unknown {
@@ -184,9 +175,6 @@ function explained<T>(place: string, step: () => T): T {
 /** So that 1.1 + 2.2 is 3.3. A number that is only passed on keeps its digits. */
 const withoutDust = (value: unknown) =>
   typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(15)) : value;
-
-/** Whether a template is one `{{ … }}`, with nothing but spaces around it. */
-export const isLone = (text: string) => /^\s*\{\{[^{}]*\}\}\s*$/.test(text);
 
 /** Gives its text for a row, and the last value that it wrote. */
 type Template = (row: Dict) => { text: string; value: unknown };

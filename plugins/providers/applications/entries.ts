@@ -3,24 +3,11 @@
 import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
-import {
-  attachmentsOf,
-  type Contestant,
-  collect,
-  count,
-  type Dict,
-  isFile,
-  isSystem,
-  listSome,
-  type ModelEntry,
-  type Notify,
-  openingOf,
-  type Plan,
-  quote,
-  throwIfAny,
-} from "../../../eval.ts";
+import type { Contestant, Dict, ModelEntry, Plan } from "../../../eval.ts";
+import { attachmentsOf, collect, count, isFile, listSome, openingOf, quote, throwIfAny } from "../../../eval.ts";
+import { isSystem } from "../../lib/messages.ts";
 import { compileBody, headersOf, variablesFor } from "./http.ts";
-import { KEYS_OF } from "./index.ts";
+import { KEYS_OF } from "./keys.ts";
 
 function succeeds(attempt: () => void): boolean {
   try {
@@ -81,7 +68,7 @@ function checkHeaders(contestant: Contestant): string[] {
 }
 
 /** Fills the body for every task, and tells of those that it cannot carry whole. */
-function checkBody(contestant: Contestant, plan: Plan, notify: Notify): void {
+function checkBody(contestant: Contestant, plan: Plan): void {
   const { entry, profile } = contestant;
   const { fill, used } = compileBody(entry);
   const cut = plan.tasks.filter((task) => {
@@ -96,19 +83,19 @@ function checkBody(contestant: Contestant, plan: Plan, notify: Notify): void {
   });
   if (cut.length === 0) return;
   const ids = listSome(cut.map(({ id }) => id));
-  notify(
+  plan.notify(
     `The body of ${profile.handle} leaves out messages, attachments or tools of ${count(cut.length, "task")}: ${ids}.`,
   );
 }
 
-export function checkEntries(contestants: Contestant[], plan: Plan, notify: Notify): void {
+export function checkEntries(contestants: Contestant[], plan: Plan): void {
   const faults: string[] = [];
   for (const contestant of contestants) {
     const { entry } = contestant;
     const wrongKeys = checkKeys(entry);
     if (wrongKeys.length > 0) faults.push(...wrongKeys);
     else faults.push(...(entry.command ? checkCommand(entry) : checkHeaders(contestant)));
-    if (entry.body) collect(faults, () => checkBody(contestant, plan, notify));
+    if (entry.body) collect(faults, () => checkBody(contestant, plan));
   }
   throwIfAny(faults);
 }

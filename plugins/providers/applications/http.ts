@@ -2,22 +2,12 @@
 
 import memoize from "memoize";
 import { mapValues } from "radashi";
-import type {
-  Answer,
-  Contestant,
-  Dict,
-  KeyPath,
-  ModelEntry,
-  ModelRequest,
-  NodeResponse,
-  Provider,
-} from "../../../eval.ts";
+import type { Answer, Contestant, Dict, KeyPath, ModelEntry, ModelRequest, Provider } from "../../../eval.ts";
 import {
   asText,
   clip,
   isDict,
   isPresent,
-  isSystem,
   LIMITS,
   MB,
   networkCause,
@@ -27,9 +17,10 @@ import {
   readKey,
   textOf,
 } from "../../../eval.ts";
-import { hasTemplate } from "../../inputs/datasets/index.ts";
-import { compileTemplate, isLone, isMarkedText } from "../../lib/templates/templates.ts";
-import { VARIABLE, variablesOf } from "./index.ts";
+import { isSystem } from "../../lib/messages.ts";
+import { hasTemplate, isLone } from "../../lib/templates/syntax.ts";
+import { compileTemplate, isMarkedText } from "../../lib/templates/templates.ts";
+import { VARIABLE, variablesOf } from "./keys.ts";
 import { askApplication, hiding, hidingIn, inputOf, PassingFault, readOutput, SECRET_NAME } from "./replies.ts";
 
 /** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
@@ -123,7 +114,7 @@ async function post(contestant: Contestant, request: ModelRequest, signal: Abort
   const body = JSON.stringify(entry.body ? compileBody(entry).fill(variablesFor(request)) : inputOf(request));
   const headers = new Headers({ "content-type": "application/json", ...headersOf(contestant) });
   try {
-    const response = (await nodeFetch(String(entry.url), { method: "POST", headers, body, signal })) as NodeResponse;
+    const response = await nodeFetch(String(entry.url), { method: "POST", headers, body, signal });
     return { response, text: await response.text() };
   } catch (error) {
     const cause = networkCause(error);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
-import Ajv from "ajv/dist/2020.js";
+import { Validator } from "@cfworker/json-schema";
 import YAML from "yaml";
 import { ROOT, workspace } from "../../support/workspace.ts";
 
@@ -11,9 +11,13 @@ const tasksIn = (folder) => fs.readdirSync(path.join(folder, "tasks")).filter((n
 
 const scaffold = workspace();
 await scaffold.cli("init");
-const ajv = new Ajv({ strict: false, validateFormats: false });
-for (const name of fs.readdirSync(scaffold.at("schemas"))) ajv.addSchema(readJson(scaffold.at("schemas", name)), name);
-const fits = (kind, value) => ajv.validate(`${kind}.schema.json`, value);
+const schemaNames = fs.readdirSync(scaffold.at("schemas"));
+function faultsIn(kind, value) {
+  const validator = new Validator({ $ref: `${kind}.schema.json` }, "2020-12");
+  for (const name of schemaNames) validator.addSchema(readJson(scaffold.at("schemas", name)), name);
+  return validator.validate(JSON.parse(JSON.stringify(value))).errors;
+}
+const fits = (kind, value) => faultsIn(kind, value).length === 0;
 
 test("a new workspace runs with no key: its tasks, their examples and its benchmark", async () => {
   for (const args of [["--dry-run"], [], ["run", "benchmark.yaml"]]) {
@@ -55,7 +59,7 @@ test("each scaffolded file points at its schema", () => {
 });
 
 test("the schemas accept the scaffolded and the shipped files", () => {
-  const assertFits = (kind, value, name) => assert.ok(fits(kind, value), `${name}: ${ajv.errorsText()}`);
+  const assertFits = (kind, value, name) => assert.deepEqual(faultsIn(kind, value), [], name);
   assertFits("benchmark", YAML.parse(scaffold.read("benchmark.yaml")), "benchmark.yaml");
   for (const folder of [scaffold.folder, ROOT]) {
     assertFits("models", readJson(folder, "models.json"), "models.json");

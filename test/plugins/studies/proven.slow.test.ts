@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { inferTask, joinPlugins, summarize } from "../../../eval.ts";
+import { loadBuiltIns, summarize } from "../../../eval.ts";
+import { inferTask } from "../../../plugins/lib/runs/folders.ts";
 import { seeded } from "../../support/lehmer.ts";
 import { record } from "../../support/results.ts";
 
+const PLUGINS = { ...(await loadBuiltIns()), revisions: [] };
 const [MODELS, RATE, BAR, RUNS] = [13, 0.89, 0.9, 600];
 
 function simulatedRun(taskCount, random) {
@@ -16,7 +18,7 @@ function simulatedRun(taskCount, random) {
     tasks.map(({ id }) => ({ ...(random() < RATE ? pass : fail), model: name, task: id, cost_usd: index + 1 })),
   );
   const info = { run_id: "r", started_at: "", options: {}, contestants, stops: [], notes: [] };
-  return { info, tasks, goals: [], records: () => records, locations: [] };
+  return { info, tasks, records: () => records, locations: [] };
 }
 
 for (const taskCount of [35, 100, 300]) {
@@ -24,7 +26,7 @@ for (const taskCount of [35, 100, 300]) {
     const random = seeded(20260000 + taskCount);
     let [proven, clearing] = [0, 0];
     for (let round = 0; round < RUNS; round++) {
-      const { summary } = await summarize(simulatedRun(taskCount, random), joinPlugins([]), { bar: BAR });
+      const { summary } = await summarize(simulatedRun(taskCount, random), PLUGINS, { bar: BAR });
       proven += Number(summary.proven);
       clearing += Number(summary.models.some(({ verdict }) => verdict === "clears"));
     }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { openRun, publicPage, summarize } from "../../../eval.ts";
+import { summarize } from "../../../eval.ts";
+import { openRun } from "../../../plugins/lib/runs/folders.ts";
 import { NEEDS_BROWSER } from "../../support/browser.ts";
 import {
   button,
@@ -171,7 +172,8 @@ describe("a report", NEEDS_BROWSER, () => {
 
   test("a public page filters too, and holds no prompt, answer or rationale", async () => {
     const run = openRun(sample.at("runs", sample.runs()[0]), () => {});
-    const markup = publicPage(await summarize(run, { revisions: [], studies: [] }), "Leaderboard");
+    const report = await summarize(run, await loadBuiltIns());
+    const markup = reportPage(report, report.summary.tasks, { title: "Leaderboard" });
     assert.doesNotMatch(markup, /Plan a meal|champagne|Clear, but long|Is brief|option-19/);
     sample.write({ "board.html": markup });
     await visit(sample.at("board.html"), async (page) => {

@@ -47,6 +47,16 @@ test("three old trials do not outvote one new", async (t) => {
   });
 });
 
+test("old trials from the cache stay out when only their run is named", async (t) => {
+  const space = await team(t, ALPHA, () => "pong");
+  await space.run("--trials", "3");
+  space.server.answer = () => "miss";
+  await space.run("--tasks", "t01", "--no-cache");
+  await space.publish();
+  await space.run("--trials", "3");
+  assert.deepEqual((await space.publish("latest")).scores, { alpha: "6/7" });
+});
+
 test("a first trial that is answered on resuming leaves its run's other trials standing", async (t) => {
   const space = await team(t, ALPHA, ({ number }) => (number === 1 ? failure(400) : "pong"));
   await space.exits(3, ["--trials", "3", "--concurrency", "1"]);

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { noop } from "radashi";
-import { openRun } from "../../../../eval.ts";
 import { drawSample, findGroups } from "../../../../plugins/lib/reviews/sampling.ts";
 import { subjectOf } from "../../../../plugins/lib/reviews/store.ts";
+import { openRun } from "../../../../plugins/lib/runs/folders.ts";
 import { team } from "../../../support/board.ts";
 import { jsonLines, pickFields } from "../../../support/results.ts";
 import { isJudge, judges } from "../../../support/scripted.ts";

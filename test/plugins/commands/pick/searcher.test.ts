@@ -222,3 +222,17 @@ test("a search goes by the reviews of stored answers, and not by a harsh judge a
   await space.run("pick", "--judge", "judge", "--bar", "0.7");
   assert.equal(space.summary().pick, "alpha");
 });
+
+test("--rerun-errored asks a search's errors again, and nothing else", async (t) => {
+  let isDown = true;
+  const files = { ...pingRows(60), "models.json": catalog("alpha", "beta") };
+  const space = await scripted(t, files, (call) => (isDown && call.number === 2 ? { status: 500 } : "pong"));
+  await space.exits(3, ["pick", "--bar", "0.5", "--retries", "0", "--max-cost", "0.005", "--concurrency", "1"]);
+  const [errored] = space.records().filter(({ status }) => status === "error");
+  isDown = false;
+  const { calls } = await space.exits(3, ["--rerun-errored", "latest", "--max-cost", "1"]);
+  assert.deepEqual(
+    calls.map(({ prompt }) => prompt),
+    [`question ${errored.task.slice(2)}`],
+  );
+});

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { noop } from "radashi";
-import { loadBuiltIns, openRun, summarize } from "../../../../eval.ts";
+import { loadBuiltIns, summarize } from "../../../../eval.ts";
+import { openRun } from "../../../../plugins/lib/runs/folders.ts";
 import { judged, judgePasses, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
 import { isJudge, scripted } from "../../../support/scripted.ts";
 import { pingTasks } from "../../../support/workspace.ts";

@@ -1,6 +1,7 @@
 /** Figures across runs whose tasks were edited in between. */
 import assert from "node:assert/strict";
 import test from "node:test";
+import { countsAs, isSameModel, isSameSettings } from "../../../../plugins/lib/runs/identity.ts";
 import { standIn } from "../../../support/stand-in.ts";
 import { catalog, pingTasks, workspace } from "../../../support/workspace.ts";
 
@@ -58,4 +59,22 @@ test("when every id is renamed, a baseline pairs by prompt, and rescore grades u
   }
   assert.equal((await space.cli("rescore", first)).code, 0);
   assert.ok(space.records().every(({ task }) => task.startsWith("renamed/")));
+});
+
+const ALPHA = { name: "alpha", handle: "alpha", model: "acme/alpha", provider: "openrouter", settings: "abc" };
+
+test("the same model may have another name and settings, but no other slug or provider", () => {
+  const changes = [{ name: "renamed", settings: "def" }, { provider: null }, { provider: "mock" }, { model: "acme/b" }];
+  const verdicts = changes.map((change) => isSameModel({ ...ALPHA, ...change }, ALPHA));
+  assert.deepEqual(verdicts, [true, true, false, false]);
+});
+
+test("answers count by their settings, and imported ones by their name and any slug that they tell", () => {
+  const imported = { ...ALPHA, settings: null };
+  assert.equal(countsAs({ ...ALPHA, name: "renamed" }, ALPHA), true);
+  assert.equal(countsAs({ ...ALPHA, settings: "def" }, ALPHA), false);
+  assert.equal(countsAs({ ...imported, model: "alpha" }, ALPHA), true);
+  assert.equal(countsAs({ ...imported, model: "acme/b" }, ALPHA), false);
+  assert.equal(countsAs({ ...imported, name: "renamed" }, ALPHA), false);
+  assert.equal(isSameSettings(imported, imported), false);
 });

@@ -2,27 +2,30 @@
 
 import { sum } from "d3-array";
 import { noop } from "radashi";
-import type { Listings, Notify, Plan, Work } from "../../../eval.ts";
+import type { Notify, Plan, Plugins } from "../../eval.ts";
 import {
-  asksJudges,
+  checkPlan,
   count,
+  countTrials,
   grade,
   listSome,
+  loadPlan,
   money,
   newAnswer,
   PaidAnswers,
   percent,
-  preflight,
   printable,
   sumKnown,
   terminalTable,
   throwIfAny,
   totalOf,
   trialsOf,
-  withThinkingApart,
-} from "../../../eval.ts";
-import { callsFor } from "./calls.ts";
-import { ASSUMED, Forecast } from "./forecast.ts";
+} from "../../eval.ts";
+import { examplesOf } from "../lib/examples.ts";
+import { callsFor } from "../lib/forecast/calls.ts";
+import { ASSUMED, Forecast } from "../lib/forecast/forecast.ts";
+import { withThinkingApart } from "../lib/reading/thinking.ts";
+import { asksJudges } from "../lib/rulings.ts";
 
 export interface Estimate {
   tasks: number;
@@ -50,7 +53,7 @@ async function checkExamples({ tasks, plugins: { checkers }, settings: { sandbox
     .filter(({ checker, follow_ups }) => checker && !follow_ups && !asksJudges(checker, checkers))
     .flatMap((task) =>
       (["pass", "fail"] as const).flatMap((wanted) =>
-        (task.examples?.[wanted] ?? []).map(async (example, index) => {
+        (examplesOf(task)?.[wanted] ?? []).map(async (example, index) => {
           const { status, check_detail, error } = await grade(withThinkingApart(newAnswer(example)), task, {
             checkers,
             sandbox,
@@ -64,8 +67,8 @@ async function checkExamples({ tasks, plugins: { checkers }, settings: { sandbox
 }
 
 /** The cost of each call that each model and judge would get, and the number that are paid for already. */
-async function countCalls({ plan, lineage, mayAsk }: Work, listings: Listings, forecast: Forecast) {
-  const paid = new PaidAnswers(plan.settings.cache, lineage, listings);
+async function countCalls(plan: Plan, forecast: Forecast) {
+  const paid = new PaidAnswers(plan.settings.cache, plan.takesOver);
   const counts = new Map(
     [...plan.contestants, ...plan.judges].map((each) => [each, { costs: [] as (number | null)[], cached: 0 }]),
   );
@@ -73,7 +76,7 @@ async function countCalls({ plan, lineage, mayAsk }: Work, listings: Listings, f
     const typical = forecast.typicalAnswer(contestant);
     for (const trial of trialsOf(plan, contestant)) {
       const calls = await callsFor(plan, paid, contestant, trial, typical);
-      if (!calls[0].isPaid && !mayAsk(trial)) continue;
+      if (!calls[0].isPaid && plan.mayAsk?.(trial) === false) continue;
       for (const { to, request, isPaid } of calls) {
         const own = counts.get(to);
         if (own && isPaid) own.cached++;
@@ -100,13 +103,11 @@ function describeAssumption(models: Estimate["models"]): string {
   return assumed.length > 0 ? `${basis} For the others it ${assumes}` : basis;
 }
 
-export async function estimateWork(work: Work, notify: Notify = noop): Promise<Estimate> {
-  const { plan } = work;
-  const { listings, notes } = await preflight(plan, { isDryRun: true });
+export async function estimateRun(options: unknown, builtIns: Plugins, notify: Notify = noop): Promise<Estimate> {
+  const plan = await checkPlan({ ...(await loadPlan(options, builtIns, notify)), isDryRun: true });
   await checkExamples(plan);
-  for (const note of notes) notify(note);
-  const forecast = new Forecast(plan, listings);
-  const models = [...(await countCalls(work, listings, forecast))].map(([contestant, { costs, cached }]) => {
+  const forecast = new Forecast(plan);
+  const models = [...(await countCalls(plan, forecast))].map(([contestant, { costs, cached }]) => {
     const { name, simulated } = contestant.profile;
     const role = `${simulated ? "simulated " : ""}${plan.judges.includes(contestant) ? "judge" : "contestant"}`;
     const estimate_usd = costs.length === 0 || simulated ? 0 : totalOf(costs);
@@ -121,7 +122,7 @@ export async function estimateWork(work: Work, notify: Notify = noop): Promise<E
   });
   return {
     tasks: plan.tasks.length,
-    trials: work.total,
+    trials: countTrials(plan),
     calls: sum(models.map(({ calls }) => calls)),
     cached_calls: sum(models.map(({ cached_calls }) => cached_calls)),
     estimate_usd: sumKnown(models.map(({ estimate_usd }) => estimate_usd)),

@@ -1,0 +1,96 @@
+/** Loads a user's own providers and checkers. */
+
+import fs from "node:fs";
+import path from "node:path";
+import { pathToFileURL } from "node:url";
+import { mapValues, unique } from "radashi";
+import { z } from "zod";
+import type { Checker, Dict, Plugin, Provider, Start, Task } from "../../eval.ts";
+import {
+  describe,
+  displayPath,
+  InputError,
+  isFile,
+  joinPlugins,
+  quote,
+  readJson,
+  strict,
+  Text,
+  validate,
+} from "../../eval.ts";
+import { withThinkingApart } from "../lib/reading/thinking.ts";
+import { SHARED_KEYS, withSharedRules } from "../lib/shared-keys.ts";
+import type { PluginChecker, PluginProvider } from "../lib/user-code.ts";
+import { aFunction, askUsersCode, readGrade } from "../lib/user-code.ts";
+
+declare module "../../eval.ts" {
+  interface RunOptions {
+    plugins?: string[];
+  }
+}
+
+const adaptProvider = (plugin: PluginProvider): Provider => ({
+  isUsersCode: true,
+  reread: withThinkingApart,
+  ask: ({ entry, profile }, request, signal) =>
+    askUsersCode(request, signal, () =>
+      plugin({ ...structuredClone(request), model: profile.model, options: entry.options ?? {}, signal }),
+    ),
+});
+
+const adaptChecker = (plugin: PluginChecker): Checker => ({
+  schema: z.looseObject({
+    type: z.string(),
+    label: z.string().optional(),
+    ...SHARED_KEYS,
+    value: z.unknown().optional(),
+  }),
+  takesNumbers: true,
+  run: withSharedRules(async (check, answer, { task }) =>
+    readGrade(await plugin(check, structuredClone(answer), task as Task), check.type),
+  ),
+});
+
+const PluginSchema = z.object({
+  providers: z.record(z.string(), aFunction<PluginProvider>()).optional(),
+  checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
+});
+
+const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
+
+async function importPlugin(name: string): Promise<Dict> {
+  const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
+  const toUrl = (file: string) => pathToFileURL(file).href;
+  try {
+    const module = await import(isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json")));
+    return { ...module.default, ...module };
+  } catch (error) {
+    throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error).replace(/ imported from .*/, "")}`);
+  }
+}
+
+/** Those in the workspace's package.json, and those named. Their names win over the built-in ones. */
+async function addUsersPlugins(start: Start): Promise<Start> {
+  const { plugins: builtIns, options, notify } = start;
+  const manifest = fs.existsSync("package.json") ? validate(ManifestSchema, readJson("package.json")) : {};
+  const plugins: Plugin[] = [builtIns];
+  for (const name of unique([...(manifest.quillbench?.plugins ?? []), ...(options.plugins ?? [])])) {
+    const place = () => `plug-in ${name}`;
+    const { providers = {}, checkers = {} } = validate(PluginSchema, { value: await importPlugin(name), place });
+    if (Object.keys({ ...providers, ...checkers }).length === 0) {
+      throw new InputError(`${place()}: exports neither "providers" nor "checkers"`);
+    }
+    const taken = [
+      ...Object.keys(providers).filter((key) => key in builtIns.providers),
+      ...Object.keys(checkers).filter((key) => key in builtIns.checkers),
+    ];
+    for (const key of taken) notify(`The plug-in ${name} replaces the built-in ${quote(key)}.`);
+    plugins.push({ providers: mapValues(providers, adaptProvider), checkers: mapValues(checkers, adaptChecker) });
+  }
+  return { ...start, plugins: joinPlugins(plugins) };
+}
+
+export const usersPlugins: Plugin = {
+  optionKeys: { plugins: z.array(Text.transform((name) => (path.isAbsolute(name) ? `./${displayPath(name)}` : name))) },
+  startSteps: [addUsersPlugins],
+};

@@ -1,0 +1,28 @@
+/** Variants that replace a task's system text or its prompt. */
+
+import type { Message, Plugin, Plugins, Variant } from "../../eval.ts";
+import { attachmentsOf } from "../../eval.ts";
+import { isSystem } from "../lib/messages.ts";
+
+function reword(messages: Message[], { system, prompt }: Variant): Message[] {
+  const lastQuestion = messages.findLastIndex(({ role }) => role === "user");
+  const reworded = messages.map((message, index): Message => {
+    if (index !== lastQuestion || !prompt) return message;
+    const parts = attachmentsOf([message]);
+    return { ...message, content: parts.length > 0 ? [{ type: "text", text: prompt }, ...parts] : prompt };
+  });
+  return system ? [{ role: "system", content: system }, ...reworded.filter((each) => !isSystem(each))] : reworded;
+}
+
+/** Gives a task its messages under each variant that changes them. */
+const addRewordings: Plugins["taskSteps"][number] = async (draft, loader, next) => {
+  const rewording = draft.variants.filter(({ system, prompt }) => system || prompt);
+  const tasks = await next(draft);
+  for (const task of rewording.length > 0 ? tasks : []) {
+    task.reworded = rewording.map((variant) => ({ variant: variant.name, messages: reword(task.messages, variant) }));
+    loader.bytes += JSON.stringify(task.reworded).length;
+  }
+  return tasks;
+};
+
+export const variants: Plugin = { taskSteps: [addRewordings] };

@@ -1,0 +1,31 @@
+/** What several steps on a plan need. */
+
+import { unique } from "radashi";
+import type { Catalog, Contestant, Dict, ModelEntry, Plan, Workspace } from "../../eval.ts";
+
+/** The contestants, and the judges if any task has a use for them. */
+export const calledIn = (plan: Plan) => [...plan.contestants, ...(plan.tasks.some(plan.usesJudges) ? plan.judges : [])];
+
+/** The plan with a change to each contestant and judge. */
+export const withEach = (plan: Plan, change: (each: Contestant) => Contestant): Plan => ({
+  ...plan,
+  contestants: plan.contestants.map(change),
+  judges: plan.judges.map(change),
+});
+
+export const withEntries = (workspace: Workspace, change: (entry: ModelEntry) => ModelEntry): Workspace => {
+  const changed = (catalog: Catalog): Catalog =>
+    new Map([...catalog].map(([handle, entry]) => [handle, change(entry)]));
+  return { ...workspace, catalog: changed(workspace.catalog), field: changed(workspace.field) };
+};
+
+export const withNotes = (plan: Plan, notes: string[]): Plan => ({
+  ...plan,
+  info: { ...plan.info, notes: [...plan.info.notes, ...notes] },
+});
+
+/** Gives each distinct set of parameters that the tasks ask of a model. They ask none of a judge. */
+export function paramSetsIn({ tasks, judges }: Plan): (contestant: Contestant) => Dict[] {
+  const sets = unique(tasks.map(({ params, tools }) => JSON.stringify({ ...params, tools: tools && true })));
+  return (contestant) => (judges.includes(contestant) ? [{}] : sets.map((set) => JSON.parse(set)));
+}

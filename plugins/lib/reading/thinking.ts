@@ -1,0 +1,51 @@
+/** An answer's text, with the reasoning that came inside it set apart. */
+
+import escapeRegExp from "escape-string-regexp";
+import type { Answer } from "../../../eval.ts";
+
+const THINKING_TAGS = new Map([
+  ...["think", "thinking", "thought", "seed:think"].map((name) => [`<${name}>`, `</${name}>`] as const),
+  ["[THINK]", "[/THINK]"],
+  ["◁think▷", "◁/think▷"],
+  ["<|begin_of_thought|>", "<|end_of_thought|>"],
+]);
+
+const THINKING_TAG = new RegExp([...THINKING_TAGS].flat().map(escapeRegExp).join("|"));
+
+const TALK_OF_TAG = /^ (?:is|are|and|tags?|tokens?|blocks?|marks|opens|starts|begins|closes|ends)\b/;
+
+/** The reasoning that a text opens with, and the text after it. */
+function cutThinking(text: string): [thinking: string, rest: string] | undefined {
+  const { 0: tag, index } = THINKING_TAG.exec(text) ?? { index: 0 };
+  if (!tag) return undefined;
+  const [before, after, closing] = [text.slice(0, index), text.slice(index + tag.length), THINKING_TAGS.get(tag)];
+  if (TALK_OF_TAG.test(after)) return undefined;
+  if (closing) {
+    if (before.trim()) return undefined;
+    const end = after.search(new RegExp(`(?<!\`)${escapeRegExp(closing)}|${escapeRegExp(closing)}(?!\`)|$`));
+    const rest = after.slice(end + closing.length);
+    return TALK_OF_TAG.test(rest) ? undefined : [after.slice(0, end), rest];
+  }
+  // A closing tag alone, where the chat template opened the reasoning. It is not inside a sentence, a quote or a fence.
+  const isInSentence = /[^\s.!?。] $/.test(before.slice(-2)) && !after.startsWith("\n\n");
+  const isQuoted = /[`"'(]/.test(before.slice(-1)) && /^[`"')]/.test(after);
+  const isShown = before.trimEnd().endsWith(":") || before.split("```").length % 2 === 0 || isQuoted;
+  return isInSentence || isShown || !(before.trim() || after.trim()) ? undefined : [before, after];
+}
+
+/** Parts an answer from the reasoning before it. The answer that is left has none, so a second call changes nothing. */
+export function splitThinking(content: string): { text: string; thinking: string } {
+  const thoughts: string[] = [];
+  let text = content;
+  for (let cut = cutThinking(text); cut; cut = cutThinking(text)) {
+    thoughts.push(cut[0].trim());
+    text = cut[1].trimStart();
+  }
+  return { text, thinking: thoughts.filter(Boolean).join("\n") };
+}
+
+/** Moves reasoning that came inside the text to its own field. */
+export function withThinkingApart(answer: Answer): Answer {
+  const { text, thinking } = splitThinking(answer.text);
+  return text === answer.text ? answer : { ...answer, text, reasoning: answer.reasoning ?? (thinking || null) };
+}

@@ -1,0 +1,61 @@
+/** The tables that a run's reports and a board share. */
+
+import type { Report, Summary, Table, TableCell } from "../../eval.ts";
+import { count, LIMITS, modelTable, money, percent, seconds, withCommas } from "../../eval.ts";
+
+const MOST_COLUMNS = 30;
+
+export function usageTable(report: Report): Table {
+  const table = modelTable("Counts, cost and time", report, {
+    Trials: (model) => String(model.trials),
+    Passed: (model) => String(model.passed),
+    Failed: (model) => String(model.failed),
+    Errors: (model) => String(model.errors),
+    Refusals: (model) => String(model.refusals),
+    Truncated: (model) => String(model.truncated),
+    Unscored: (model) => String(model.unscored || "–"),
+    "Answer cost": ({ cost_usd, cost_unknown }) =>
+      money(cost_usd) + (cost_usd !== null && cost_unknown ? ` + ${cost_unknown} unknown` : ""),
+    "Judge cost": (model) => (model.judge_cost_usd === null ? "–" : money(model.judge_cost_usd)),
+    "First token": (model) => seconds(model.ttft_p50_s),
+    "Latency p99": (model) => seconds(model.latency_p99_s),
+    "Tokens in": (model) => (model.input_tokens === null ? "–" : withCommas(model.input_tokens)),
+    "Tokens out": (model) => (model.output_tokens === null ? "–" : withCommas(model.output_tokens)),
+  });
+  return { ...table, place: "end", note: "First token is the median. Costs include reused answers." };
+}
+
+export function categoryTable({ summary: { categories, models, bar } }: Report): Table {
+  const cell = (rate: number | null): TableCell =>
+    rate === null ? "–" : { text: percent(rate), tone: rate < bar ? "bad" : undefined };
+  const shown = categories.slice(0, MOST_COLUMNS);
+  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => cell(pass_rates[index]))]);
+  return {
+    title: "By category",
+    note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,
+    head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`)],
+    rows: categories.length > 1 ? rows : [], // One category would repeat the ranking.
+  };
+}
+
+export function gridTable({ summary: { tasks, models } }: Report): Table {
+  const isClean = ({ cells }: Summary["tasks"][number]) => cells.every((cell) => cell && cell.passed === cell.scored);
+  const ordered =
+    tasks.length > LIMITS.tableRows ? tasks.toSorted((a, b) => Number(isClean(a)) - Number(isClean(b))) : tasks;
+  const rows = ordered.map(({ id, cells }) => [
+    id,
+    ...cells.map(
+      (cell) =>
+        (cell?.scored ? `${cell.passed}/${cell.scored}` : "–") +
+        (cell?.errors ? ` (${count(cell.errors, "error")})` : "") +
+        (cell?.refusals ? ` (${count(cell.refusals, "refusal")})` : ""),
+    ),
+  ]);
+  return {
+    place: "text",
+    title: "By task",
+    note: "Trials passed, of those scored.",
+    head: ["Task", ...models.map(({ name }) => name)],
+    rows,
+  };
+}

@@ -1,0 +1,47 @@
+/** What the summary and the reports hold beyond the harness's ranking. */
+
+import type { Plugin } from "../../eval.ts";
+import { Share } from "../../eval.ts";
+import { DEFAULT_BAR } from "../lib/decision.ts";
+import { gridTable } from "../lib/summary-tables.ts";
+import { baselines } from "./baseline.ts";
+import { compareWithBest } from "./comparison.ts";
+import { studyHeadline } from "./headline.ts";
+import { studyJudgeBias } from "./judge-bias.ts";
+import { studyChanges, studyNotableTasks } from "./notable.ts";
+import { studyRepeats } from "./repeats.ts";
+import { reviews } from "./reviews.ts";
+import { studyRubrics } from "./rubrics.ts";
+import { studySearch } from "./search.ts";
+import { studyPick, studyStandings } from "./standings.ts";
+import { studyUsage } from "./usage.ts";
+
+import { studyVariants } from "./variants.ts";
+
+/** Every other study reads the standings and the pick. */
+export const decision: Plugin = {
+  optionKeys: { bar: Share, failUnder: Share },
+  // A stored run says which bar it was for.
+  planSteps: [(plan) => ({ ...plan, settings: { ...plan.settings, bar: plan.settings.bar ?? DEFAULT_BAR } })],
+  studies: [studyStandings, studyPick, studyUsage, studyRepeats],
+};
+
+/** In the order of their tables. */
+export const COMPARISONS: Plugin[] = [
+  { studies: [studySearch] },
+  reviews,
+  { studies: [compareWithBest] },
+  baselines,
+  { studies: [studyChanges, studyVariants] },
+];
+
+/** The headline is last, as any study may raise a doubt about the pick. */
+export const closingStudies: Plugin = {
+  studies: [
+    studyJudgeBias,
+    studyNotableTasks,
+    () => ({ conclude: () => ({ tables: [gridTable] }) }),
+    studyRubrics,
+    studyHeadline,
+  ],
+};
