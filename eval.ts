@@ -2664,7 +2664,8 @@ function chooseContestants({ options, catalog, field, plugins, variants, params 
 }
 
 function chooseJudges({ options, catalog, plugins }: Workspace, usesDefaults: boolean, faults: string[]): Contestant[] {
-  const marked = [...catalog].filter(([, { judge }]) => judge && usesDefaults).map(([handle]) => handle);
+  const isDefault = ({ judge, provider }: ModelEntry) => judge && (HAS_PLUGINS || provider in plugins.providers);
+  const marked = [...catalog].filter(([, entry]) => usesDefaults && isDefault(entry)).map(([handle]) => handle);
   return unique(options.judge ?? marked).flatMap(
     (handle) => collect(faults, () => makeContestant(handle, findEntry(handle, catalog, "--judge"), plugins)) ?? [],
   );

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
-import { summarize } from "../../../eval.ts";
+import { loadBuiltIns, reportPage, summarize } from "../../../eval.ts";
 import { openRun } from "../../../plugins/lib/runs/folders.ts";
 import { NEEDS_BROWSER } from "../../support/browser.ts";
 import {
