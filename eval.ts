@@ -67,7 +67,7 @@ import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
-import { mapValues, noop, pick, unique } from "radashi";
+import { assign, mapValues, noop, pick, unique } from "radashi";
 import { z } from "zod";
 
 // ── Basics ──
@@ -279,6 +279,7 @@ export function strict<Shape extends z.ZodRawShape>(shape: Shape) {
 const orNull = <Schema extends z.ZodType>(schema: Schema) => schema.nullable().default(null);
 export const Text = z.string().regex(/\S/, "must not be empty");
 export const Share = z.number().min(0).max(1);
+const Usd = z.number().min(0);
 export const AnyDict = z.record(z.string(), z.unknown());
 
 export const ParamsSchema = strict({
@@ -320,7 +321,9 @@ const MODEL_KEYS = {
     .string()
     .regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not the key itself")
     .optional(),
-  price: strict({ input: z.number().min(0), output: z.number().min(0) }).optional(),
+  price: strict({ input: Usd, output: Usd, cached_input: Usd.optional() }).optional(),
+  data_collection: z.enum(["allow", "deny"]).optional(),
+  zdr: z.boolean().optional(),
   cache: z.boolean().optional(),
   options: AnyDict.optional(),
 };
@@ -462,6 +465,8 @@ export interface Provider {
   identity?(entry: ModelEntry, name: string): unknown;
   /** A stored answer as it would be read today, unless it must not be used again. */
   reread?(answer: Answer): Answer | undefined;
+  /** An answer or a record without the secrets in it, to be stored. */
+  conceal?<Stored extends Answer>(stored: Stored): Stored;
   /** Its answers are made up, and cost nothing. */
   isSimulated?: boolean;
   /** It can change with no sign of that in a request, so an earlier run's answer may be out of date. */
@@ -473,8 +478,11 @@ const ChargeSchema = z.object({
   billed_usd: orNull(z.number()),
   input_tokens: orNull(z.number()),
   output_tokens: orNull(z.number()),
+  /** Parts of the input: read from the provider's prompt cache, and written to it. */
+  cached_tokens: z.number().nullish(),
+  cache_write_tokens: z.number().nullish(),
 });
-type Charge = z.infer<typeof ChargeSchema>;
+export type Charge = z.infer<typeof ChargeSchema>;
 
 export const AnswerSchema = z.object({
   timestamp: z.string(),
@@ -489,7 +497,12 @@ export const AnswerSchema = z.object({
   wall_clock_s: orNull(z.number()),
   input_tokens: orNull(z.number()),
   output_tokens: orNull(z.number()),
+  cached_tokens: z.number().nullish(),
+  cache_write_tokens: z.number().nullish(),
+  reasoning_tokens: z.number().nullish(),
   cost_usd: orNull(z.number()),
+  /** What its endpoint asked for a token when it answered. */
+  prices: AnyDict.optional(),
   attempts: z.number().default(1),
   served_by: orNull(z.string()),
   served_model: orNull(z.string()),
@@ -598,6 +611,10 @@ export const RECORD_KEYS = {
   rulings: z.array(RulingSchema).optional(),
   /** What the trial adds to a rate, where a plug-in knows better than its verdict. */
   credit: Share.optional(),
+  /** What such a call would cost in production today, where a plug-in knows that it is not `cost_usd`. */
+  production_usd: z.number().optional(),
+  /** Its error belongs to this request, and asking again would not help. */
+  lasting: z.boolean().optional(),
 };
 /** A record may also hold what a plug-in put there. */
 const RecordSchema = z.looseObject(RECORD_KEYS);
@@ -643,6 +660,10 @@ export class CallError extends Error {
       isQueued?: boolean;
       stops?: "key" | "model";
       billed?: Answer;
+      /** The service's own account of it, with its status. */
+      fault?: ApiFault & { status: number };
+      /** Of a stream that broke off: the name under which the service may still bill it. */
+      replyId?: string;
     } = {},
   ) {
     super(message);
@@ -687,18 +708,21 @@ export type Plugin = Partial<Plugins>;
 
 // ── Cost ──
 
-const chargeOf = ({ cost_usd, input_tokens, output_tokens }: Partial<Answer>): Charge => ({
-  billed_usd: cost_usd ?? null,
-  input_tokens: input_tokens ?? null,
-  output_tokens: output_tokens ?? null,
+const chargeOf = (answer: Partial<Answer>): Charge => ({
+  billed_usd: answer.cost_usd ?? null,
+  input_tokens: answer.input_tokens ?? null,
+  output_tokens: answer.output_tokens ?? null,
+  ...withoutUnset({ cached_tokens: answer.cached_tokens || undefined, cache_write_tokens: answer.cache_write_tokens }),
 });
 
 /** The bill if there was one, else the tokens at the price, else unknown. */
-export function costOf({ billed_usd, input_tokens, output_tokens }: Charge, price: ModelEntry["price"]): number | null {
+export function costOf(charge: Charge, price: ModelEntry["price"]): number | null {
+  const { billed_usd, input_tokens, output_tokens, cached_tokens } = charge;
   if (billed_usd !== null || !price) return billed_usd;
   if (price.input === 0 && price.output === 0) return 0;
   if (input_tokens === null || output_tokens === null) return null;
-  return tidy((input_tokens * price.input + output_tokens * price.output) / 1e6);
+  const saved = Math.min(input_tokens, cached_tokens ?? 0) * (price.input - (price.cached_input ?? price.input));
+  return tidy((input_tokens * price.input - saved + output_tokens * price.output) / 1e6);
 }
 
 /** One unknown part makes a total unknown. */
@@ -732,7 +756,7 @@ class NodeResponse extends Response {
       text += piece;
       if (text.length > LIMITS.eventBytes) break;
     }
-    return text;
+    return this.ok ? text : text.replace(/^\s*\[(\s*\{\s*"error".*)\]\s*$/s, "$1"); // Gemini puts its error in a list.
   };
 }
 
@@ -803,7 +827,8 @@ interface ApiFault {
   error_type?: string;
   status_code?: number;
   metadata?: { error_type?: string; raw?: unknown; limit_source?: string; reasons?: unknown; headers?: Dict };
-  availability?: { retryable?: boolean; retry_after?: number };
+  availability?: { code?: string; retryable?: boolean; retry_after?: number };
+  details?: { retryDelay?: string }[];
 }
 
 const REFUSAL_REASON =
@@ -828,8 +853,9 @@ function endedByModel(answer: Answer, reasons: string[]): Answer | undefined {
 }
 
 /** How long a service asks us to wait. NaN if it does not say. */
-function secondsToWait({ availability, metadata }: ApiFault, code: number, headers?: Headers): number {
-  const asked = String(availability?.retry_after ?? headers?.get("retry-after") ?? "");
+function secondsToWait({ availability, metadata, details }: ApiFault, code: number, headers?: Headers): number {
+  const delay = [details].flat().find((each) => each?.retryDelay)?.retryDelay;
+  const asked = String(availability?.retry_after ?? headers?.get("retry-after") ?? delay ?? "").replace(/s$/, "");
   if (asked) return /^[\d.]+$/.test(asked) ? Number(asked) : (Date.parse(asked) - Date.now()) / 1000;
   const inBody = Object.entries(metadata?.headers ?? {}).find(([name]) => /^x-ratelimit-reset$/i.test(name));
   const resetMs = Number(headers?.get("x-ratelimit-reset") ?? inBody?.[1]);
@@ -859,7 +885,13 @@ function settleFault(fault: ApiFault, partial: Answer, status?: number, headers?
     const reason = `${message} (the service asks for a wait of ${Math.round(waitS)} s)`;
     throw new CallError(reason, { stops: "model", billed: partial });
   }
-  throw new CallError(message, { retry, isQueued, waitS: waitS > 0 ? waitS : undefined, billed: partial });
+  throw new CallError(message, {
+    retry,
+    isQueued,
+    waitS: waitS > 0 ? waitS : undefined,
+    billed: partial,
+    fault: { ...fault, status: code },
+  });
 }
 
 // ── Streams ──
@@ -877,12 +909,15 @@ interface Usage {
   prompt_tokens?: number;
   completion_tokens?: number;
   total_tokens?: number;
+  prompt_tokens_details?: { cached_tokens?: number; cache_write_tokens?: number } | null;
+  completion_tokens_details?: { reasoning_tokens?: number } | null;
   cost?: number | null;
   is_byok?: boolean;
   cost_details?: { upstream_inference_cost?: number | null } | null;
 }
 
 export interface Chunk {
+  id?: string;
   model?: string;
   provider?: string;
   system_fingerprint?: string;
@@ -905,7 +940,7 @@ export interface Chunk {
 const figureOrNull = (value: unknown) => (typeof value === "number" && value >= 0 && value < Infinity ? value : null);
 const nameOrUnset = (value: unknown) => (typeof value === "string" && value ? value : undefined);
 
-function readUsage(usage: Usage = {}): Pick<Answer, "input_tokens" | "output_tokens" | "cost_usd"> {
+function readUsage(usage: Usage = {}): Partial<Answer> {
   const { prompt_tokens, completion_tokens, total_tokens, cost, is_byok, cost_details } = usage;
   const [input, output, total] = [prompt_tokens, completion_tokens, total_tokens].map(figureOrNull);
   const upstream = is_byok ? figureOrNull(cost_details?.upstream_inference_cost) : 0;
@@ -913,6 +948,9 @@ function readUsage(usage: Usage = {}): Pick<Answer, "input_tokens" | "output_tok
     input_tokens: input,
     // Some services leave reasoning, which is billed, out of the completion and count it in the total.
     output_tokens: input !== null && total !== null && total - input > (output ?? 0) ? total - input : output,
+    cached_tokens: figureOrNull(usage.prompt_tokens_details?.cached_tokens),
+    cache_write_tokens: figureOrNull(usage.prompt_tokens_details?.cache_write_tokens) || undefined,
+    reasoning_tokens: figureOrNull(usage.completion_tokens_details?.reasoning_tokens),
     cost_usd: totalOf([figureOrNull(cost), upstream]),
   };
 }
@@ -941,7 +979,7 @@ export class Reply {
     this.nativeFinish = nameOrUnset(choice?.native_finish_reason) ?? this.nativeFinish;
     const fault = chunk.error ?? choice?.error;
     if (fault) this.fault ??= typeof fault === "string" ? { message: fault } : fault;
-    for (const key of ["model", "provider", "system_fingerprint"] as const) {
+    for (const key of ["id", "model", "provider", "system_fingerprint"] as const) {
       this.about[key] = nameOrUnset(chunk[key]) ?? this.about[key];
     }
     this.about.usage = chunk.usage ?? this.about.usage;
@@ -1011,7 +1049,7 @@ export class Reply {
   /** The whole answer, or a CallError. `cut` is why the stream ended, unless it said that it was done. */
   conclude(endS: number, cut?: string): Answer {
     const answer = this.partial(endS);
-    const retry = (why: string) => new CallError(why, { retry: true, billed: answer });
+    const retry = (why: string) => new CallError(why, { retry: true, billed: answer, replyId: this.about.id });
     const finish = this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(answer));
     const reasons = [this.nativeFinish, finish].filter(isPresent);
     const ended = endedByModel(answer, reasons);
@@ -1102,11 +1140,11 @@ function routerPlugins(slug: string, params: Params): Dict[] {
 function routerBody({ entry, profile }: Contestant, params: Params): Dict {
   const { effort, max_tokens, extra_body } = params;
   const pin = !profile.unpinned && { order: profile.pins, allow_fallbacks: false, require_parameters: true };
-  const routing = { ...(extra_body?.provider as Dict), ...withoutUnset(pick(entry, ["quantizations"])), ...pin };
+  const own = pick(entry, ["quantizations", "data_collection", "zdr"]);
   return {
     max_tokens,
     reasoning: effort && { effort },
-    provider: Object.keys(routing).length > 0 ? routing : undefined,
+    provider: { data_collection: "deny", ...(extra_body?.provider as Dict), ...own, ...pin },
     plugins: routerPlugins(profile.model, params),
   };
 }
@@ -1168,7 +1206,7 @@ export const foldTypography = (text: string, kept?: RegExp) =>
     kept?.test(found) ? found : (PLAIN_FORMS.get(found) ?? found.normalize("NFKC")),
   );
 
-export const foldCase = (text: string) => text.normalize().toLowerCase();
+export const foldCase = (text: string) => text.normalize().toLowerCase().replaceAll("ß", "ss").replaceAll("ς", "σ");
 export const foldText = (text: string, kept?: RegExp) => foldCase(foldTypography(text, kept));
 
 // ── Patterns ──
@@ -1383,7 +1421,7 @@ export function findFences(text: string): { language: string; code: string }[] {
 }
 
 /** The outermost JSON objects and lists amid prose. A piece of a broken one is not JSON that was given. */
-export function findJsonTexts(text: string): string[] {
+export function findJsonTexts(text: string, mend = (json: string) => json): string[] {
   const found: string[] = [];
   const opening = /\{\s*(?:["'}]|\w+:)|\[\s*(?:["{[\]]|(?:-?\d[\d.eE+-]*|true|false|null)\s*[,\]])/g;
   for (let start = opening.exec(text); start; start = opening.exec(text)) {
@@ -1395,7 +1433,7 @@ export function findJsonTexts(text: string): string[] {
       else if ("{[".includes(character)) depth++;
       else if ("}]".includes(character)) depth--;
     } while (depth > 0 && end < text.length);
-    found.push(text.slice(start.index, end));
+    found.push(mend(text.slice(start.index, end)));
     opening.lastIndex = end;
   }
   return found.filter((candidate) => parseJson(candidate) !== undefined);
@@ -1473,18 +1511,22 @@ function occurs(term: string, text: string, how: TermOptions): boolean {
 
 // ── Sandbox ──
 
+const IS_WINDOWS = process.platform === "win32";
 const PYTHON_FLAGS = ["-I", "-B", "-X", "utf8", asset("resources/sandbox.py")];
 
 /** Asked once, since a version manager's shim is slow; not made a real path, which would lose a venv. */
-const findPython = memoize((command: string): string => {
+const findPython = memoize((named?: string): string => {
   const script = "import sys; assert sys.version_info >= (3, 9); print(sys.executable)";
-  const { stdout } = spawnSync(command, ["-I", "-c", script], { env: helperEnvironment(), encoding: "utf8" });
-  if (stdout?.trim()) return stdout.trim();
+  const commands = named ? [named] : IS_WINDOWS ? ["python", "py", "python3"] : ["python3"];
+  for (const command of commands) {
+    const { stdout } = spawnSync(command, ["-I", "-c", script], { env: helperEnvironment(), encoding: "utf8" });
+    if (stdout?.trim()) return stdout.trim();
+  }
   throw new InputError(
-    `python_tests needs Python 3.9 or newer as ${quote(command)}. Install it, or set QUILLBENCH_PYTHON to one.`,
+    `checking code needs Python 3.9 or newer as ${quote(commands[0])}. Install it, or set QUILLBENCH_PYTHON to one.`,
   );
 });
-const python = () => findPython(process.env.QUILLBENCH_PYTHON || "python3");
+const python = () => findPython(process.env.QUILLBENCH_PYTHON);
 
 /** No more checks than cores, so that load cannot time out a right answer. */
 const pythonSlots = new Slots(os.availableParallelism());
@@ -1492,10 +1534,10 @@ const pythonSlots = new Slots(os.availableParallelism());
 const PYTHON_ENVIRONMENT = { PATH: "/usr/local/bin:/usr/bin:/bin", MALLOC_ARENA_MAX: "1", OPENBLAS_NUM_THREADS: "1" };
 
 /** sandbox.py keeps the time and cleans up by itself, so that neither depends on this process being awake or alive. */
-function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promise<Reply> {
+export function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promise<Reply> {
   return pythonSlots.use("tests", async () => {
     const folder = path.resolve(os.tmpdir(), `quillbench-${randomBytes(8).toString("hex")}`);
-    const child = spawn(python(), [...PYTHON_FLAGS, mode, folder], { detached: true, env: PYTHON_ENVIRONMENT });
+    const child = spawn(python(), [...PYTHON_FLAGS, mode, folder], { detached: !IS_WINDOWS, env: PYTHON_ENVIRONMENT });
     child.stdin.on("error", noop).end(JSON.stringify(job));
     const ended = Promise.all([readStream(child.stdout), readStream(child.stderr), once(child, "close")]);
     const [stdout, stderr, [status, signal]] = await ended;
@@ -1510,16 +1552,18 @@ function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promi
   });
 }
 
-/** Throws when nothing can be said about the answer, as when it needs what the sandbox cannot allow. */
+/** Nothing can be said about an answer, as it needs what the sandbox cannot allow. */
+export class DeniedError extends Error {}
+
 async function runPythonTests(text: string, tests: string, timeout_s: number, confined: boolean): Promise<Verdict> {
   const job = { blocks: findFences(text), text, tests, timeout_s };
   const { status, detail } = await askSandbox<{ status: string; detail: string }>(confined ? "confined" : "open", job);
-  if (status === "error") throw new Error(detail);
+  if (status === "error") throw new DeniedError(detail);
   return verdict(status === "pass", detail);
 }
 
 /** Python must be there. Confined code must start, and must fail to read a file outside its folder. */
-async function probePython(confined: boolean): Promise<void> {
+export async function probePython(confined: boolean): Promise<void> {
   python();
   if (!confined) return;
   const outside = JSON.stringify(asset("package.json"));
@@ -1739,10 +1783,22 @@ export async function checkNeeds(tasks: Pick<Task, "id" | "file" | "checker">[],
   }
 }
 
-type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "error">;
+type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" | "error" | "lasting">;
 
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
-const errorOutcome = (error: string): Outcome => ({ ...UNSCORED, status: "error", error });
+
+/** The statuses by which a service refuses one request, such as a prompt past the model's context. */
+const LASTING_STATUSES = [400, 413, 422];
+
+function errorOutcome(error: unknown, context = ""): Outcome {
+  const lasting = error instanceof CallError && LASTING_STATUSES.includes(Number(error.advice.fault?.status));
+  return {
+    ...UNSCORED,
+    status: "error",
+    error: context + describe(error),
+    lasting: lasting || error instanceof DeniedError || undefined,
+  };
+}
 
 const scoredOutcome = ({ passed, score, detail }: Verdict): Outcome => {
   return { status: passed ? "pass" : "fail", passed, score, check_detail: clip(detail, 4000), error: null };
@@ -1763,7 +1819,7 @@ export async function grade(answer: Answer, task: Task, context: CheckContext): 
     const found = await runCheck(checker, answer, { ...context, task });
     return Object.assign(scoredOutcome(found), context.keep?.(found));
   } catch (error) {
-    return errorOutcome(`the checker failed: ${describe(error)}`);
+    return errorOutcome(error, "the checker failed: ");
   }
 }
 
@@ -1828,9 +1884,19 @@ export function rubricQuestion(task: Task, answer: Answer, author: Profile): Que
     listCriteria(criteria),
     `Reply with one JSON object: {"scores": [${count(criteria.length, "number")}, in the criteria's order], "rationale": "a sentence or two"}`,
   ]);
-  const schema = z.array(z.number().min(1).max(10)).length(criteria.length);
+  const schema = z
+    .array(z.preprocess((score) => (typeof score === "string" ? Number(score) : score), z.number().min(1).max(10)))
+    .length(criteria.length);
   const wanted = `${count(criteria.length, "score")} from 1 to 10`;
   return { messages, field: "scores", schema, wanted, criteria, about: answer.text };
+}
+
+/** Judges write maths such as \(x\) and line breaks into a JSON text as they are. */
+function mendTexts(json: string): string {
+  const mend = (part: string) => (part.length > 1 ? part : JSON.stringify(part).slice(1, -1));
+  return json.replace(/"(?:[^"\\]|\\.)*"/gs, (text) =>
+    text.replace(/\\(?:["\\/bfnrt]|u\p{AHex}{4})?|[\n\r\t]/gu, mend),
+  );
 }
 
 /** A judge's finding and rationale, or why its reply is unusable. */
@@ -1838,9 +1904,10 @@ function readJudgeReply(reply: Answer, { field, schema, wanted, about }: Questio
   if (reply.refusal) return "the judge refused";
   if (reply.truncated) return "the judge ran out of tokens";
   // Amid prose, a finding that the answer awarded itself is a quotation.
-  const selfAwarded = findJsonTexts(about).map((json) => asText(parseJson(json)));
-  const isOwn = (json: string) => json === reply.text.trim() || !selfAwarded.includes(asText(parseJson(json)));
-  const found = findJsonTexts(reply.text).filter(isOwn).map(parseJson).filter(isDict);
+  const selfAwarded = findJsonTexts(about, mendTexts).map((json) => asText(parseJson(json)));
+  const isOwn = (json: string) =>
+    json === mendTexts(reply.text.trim()) || !selfAwarded.includes(asText(parseJson(json)));
+  const found = findJsonTexts(reply.text, mendTexts).filter(isOwn).map(parseJson).filter(isDict);
   const given = found.filter((object) => field in object);
   if (given.length === 0) return `no ${field} in ${quote(reply.text)}`;
   if (unique(given.map((object) => asText(object[field]))).length > 1) return `the judge gave conflicting ${field}`;
@@ -2162,6 +2229,19 @@ function findForeignNames({ value }: Source, { schema, plugins: { checkers } }: 
   ]);
 }
 
+/** A task's id or category, or one of its dataset's. */
+const namePattern = (name: string) => new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
+
+/** A task that cannot be loaded stops only a run that may have selected it. */
+function mayBeSelected({ value }: Source, file: string, { tasks = [], categories = [] }: RunOptions): boolean {
+  const { id = path.parse(file).name, category = "general", dataset } = isDict(value) ? value : ({} as Dict);
+  const mayFit = (own: string, names: string[]) => {
+    const wanted = names.filter((name) => !name.startsWith("!")).map((name) => name.replace(/(?<=\*).*|\/.*/, ""));
+    return wanted.length === 0 || wanted.some((name) => namePattern(name).test(own));
+  };
+  return mayFit(String(id), tasks) && (dataset !== undefined || mayFit(String(category), categories));
+}
+
 export async function loadTaskFolder(loader: Loader, read = (file: string) => readJson(file)): Promise<Task[]> {
   const names = listFolder("tasks");
   const files = names.filter((name) => /^[^.].*\.json$/i.test(name)).map((name) => `tasks/${name}`);
@@ -2173,8 +2253,9 @@ export async function loadTaskFolder(loader: Loader, read = (file: string) => re
     const source = collect(faults, () => read(file));
     const foreign = source && !HAS_PLUGINS ? findForeignNames(source, loader) : [];
     if (foreign.length > 0) loader.notify(`Left out ${file}: ${foreign.map(quote).join(", ")} would need plugins/.`);
-    else
-      loaded.push({ file, faults, tasks: source && (await loadTask(source, file, loader).catch(noteFaults(faults))) });
+    if (foreign.length > 0) continue;
+    const tasks = source && (await loadTask(source, file, loader).catch(noteFaults(faults)));
+    if (tasks || !source || mayBeSelected(source, file, loader.workspace.options)) loaded.push({ file, faults, tasks });
   }
   const faults = loaded.flatMap(({ file, faults }) => (loader.dataFiles.has(file) ? [] : faults));
   const tasks = loaded.flatMap(({ tasks }) => tasks ?? []);
@@ -2272,7 +2353,9 @@ export function findEntry(name: string, catalog: Catalog, place: string): ModelE
 /** From the environment, or else the workspace's .env. Nothing else is taken from that file. */
 export function readKey(name: string | undefined): string | undefined {
   if (!name) return undefined;
-  const saved = () => (isFile(".env") ? (parseEnv(readText(".env")) as NodeJS.Dict<string>)[name] : undefined);
+  // Node's reader loses the key below an indented comment or a line of spaces.
+  const saved = () =>
+    (isFile(".env") ? (parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) as NodeJS.Dict<string>) : {})[name];
   return (process.env[name]?.trim() || saved()?.trim()) ?? undefined;
 }
 
@@ -2450,7 +2533,12 @@ export function toRunTask(task: Task): RunTask {
   const asked = JSON.stringify([task.messages, task.reworded, task.tools, task.follow_ups]);
   return {
     ...pick(task, ["id", "hash", "copy", "category"]),
-    unit: digest(asked.replace(/\\[nrt]|\s/g, "").toLowerCase()).slice(0, 12),
+    unit: digest(
+      asked
+        .replace(/(?:\\[nrt]|\s)+/g, " ")
+        .replace(/(?<!\d) | (?!\d)/g, "")
+        .toLowerCase(),
+    ).slice(0, 12),
     is_graded: task.checker !== undefined,
     is_refusal_neutral: task.refusal === "neutral",
     definition: task,
@@ -2494,6 +2582,9 @@ function createRunFolder(run: Run) {
 /** Who asked: tells apart the answers of tasks that send the very same request. */
 type Asker = { task: string; model: string };
 
+/** A request's hash, and an older one that counts for answers of earlier releases. */
+type Sought = { key: string; formerKey?: string; mayChange?: boolean };
+
 /** The judges' usable replies that a stored line holds. */
 const judgeRepliesIn = (line: Dict) =>
   [...Object.values(line.rubric ?? {}), line.rulings].flat().filter((reply) => isDict(reply) && !reply.error) as Dict[];
@@ -2534,14 +2625,16 @@ export class PaidAnswers {
   }
 
   /** A damaged or deleted entry is a miss. */
-  find(key: string, { task, model }: Asker, source: Contestant, mayChange = false): Answer | undefined {
+  find(sought: Sought, { task, model }: Asker, source: Contestant): Answer | undefined {
+    const { mayChange, formerKey = sought.key } = sought;
+    const key = this.spans.has(sought.key) ? sought.key : formerKey;
     const span = this.spans.has(key) && (this.spans.get(asText([key, task, model])) ?? this.spans.get(key));
     const usesCache = !mayChange && (source.entry.cache ?? !source.provider.isUsersCode);
     if (!span || (span.isFromCache && !usesCache)) return undefined;
     try {
       const line = JSON.parse(readSpan(span));
       const reply = judgeRepliesIn(line).find(({ request_hash }) => request_hash === key);
-      if (!reply && line.request_hash !== key) return undefined;
+      if ((!reply && line.request_hash !== key) || (key !== sought.key && "cached_tokens" in line)) return undefined;
       const answer = reply ? newAnswer({ ...reply, text: JSON.stringify(reply) }) : AnswerSchema.parse(line);
       const today = source.provider.reread ? source.provider.reread(answer) : answer;
       return today && withCost(today, source.entry);
@@ -2626,7 +2719,7 @@ export async function loadWorkspace(options: RunOptions, plugins: Plugins): Prom
 function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[] = []): Set<Task> {
   const faults: string[] = [];
   const matching = (name: string) => {
-    const pattern = new RegExp(`^${name.split("*").map(escapeRegExp).join(".*")}(/|$)`, "s");
+    const pattern = namePattern(name);
     const matches = all.filter((task) => pattern.test(task[key]));
     if (matches.length > 0) return matches;
     const known = unique(all.map((task) => task[key].split("/")[0]));
@@ -2932,10 +3025,20 @@ const prepareRequest = ({ plugins }: Plan, request: ModelRequest, ...about: [Con
 export function openingOf(plan: Plan, contestant: Contestant, { task, profile, trial }: Trial) {
   const messages = messagesFor(task, profile.variant);
   const tools = task.tools?.map((tool) => pick(tool, Object.keys(TOOL_KEYS)) as Tool);
-  const plain = { messages, tools, params: { ...profile.params, ...task.params }, trial, copy: task.copy };
-  const request = prepareRequest(plan, plain, contestant, task);
-  const [key, later] = [requestHash(contestant, request), laterTurnsOf(task)];
-  return { request, key: later ? hash([key, later]) : key };
+  const requestWith = (params: Params) =>
+    prepareRequest(plan, { messages, tools, params, trial, copy: task.copy }, contestant, task);
+  const later = laterTurnsOf(task);
+  const keyOf = (request: ModelRequest) =>
+    later ? hash([requestHash(contestant, request), later]) : requestHash(contestant, request);
+  const [params, own, added] = [
+    { ...profile.params, ...task.params },
+    profile.params.extra_body as Dict,
+    task.params?.extra_body,
+  ];
+  const request = requestWith(own && added ? { ...params, extra_body: assign(own, added) } : params);
+  // Earlier releases let a task's extra_body replace the model's, and stored the answer under that request.
+  const formerKey = own && added ? keyOf(requestWith(params)) : undefined;
+  return { request, key: keyOf(request), formerKey, mayChange: task.environment !== undefined };
 }
 
 export function judgeRequest(plan: Plan, judge: Contestant, question: Question, { task, trial }: Trial) {
@@ -3065,8 +3168,9 @@ export class Runner {
   /** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */
   async runTrial(contestant: Contestant, trial: Trial, lane: string): Promise<TrialRecord | undefined> {
     const [{ plan }, account, judges] = [this, openAccount(trial, lane), this.judgesFor(trial, lane)];
-    const { request, key } = openingOf(plan, contestant, trial);
-    if (plan.mayAsk?.(trial) === false && !this.paid.find(key, account, contestant)) return undefined;
+    const opening = openingOf(plan, contestant, trial);
+    const { request, key } = opening;
+    if (plan.mayAsk?.(trial) === false && !this.paid.find(opening, account, contestant)) return undefined;
     const { effort: _, max_tokens: __, ...sampling_sent } = request.params;
     const record = (answer: Answer, answered: boolean, assessment: Assessment) => {
       const [cached, spent_usd] = [answered && account.attempts === 0, tidy((account.usd ?? 0) + judges.spentUsd())];
@@ -3077,17 +3181,18 @@ export class Runner {
         sampling_sent,
         request_hash: key,
       };
-      return this.record(makeRecord(this.run.info.run_id, trial, answer, origin, assessment));
+      const made = makeRecord(this.run.info.run_id, trial, answer, origin, assessment);
+      return this.record(contestant.provider.conceal?.(made) ?? made);
     };
     let answer: Answer;
     try {
       const ask = () =>
         this.converse(contestant, trial.task, request, account) ?? this.call(contestant, request, key, account);
-      answer = await this.obtain(contestant, key, account, ask, trial.task.environment !== undefined);
+      answer = await this.obtain(contestant, opening, account, ask);
     } catch (error) {
       if (error instanceof Halt && !account.usd) return undefined;
       const nothing = newAnswer({ cost_usd: account.usd, ...pick(account, ["attempts", "charges"]) });
-      return record(nothing, false, { ...errorOutcome(describe(error)), rubric: null });
+      return record(nothing, false, { ...errorOutcome(error), rubric: null });
     }
     return record(answer, true, await plan.assess(plan, trial, answer, judges.ask));
   }
@@ -3096,7 +3201,7 @@ export class Runner {
   private converse(contestant: Contestant, task: Task, opening: ModelRequest, account: Account) {
     const ask: Ask = (request) => {
       const key = requestHash(contestant, request);
-      return this.obtain(contestant, key, account, () => this.call(contestant, request, key, account));
+      return this.obtain(contestant, { key }, account, () => this.call(contestant, request, key, account));
     };
     for (const hold of laterTurnsOf(task) ? this.plan.plugins.conversations : []) {
       const answer = hold(task, opening, ask);
@@ -3105,14 +3210,14 @@ export class Runner {
   }
 
   /** The answer to a request: one already paid for, or else a new one, which is stored before anything else. */
-  private async obtain(source: Contestant, key: string, asker: Asker, ask: () => Promise<Answer>, mayChange = false) {
-    const { paid, pending } = this;
+  private async obtain(source: Contestant, sought: Sought, asker: Asker, ask: () => Promise<Answer>) {
+    const [{ paid, pending }, { key }] = [this, sought];
     while (pending.has(key)) await pending.get(key)?.catch(noop);
-    const known = paid.find(key, asker, source, mayChange);
+    const known = paid.find(sought, asker, source);
     if (known) return known;
     const asking = ask()
       .then((answer) => {
-        this.storeOrHalt(() => paid.keep(key, asker, answer));
+        this.storeOrHalt(() => paid.keep(key, asker, source.provider.conceal?.(answer) ?? answer));
         return answer;
       })
       .finally(() => pending.delete(key));
@@ -3159,7 +3264,7 @@ export class Runner {
       return ask(charges);
     };
     try {
-      const reply = await this.obtain(judge, key, account, ask);
+      const reply = await this.obtain(judge, { key }, account, ask);
       const finding = readJudgeReply(reply, question);
       if (typeof finding === "string") throw new UnusableReply(finding);
       return { ...finding, ...pick(reply, ["cost_usd", "charges"]), error: null, ...about };
@@ -3286,7 +3391,7 @@ const COUNTS = Object.keys(COUNTED) as (keyof typeof COUNTED)[];
 export class Tally {
   readonly cells = new Map<string, Cell>();
   readonly counts = mapValues(COUNTED, () => 0);
-  readonly costs: Record<"answers" | "uncounted" | "judges", number[]> = { answers: [], uncounted: [], judges: [] };
+  readonly costs: Record<"billed" | "perTrial" | "judges", number[]> = { billed: [], perTrial: [], judges: [] };
   readonly seconds: number[] = [];
   private answersWithoutCost = 0;
   firstError?: string;
@@ -3312,13 +3417,13 @@ export class Tally {
     for (const name of COUNTS) this.counts[name] += Number(COUNTED[name](record, replies));
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record, counts);
-    else if (record.cost_usd !== null) this.costs.uncounted.push(record.cost_usd);
+    if (record.cost_usd !== null) this.costs.billed.push(record.cost_usd);
     if (replies.length > 0 && record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
   }
 
-  private addAnswer({ refusal, cost_usd, wall_clock_s }: TrialRecord, counts: boolean): void {
+  private addAnswer({ refusal, cost_usd, production_usd, wall_clock_s }: TrialRecord, counts: boolean): void {
     // A refusal that is left out of the rate must not make the model look cheap.
-    if (cost_usd !== null) this.costs[refusal && !counts ? "uncounted" : "answers"].push(cost_usd);
+    if (cost_usd !== null && (counts || !refusal)) this.costs.perTrial.push(production_usd ?? cost_usd);
     if (wall_clock_s !== null) this.seconds.push(wall_clock_s);
     // Providers often name no cost for a refusal; that alone does not hide what a model costs.
     this.answersWithoutCost += Number(cost_usd === null && !refusal);
@@ -3351,9 +3456,9 @@ export class Tally {
       ci: pass_rate === null ? null : wilsonInterval(pass_rate, effectiveSize(units)),
       score: pass_rate === null ? null : tidy(meanOf(this.units(run.tasks, "scoreSum"))),
       rubric_mean: mean(run.tasks.flatMap(({ id }) => mean(cells.get(id)?.rubricMeans ?? []) ?? [])),
-      cost_usd: sumKnown(costs.answers.concat(costs.uncounted)),
+      cost_usd: sumKnown(costs.billed),
       // From the answers that name a cost, unless over 5% name none.
-      cost_per_trial_usd: this.answersWithoutCost * 19 > costs.answers.length ? null : mean(costs.answers),
+      cost_per_trial_usd: this.answersWithoutCost * 19 > costs.perTrial.length ? null : mean(costs.perTrial),
       judge_cost_usd: sumKnown(costs.judges),
       latency_p50_s: percentile(this.seconds, 0.5),
     };
@@ -3470,6 +3575,8 @@ export interface Findings {
   method?: string[];
   /** For the page's template. */
   view?: Dict;
+  /** Further fields of a record that the page shows. */
+  shown?: (keyof TrialRecord)[];
 }
 
 /** A plug-in's look at a run: it sees each record, and then the ranking and the report so far. */
@@ -3487,7 +3594,7 @@ export interface Report {
   findings: Findings[];
 }
 
-const allOf = <Key extends "tables" | "warnings" | "gates" | "method">({ findings }: Report, key: Key) =>
+const allOf = <Key extends "tables" | "warnings" | "gates" | "method" | "shown">({ findings }: Report, key: Key) =>
   findings.flatMap((each): unknown => each[key] ?? []) as NonNullable<Findings[Key]>;
 const joined = <Key extends "columns" | "flags" | "view">({ findings }: Report, key: Key): NonNullable<Findings[Key]> =>
   Object.assign({}, ...findings.map((each) => each[key]));
@@ -3513,7 +3620,7 @@ const WARNINGS = {
   unpinned: "Unpinned, so any provider may have answered",
   cost_unknown: "Answers of unknown cost, left out of the costs",
   judge_cost_unknown: "Judgements of unknown cost, left out of the costs",
-  judge_errors: "Judge errors, which count against no model",
+  judge_errors: "Judge errors, which are no verdict on an answer",
 } satisfies Partial<Record<keyof ModelSummary, string>>;
 
 /** A warning that names the models which have this flag or count, if any has. */
@@ -3533,7 +3640,7 @@ function warnOf(ranking: Ranked[], { sandbox, stops, notes }: RunInfo): string[]
     ...stops,
     ...errors.map((warning) => (example ? `${warning} One of them: ${example}` : warning)),
     ...Object.entries(WARNINGS).flatMap(([key, text]) => warningOf(text, models, key as keyof typeof WARNINGS)),
-    ...(sandbox === "none" ? ["Model-written Python ran without a sandbox (--no-sandbox)."] : []),
+    ...(sandbox === "none" ? ["Model-written code ran without a sandbox (--no-sandbox)."] : []),
     ...notes,
   ];
 }
@@ -3753,19 +3860,20 @@ export const renderPage = (template: string, view: Dict) => pageEnvironment(asse
 
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
-  text reasoning tool_calls transcript earlier_turns truncated stale cached stop_reason refusal_category
+  text reasoning tool_calls transcript earlier_turns state truncated stale cached stop_reason refusal_category
   timestamp cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
 const UNSHOWN_OF_TASK = { hash: undefined, examples: undefined, meta: undefined, params: undefined };
 
 /** The records that might fit in a page, failures first. They are kept as JSON, which takes the least memory. */
-function shortlist(run: Run) {
+function shortlist(report: Report) {
+  const [{ run }, keys] = [report, [...SHOWN, ...allOf(report, "shown")]];
   const isFailure = failureTest(run);
   const [failures, others] = [0, 0].map((size) => ({ size, trials: [] as { task: string; json: string }[] }));
   for (const record of run.records()) {
     const list = isFailure(record) ? failures : others;
     if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters) continue;
     const shown: Dict = { isFailure: list === failures };
-    for (const key of SHOWN) if (isPresent(record[key])) shown[key] = record[key];
+    for (const key of keys) if (isPresent(record[key])) shown[key] = record[key];
     const json = pageJson(shown);
     list.trials.push({ task: record.task, json });
     list.size += json.length;
@@ -3774,15 +3882,15 @@ function shortlist(run: Run) {
 }
 
 /** As many trials as a page can hold, with their tasks' definitions, each as JSON, and the room that is left. */
-function chooseDetails(run: Run) {
-  const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
+function chooseDetails(report: Report) {
+  const tasks = new Map(report.run.tasks.map(({ id, definition }) => [id, definition]));
   const [trials, definitions] = [[] as string[], new Map<string, string>()];
   let room = LIMITS.pageCharacters;
   const spend = (json: string) => {
     room -= json.length;
     return json;
   };
-  for (const { task: id, json } of shortlist(run)) {
+  for (const { task: id, json } of shortlist(report)) {
     if (room <= 0 || !tasks.has(id)) continue;
     trials.push(spend(json));
     getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
@@ -3816,7 +3924,7 @@ export function reportPage(report: Report, tasks: TaskSummary[], view: Dict): st
 
 export function pageOfRun(report: Report, more: Dict = {}): string {
   const { run, summary } = report;
-  const details = { ...chooseDetails(run), textLimit: LIMITS.pageTextCharacters };
+  const details = { ...chooseDetails(report), textLimit: LIMITS.pageTextCharacters };
   const view = { title: titleOf(run.info), spend: describeSpend(summary), info: run.info, details, ...more };
   const tasks = summary.tasks.filter(({ id }) => details.tasks.has(id));
   return reportPage(report, tasks, view);
@@ -3964,7 +4072,7 @@ function showProgress(runner: Runner, { stderr }: Streams): () => void {
 }
 
 /** The first Ctrl-C lets the calls in flight finish, since they are paid for. The second gives them up. */
-function watchSignals({ notify, streams }: Terminal) {
+function watchSignals({ notify }: Terminal) {
   const state: { runner?: Runner; firstAt?: number; hasGivenUp?: boolean } = {};
   const interrupt = () => {
     state.firstAt ??= performance.now();
@@ -3974,11 +4082,11 @@ function watchSignals({ notify, streams }: Terminal) {
     state.hasGivenUp = true;
     state.runner?.caller.abandonCalls();
   };
-  const onSignal = () => {
+  const onSignal = (signal: string) => {
     if (state.firstAt === undefined) {
       interrupt();
       notify("Waiting for the calls in flight. Ctrl-C again gives them up.");
-      if (!streams.stderr.isTTY) setTimeout(giveUp, 5000); // Nobody is there to press it again.
+      if (signal === "SIGTERM") setTimeout(giveUp, 5000); // Whoever sends it will soon kill us.
     } else if (performance.now() - state.firstAt < 200)
       return; // npm and tsx relay the terminal's signal.
     else if (state.hasGivenUp) process.exit(EXIT.interrupted);
@@ -4054,7 +4162,7 @@ export const FLAGS = {
   grading: [
     ["--judge <a,b>", "the models that judge", toList],
     ["--no-rubric", "score no rubric"],
-    ["--no-sandbox", "run model-written Python unconfined"],
+    ["--no-sandbox", "run model-written code unconfined"],
   ],
   json: [["--json", "print JSON"]],
 } satisfies Record<string, Flag[]>;

@@ -128,7 +128,11 @@ const figuresByModel = ({ models }, changes = {}) =>
   Object.fromEntries(
     models.map((model) => [model.name, pickFields({ ...model, ...changes[model.name] }, MODEL_FIGURES)]),
   );
-const factsByTrial = (records) => byTrial(records, (record) => pickFields(record, [...TRIAL_FACTS, "status", "score"]));
+/** The task greet and the model alpha both have an extra_body. Its request now holds both, under another hash. */
+const hasSameRequest = ({ model, task }) => !(model.startsWith("alpha") && task.startsWith("greet"));
+const factsOf = (record) => TRIAL_FACTS.filter((fact) => fact !== "request_hash" || hasSameRequest(record));
+const factsByTrial = (records) =>
+  byTrial(records, (record) => pickFields(record, [...factsOf(record), "status", "score"]));
 
 /** A fresh copy, with what 0.2.0 stored of each run. `json` and `free` run a command, which must make no call. */
 async function workspaceOf020(t) {

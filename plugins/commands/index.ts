@@ -59,6 +59,10 @@ export const COMMANDS: Plugins["commands"] = {
       ["--max-price <usd>", "the most for a million input tokens", toNumber],
       ["--needs <a,b>", "inputs and parameters that it must take, such as tools,image", toList],
       ["--limit <n>", "only the cheapest n", toNumber],
+      ["--free", "the rate-limited :free models too"],
+      ["--newer-than <days>", "only those added in the last so many days", toNumber],
+      ["--shortlist", "only those that no cheaper one beats on the listing's intelligence index"],
+      ["--endpoints", "each model's endpoints"],
       ["--add", "write those listed into models.json, pinned"],
       ...FLAGS.json,
     ],
@@ -102,7 +106,7 @@ export const COMMANDS: Plugins["commands"] = {
   export: {
     operands: "<run...>",
     help: "write runs in another format",
-    flags: [["--format <format>", "jsonl, csv, md, html, junit or sqlite"], OUT, BAR, BASELINE],
+    flags: [["--format <format>", "jsonl, csv, md, html, junit, sqlite, suspects or comment"], OUT, BAR, BASELINE],
     action: lazy(async () => (await import("./export.ts")).exportCommand),
   },
   serve: {

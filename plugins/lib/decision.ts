@@ -31,6 +31,10 @@ declare module "../../eval.ts" {
     /** By model: why it could not be a proven pick, whatever its figures. */
     doubts?: Map<string, string[]>;
   }
+  interface Plan {
+    /** The models that answer every task, also in a search. */
+    inFull?: string[];
+  }
   interface Findings {
     /** Why the pick is not proven. */
     doubts?: string[];

@@ -50,7 +50,7 @@ function describePick(pick: Ranked, evidence: Evidence, kind: string, isProven: 
     model.refusals > 0 && model.tasks < graded
       ? ` of the ${model.tasks} in ${graded} tasks that it did not refuse,`
       : "";
-  const known = tally.costs.answers.length;
+  const known = tally.costs.perTrial.length;
   const basis =
     model.cost_unknown > 0 ? ` (from the ${count(known, "answer")} of ${model.trials} that named a cost)` : "";
   const theBar = `the ${percent(bar)} bar${describeScope(run)}`;

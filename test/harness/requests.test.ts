@@ -4,7 +4,7 @@ import { PNG, play } from "../support/cases.ts";
 import { chunk, chunksOf, endpoint, standIn, usage } from "../support/stand-in.ts";
 import { catalog, pingTasks, workspace } from "../support/workspace.ts";
 
-const PIN = { order: ["acme"], allow_fallbacks: false, require_parameters: true };
+const PIN = { order: ["acme"], allow_fallbacks: false, require_parameters: true, data_collection: "deny" };
 const messages = [{ role: "user", content: "question 1" }];
 
 test("each provider gets its own shape of request", async (t) => {
@@ -31,7 +31,13 @@ test("each provider gets its own shape of request", async (t) => {
     assert.deepEqual(body, { ...common, ...own });
   });
   await t.test("a parameter that was not declared is not sent", () => {
-    assert.deepEqual(Object.keys(callTo("acme/bare").body).sort(), ["messages", "model", "plugins", "stream"]);
+    assert.deepEqual(Object.keys(callTo("acme/bare").body).sort(), [
+      "messages",
+      "model",
+      "plugins",
+      "provider",
+      "stream",
+    ]);
   });
   await t.test("only the model with no pin is shown as unpinned", () => {
     const lines = stdout.split("\n").filter((line) => /unpinned/i.test(line));
@@ -88,7 +94,7 @@ test("a vendor/slug runs with no catalog entry", async (t) => {
   assert.equal(code, 0, stderr);
   assert.deepEqual(
     server.calls.map(({ model, body }) => [model, body.provider]),
-    [["acme/new-1", undefined]],
+    [["acme/new-1", { data_collection: "deny" }]],
   );
   assert.match(stdout, /unpinned/i);
 });
@@ -102,7 +108,7 @@ test("a task's parts reach the request", async (t) => {
     "tasks/a.json": { prompt: "params", system: "Be brief.", params: { temperature: 0 } },
     "tasks/b.json": { prompt: "tools", tools: [{ name: "lookup", description: "Finds.", parameters, result: "x" }] },
     "tasks/c.json": { prompt: "images", images: ["dot.png", linked] },
-    "tasks/d.json": { prompt: "routing", params: { extra_body: { provider: { data_collection: "deny" } } } },
+    "tasks/d.json": { prompt: "routing", params: { extra_body: { provider: { data_collection: "allow" } } } },
     "tasks/dot.png": PNG,
   };
   const { code, stderr } = await workspace(files, server).cli("--concurrency", "1");
@@ -125,7 +131,7 @@ test("a task's parts reach the request", async (t) => {
     assert.deepEqual(bodyOf("images").messages[0].content, [{ type: "text", text: "images" }, ...parts]);
   });
   await t.test("a routing preference in extra_body survives beside the pin", () => {
-    assert.deepEqual(bodyOf("routing").provider, { ...PIN, data_collection: "deny" });
+    assert.deepEqual(bodyOf("routing").provider, { ...PIN, data_collection: "allow" });
   });
 });
 

@@ -3,15 +3,16 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { group } from "d3-array";
-import { count, loadBuiltIns, mean, summarize, wilsonInterval } from "../../eval.ts";
+import { count, joinPlugins, mean, summarize, wilsonInterval } from "../../eval.ts";
 import { applyReviews } from "../../plugins/lib/reviews/revision.ts";
 import { drawSample, findGroups } from "../../plugins/lib/reviews/sampling.ts";
 import { indexReviews, subjectOf } from "../../plugins/lib/reviews/store.ts";
 import { inferTask } from "../../plugins/lib/runs/folders.ts";
+import { studyStandings } from "../../plugins/studies/standings.ts";
 import { seeded } from "../support/lehmer.ts";
 import { outside } from "../support/outside.ts";
 
-const PLUGINS = { ...(await loadBuiltIns()), revisions: [] };
+const PLUGINS = joinPlugins([{ studies: [studyStandings] }]);
 const TASKS = 400;
 const REPEATS = 200;
 const REVIEWS = Number(process.env.REVIEWS ?? 40);

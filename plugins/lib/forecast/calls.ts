@@ -32,9 +32,10 @@ async function questionsAbout(
 
 /** The contestant's call, and then its judges'. They are asked about `typical` if the answer is not stored. */
 export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contestant, trial: Trial, typical: Answer) {
-  const { request, key } = openingOf(plan, contestant, trial);
+  const opening = openingOf(plan, contestant, trial);
+  const { request } = opening;
   const asker = { task: trial.task.id, model: trial.profile.name };
-  const answer = paid.find(key, asker, contestant, trial.task.environment !== undefined);
+  const answer = paid.find(opening, asker, contestant);
   const calls = [{ to: contestant, request, isPaid: answer !== undefined }];
   for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
     for (const judge of judges) {
@@ -42,7 +43,7 @@ export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contes
       calls.push({
         to: judge,
         request: asked.request,
-        isPaid: Boolean(answer && paid.find(asked.key, asker, judge)),
+        isPaid: Boolean(answer && paid.find(asked, asker, judge)),
       });
     }
   }
