@@ -24,7 +24,19 @@ interface Judged {
   isSampled?: boolean;
 }
 
-/** What a group's sample tells: the share that a person passes, and how much that leaves open in the model's rate. */
+/** What a corrected rate's interval needs. */
+export interface Correction {
+  /** The effective size of the verdicts. */
+  size: number;
+  /** What sampling adds to the variance of the rate. */
+  variance: number;
+  /** Each group that is not reviewed in full: its part of the rate, the share that the person passed, and of how many. */
+  groups: { weight: number; share: number; size: number }[];
+  /** The groups' parts of the rate on these tasks alone. */
+  weightsIn(taskIds: Set<string>): number[];
+}
+
+/** What a group's sample tells: the share that a person passes, and the effective size of that share. */
 function estimateGroup(members: Judged[], weigh: (trials: Judged[]) => number) {
   const sampled = members.filter(({ isSampled }) => isSampled);
   if (sampled.length === 0) return undefined;
@@ -32,32 +44,38 @@ function estimateGroup(members: Judged[], weigh: (trials: Judged[]) => number) {
   const share = weigh(sampled.filter(({ passed }) => passed)) / sampledWeight;
   // Answers to one question are often alike or the same, so together they are one review. This is Kish's size.
   const questions = [...group(sampled, ({ task }) => task.unit).values()];
-  const size = sampledWeight ** 2 / sum(questions.map((trials) => weigh(trials) ** 2));
-  const padded = (share * size + 0.5) / (size + 1);
-  const variance = (weight ** 2 * padded * (1 - padded) * (1 - sampledWeight / weight)) / size;
-  return { share, variance };
+  const reviews = sampledWeight ** 2 / sum(questions.map((trials) => weigh(trials) ** 2));
+  const size = reviews / (1 - sampledWeight / weight);
+  const padded = (share * reviews + 0.5) / (reviews + 1);
+  return { members, weight, share, size, variance: (weight ** 2 * padded * (1 - padded)) / size };
 }
 
 /** Undefined while a group has trials that nobody has reviewed and no sample. */
 function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
-  const scoredTasks = [...tally.cells.values()].filter(({ scored }) => scored > 0).length;
-  const weigh = (trials: Judged[]) =>
-    sum(trials.map(({ task }) => 1 / Number(tally.cells.get(task.id)?.scored))) / scoredTasks;
+  const scored = [...tally.cells].filter(([, cell]) => cell.scored > 0).map(([id]) => id);
+  const weigh = (trials: Judged[], among = scored.length) =>
+    sum(trials, ({ task }) => 1 / Number(tally.cells.get(task.id)?.scored)) / among;
   const shares = new Map<string | undefined, number>();
-  let variance = 0;
-  let rate = sum(tasks.map(({ id }) => tally.shareOn(id, "passed")?.[0] ?? 0)) / scoredTasks;
+  const open: NonNullable<ReturnType<typeof estimateGroup>>[] = [];
   const inGroups = judged.filter(({ group, isSampled }) => group !== undefined && isSampled !== false);
   for (const [name, members] of group(inGroups, (trial) => trial.group)) {
     const estimate = estimateGroup(members, weigh);
     if (!estimate) return undefined;
     shares.set(name, estimate.share);
-    variance += estimate.variance;
-    rate += weigh(members.filter(({ isSampled }) => !isSampled)) * (estimate.share - Number(members[0].was));
+    if (members.some(({ isSampled }) => !isSampled)) open.push(estimate);
   }
-  // From the verdicts, since shares vary less and would make repeated trials look like new evidence.
-  const trials = effectiveSize(tally.units(tasks, "passed"));
-  const padded = (rate * trials + 0.5) / (trials + 1);
-  return { shares, correction: { size: 1 / (1 / trials + variance / (padded * (1 - padded))), variance } };
+  const correction: Correction = {
+    // From the verdicts, since shares vary less and would make repeated trials look like new evidence.
+    size: effectiveSize(tally.units(tasks, "passed")),
+    variance: sum(open, ({ variance }) => variance),
+    groups: open.map(({ weight, share, size }) => ({ weight, share, size })),
+    weightsIn(taskIds) {
+      const among = scored.filter((id) => taskIds.has(id)).length || 1;
+      const isIn = ({ task }: Judged) => taskIds.has(task.id);
+      return open.map(({ members }) => weigh(members.filter(isIn), among));
+    },
+  };
+  return { shares, correction };
 }
 
 /**
@@ -81,7 +99,7 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
     if (trial.passed !== was) overruled.set(key, (overruled.get(key) ?? 0) + (was ? -1 : 1));
     getOrAdd(judged, record.model, () => []).push(trial);
   });
-  const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map()];
+  const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map<string, Correction>()];
   for (const [model, trials] of judged) {
     const corrected = correctModel(trials, tallies.get(model) as Tally, run.tasks);
     if (!corrected) continue;
