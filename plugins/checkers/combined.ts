@@ -20,18 +20,18 @@ async function runChecks(checks: Check[], answer: Answer, context: CheckContext,
 
 export const allOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
   const verdicts = await runChecks(checks, answer, context, ({ passed }) => !passed);
-  const passed = verdicts.every((each) => each.passed);
-  return combine(verdicts, passed, Math.min(...verdicts.map(({ score }) => score)));
+  return combine(verdicts, (all) => ({
+    passed: all.every(({ passed }) => passed),
+    score: Math.min(...all.map(({ score }) => score)),
+  }));
 });
 
 export const anyOf = defineChecker(SUBCHECKS, async ({ checks }, answer, context) => {
   const verdicts = await runChecks(checks, answer, context, ({ passed, score }) => passed && score === 1);
-  const highest = Math.max(...verdicts.map(({ score }) => score));
-  return combine(
-    verdicts,
-    verdicts.some(({ passed }) => passed),
-    highest,
-  );
+  return combine(verdicts, (all) => ({
+    passed: all.some(({ passed }) => passed),
+    score: Math.max(...all.map(({ score }) => score)),
+  }));
 });
 
 export const average = defineChecker(

@@ -2,7 +2,7 @@
 
 import { sum } from "d3-array";
 import type { Dict, TextSpan, Verdict } from "../../eval.ts";
-import { clip, tidy } from "../../eval.ts";
+import { clip, tidy, verdict } from "../../eval.ts";
 
 /** What a record keeps of one check among several. */
 export interface Part extends Pick<Verdict, "passed" | "detail"> {
@@ -13,6 +13,12 @@ export interface Part extends Pick<Verdict, "passed" | "detail"> {
 interface Particulars {
   /** The value that was read from the answer. */
   read?: string;
+  /** The answer was not marked, so the verdict is a guess, or a judge's ruling on one. */
+  guessed?: true;
+  /** It failed because no answer was found in it, or its JSON was invalid. */
+  unreadable?: true;
+  /** Its JSON was invalid, and would have passed once repaired. */
+  repairable?: true;
   /** Where in the answer's text the check failed. */
   marks?: TextSpan[];
   /** What reports count across trials, such as the fields that were right. */
@@ -30,31 +36,43 @@ declare module "../../eval.ts" {
 }
 
 /** One verdict from several, explained by those that agree with it. */
-export function combine(verdicts: Verdict[], passed: boolean, score: number): Verdict {
+export function combine(verdicts: Verdict[], sumUp: (all: Verdict[]) => Pick<Verdict, "passed" | "score">): Verdict {
+  const { passed, score } = sumUp(verdicts);
   const agreeing = verdicts.filter((each) => each.passed === passed);
   const telling = agreeing.length > 0 ? agreeing : verdicts;
+  const restsOn = (flag: "guessed" | "repairable") => {
+    const turned = verdicts.map((each) => (each[flag] ? verdict(!passed, "") : each));
+    return sumUp(turned).passed !== passed || undefined;
+  };
   return {
     passed,
     score,
     detail: telling.map((each) => each.detail).join("; "),
     read: [...telling, ...verdicts].find(({ read }) => read !== undefined)?.read,
+    guessed: restsOn("guessed"),
+    unreadable: (!passed && verdicts.some(({ unreadable }) => unreadable)) || undefined,
+    repairable: passed ? undefined : restsOn("repairable"),
     marks: verdicts.flatMap(({ marks }) => marks ?? []),
     facts: Object.assign({}, ...verdicts.map(({ facts }) => facts)),
     parts: verdicts.length > 1 ? verdicts : verdicts[0].parts,
   };
 }
 
-export function averageOf(verdicts: Verdict[], threshold: number): Verdict {
-  const score = sum(verdicts, (each) => each.score) / verdicts.length;
-  return combine(verdicts, tidy(score) >= tidy(threshold), score);
-}
+export const averageOf = (verdicts: Verdict[], threshold: number) =>
+  combine(verdicts, (all) => {
+    const score = sum(all, (each) => each.score) / all.length;
+    return { passed: tidy(score) >= tidy(threshold), score };
+  });
 
 function storedPart({ passed, score, detail, parts }: Verdict): Part {
   const checks = parts?.map(storedPart);
   return { passed, detail: clip(detail, 4000), score: score === Number(passed) ? undefined : score, checks };
 }
 
-export const keepParticulars = ({ passed, read, marks = [], facts = {}, parts }: Verdict) => ({
+export const keepParticulars = ({ passed, read, marks = [], facts = {}, parts, ...flags }: Verdict) => ({
+  guessed: flags.guessed,
+  unreadable: flags.unreadable,
+  repairable: flags.repairable,
   checks: parts?.map(storedPart),
   read: read && clip(read, 1000),
   marks: !passed && marks.length > 0 ? marks : undefined,
