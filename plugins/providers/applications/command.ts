@@ -1,66 +1,16 @@
 /** The provider `command`: a program that reads a request on standard input and prints its answer. */
 
 import { isUtf8 } from "node:buffer";
-import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { noop } from "radashi";
-import type { ModelEntry, Provider } from "../../../eval.ts";
-import { isPresent, LIMITS, MB, readKey, startTimer } from "../../../eval.ts";
-import { askApplication, hiding, hidingIn, inputOf, readOutput, SECRET_NAME } from "./replies.ts";
+import { mapValues, noop } from "radashi";
+import type { Provider } from "../../../eval.ts";
+import { isPresent, LIMITS, MB, startTimer } from "../../../eval.ts";
+import { environmentOf, lastWords, startWatched } from "../../lib/programs.ts";
+import { hiding, secretsIn } from "../../lib/secrets.ts";
+import { variablesOf } from "./keys.ts";
+import { askApplication, hidingIn, inputOf, readOutput } from "./replies.ts";
 
-const HAS_GROUPS = process.platform !== "win32";
 const KEPT_CHARACTERS = 20_000;
-const SHOWN_CHARACTERS = 700;
-
-/** The user's environment, less the keys of the catalog's other models, plus the variables that the entry names. */
-function environmentOf({ env = [], api_key_env, withheld = [] }: ModelEntry): NodeJS.ProcessEnv {
-  const inherited = Object.entries(process.env).filter(([name]) => !withheld.includes(name));
-  const named = [...env, api_key_env].filter(isPresent).map((name) => [name, readKey(name)]);
-  return Object.fromEntries([...inherited, ...named]);
-}
-
-/** An answer keeps what may be a plain word, such as a desktop session's name: to hide it would change the grade. */
-function secretsOf({ env: named = [], api_key_env }: ModelEntry, env: NodeJS.ProcessEnv) {
-  const valuesOf = (isSecret: (value: string) => boolean) =>
-    Object.entries(env).flatMap(([name, value = ""]) =>
-      value.length >= 8 && ([...named, api_key_env].includes(name) || (SECRET_NAME.test(name) && isSecret(value)))
-        ? value
-        : [],
-    );
-  return {
-    inErrors: hiding(valuesOf(() => true)),
-    inAnswers: hiding(valuesOf((value) => /^(?=.*\d)[^\s/]\S{11,}$/.test(value))),
-  };
-}
-
-/**
- * Starts a program in a process group of its own, beside a watcher that kills the group when our pipe to it closes.
- * So the program ends with us even if we are killed. Windows does that by itself.
- */
-function startWatched([program, ...args]: string[], env: NodeJS.ProcessEnv) {
-  const script = 'read group && { read _; kill -s KILL -- "-$group"; }';
-  const watcher = HAS_GROUPS
-    ? spawn("/bin/sh", ["-c", script], { detached: true, env: {}, stdio: ["pipe", "ignore", "ignore"] })
-    : undefined;
-  watcher?.on("error", noop).stdin?.on("error", noop);
-  const child = spawn(program, args, { env, detached: HAS_GROUPS, windowsHide: true });
-  if (child.pid) watcher?.stdin?.write(`${child.pid}\n`);
-  let isEnded = false;
-  const end = () => {
-    if (!isEnded) killGroup(child);
-    isEnded = true; // Later, the group's number may be another's.
-    watcher?.kill("SIGKILL");
-  };
-  return { child, end };
-}
-
-function killGroup(child: ChildProcess): void {
-  try {
-    if (child.pid) process.kill(-child.pid, "SIGKILL");
-  } catch {
-    child.kill("SIGKILL"); // The group is gone already, or the platform has none.
-  }
-}
 
 /** What a program has printed so far. Of standard error, the end is kept. */
 type Printed = { output: Buffer[]; bytes: number; errors: string };
@@ -108,8 +58,9 @@ async function runProgram(
 
 export const askCommand: Provider["ask"] = ({ entry }, request, signal) => {
   const { command = [], withheld = [] } = entry;
-  const env = environmentOf(entry);
-  const { inErrors, inAnswers } = secretsOf(entry, env);
+  const named = [...variablesOf(entry), entry.api_key_env].filter(isPresent);
+  const env = environmentOf(named, withheld);
+  const { inErrors, inAnswers } = mapValues(secretsIn(env, named), hiding);
   const printed: Printed = { output: [], bytes: 0, errors: "" };
   const work = async () => {
     const output = await runProgram(command, env, `${JSON.stringify(inputOf(request))}\n`, printed, signal);
@@ -117,9 +68,7 @@ export const askCommand: Provider["ask"] = ({ entry }, request, signal) => {
   };
   const ownWords = () => {
     const output = printed.errors.trim() || Buffer.concat(printed.output.slice(-2)).toString();
-    const words = inErrors(output).trimEnd().slice(-SHOWN_CHARACTERS);
-    const missed = withheld.find((name) => words.includes(name) && !(name in env));
-    return missed ? `${words} (To pass ${missed} on, list it in the entry's "env".)` : words;
+    return lastWords(inErrors(output), env, withheld);
   };
   return askApplication(request, signal, work, ownWords);
 };

@@ -18,10 +18,12 @@ import {
   textOf,
 } from "../../../eval.ts";
 import { isSystem } from "../../lib/messages.ts";
+import { VARIABLE } from "../../lib/programs.ts";
+import { hiding, SECRET_NAME } from "../../lib/secrets.ts";
 import { hasTemplate, isLone } from "../../lib/templates/syntax.ts";
 import { compileTemplate, isMarkedText } from "../../lib/templates/templates.ts";
-import { VARIABLE, variablesOf } from "./keys.ts";
-import { askApplication, hiding, hidingIn, inputOf, PassingFault, readOutput, SECRET_NAME } from "./replies.ts";
+import { variablesOf } from "./keys.ts";
+import { askApplication, hidingIn, inputOf, PassingFault, readOutput } from "./replies.ts";
 
 /** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
 const PASSING_STATUSES = [429, 502, 503, 504];

@@ -1,20 +1,14 @@
 /** The user's own application as a contestant: a program, or an HTTP endpoint. Their code is loaded on first use. */
 
-import { unique } from "radashi";
 import type { Contestant, Plan, Plugin, Plugins, Workspace } from "../../../eval.ts";
-import { isPresent, keyNameOf, OPENROUTER, readKey, throwIfAny } from "../../../eval.ts";
+import { readKey, throwIfAny } from "../../../eval.ts";
 import { calledIn, withEntries } from "../../lib/plans.ts";
+import { keyVariablesOf } from "../../lib/programs.ts";
 import { withThinkingApart } from "../../lib/reading/thinking.ts";
 import { EntrySchema, variablesOf } from "./keys.ts";
 
 function withholdKeys(workspace: Workspace): Workspace {
-  const [entries, { providers }] = [[...workspace.catalog.values()], workspace.plugins];
-  if (!entries.some(({ command }) => command)) return workspace;
-  const named = entries.flatMap((entry) => [
-    keyNameOf(entry, providers[entry.provider]),
-    ...variablesOf({ ...entry, env: [] }),
-  ]);
-  const withheld = unique([OPENROUTER.service?.keyName, ...named].filter(isPresent));
+  const withheld = keyVariablesOf(workspace);
   return withEntries(workspace, (entry) => (entry.command ? { ...entry, withheld } : entry));
 }
 

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import type { ModelEntry } from "../../../eval.ts";
 import { AnyDict, Text } from "../../../eval.ts";
+import { variablesInHeaders } from "../../lib/programs.ts";
 
 const Variable = z.string().regex(/^[A-Za-z_]\w*$/, "must be the name of an environment variable, not its value");
 
@@ -28,11 +29,5 @@ declare module "../../../eval.ts" {
   }
 }
 
-/** A variable in a header's value. */
-export const VARIABLE = /\$\{(\w+)\}/g;
-
 /** The variables that an entry names, beside its `api_key_env`. */
-export const variablesOf = ({ env = [], headers = {} }: ModelEntry) => [
-  ...env,
-  ...Object.values(headers).flatMap((value) => Array.from(value.matchAll(VARIABLE), ([, name]) => name)),
-];
+export const variablesOf = (entry: ModelEntry) => [...(entry.env ?? []), ...variablesInHeaders(entry)];

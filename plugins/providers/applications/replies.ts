@@ -1,7 +1,3 @@
-/** What an application gives back, as an answer or as that trial's error. */
-
-import escapeRegExp from "escape-string-regexp";
-import { unique } from "radashi";
 import { z } from "zod";
 import type { Answer, Dict, ModelRequest } from "../../../eval.ts";
 import { AnswerSchema, asText, CallError, count, describe, isDict, LIMITS, parseJson } from "../../../eval.ts";
@@ -52,23 +48,6 @@ export function readOutput(output: string): Partial<Answer> {
   if (!fields.success) throw new Error(`the reply's fields are wrong: ${describe(fields.error)}`);
   return fields.data;
 }
-
-/** Hides each secret, also as JSON or an address would spell it. A short one is hidden only as a whole word. */
-export function hiding(secrets: string[]): (text: string) => string {
-  const spellings = secrets.flatMap((secret) => [
-    secret,
-    JSON.stringify(secret).slice(1, -1),
-    encodeURIComponent(secret),
-  ]);
-  const patterns = unique(spellings.filter(Boolean))
-    .sort((a, b) => b.length - a.length)
-    .map((each) => (each.length < 6 ? `(?<!\\w)${escapeRegExp(each)}(?!\\w)` : escapeRegExp(each)));
-  const pattern = new RegExp(patterns.join("|"), "g");
-  return (text) => (patterns.length > 0 ? text.replace(pattern, "[hidden]") : text);
-}
-
-/** The name of a variable or a header that holds a secret. */
-export const SECRET_NAME = /auth(?!or\b|or_)|key|token|secret|passw|cookie|session|credential|signature/i;
 
 export const hidingIn = (fields: Partial<Answer>, hide: (text: string) => string): Partial<Answer> =>
   JSON.parse(JSON.stringify(fields, (_, value) => (typeof value === "string" ? hide(value) : value)));
