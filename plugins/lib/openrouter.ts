@@ -4,13 +4,42 @@ import { z } from "zod";
 import type { Contestant, Dict } from "../../eval.ts";
 import { clientFor, clip, networkCause, redact } from "../../eval.ts";
 
+const Usd = z.coerce.number();
+
+/** USD for one token, request or image. */
+const RatesSchema = z.object({
+  prompt: Usd,
+  completion: Usd,
+  input_cache_read: Usd.optional(),
+  input_cache_write: Usd.optional(),
+  internal_reasoning: Usd.optional(),
+  request: Usd.optional(),
+  image: Usd.optional(),
+});
+
+/** Other rates for a prompt of more than so many tokens, or between two times of day as HHMM. Later ones win. */
+const OverrideSchema = RatesSchema.extend({
+  min_prompt_tokens: z.number(),
+  utc_start: z.number(),
+  utc_end: z.number(),
+}).partial();
+
+export const PricingSchema = RatesSchema.extend({ overrides: z.array(OverrideSchema).optional() });
+export type Pricing = z.infer<typeof PricingSchema>;
+
 const EndpointSchema = z.object({
   tag: z.string(),
   provider_name: z.string(),
   quantization: z.string().nullish(),
   supported_parameters: z.array(z.string()).nullish(),
   max_completion_tokens: z.number().nullish(),
-  pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
+  context_length: z.number().nullish(),
+  max_prompt_tokens: z.number().nullish(),
+  supports_implicit_caching: z.boolean().nullish(),
+  /** Negative while it is failing. */
+  status: z.number().nullish(),
+  uptime_last_1d: z.number().nullish(),
+  pricing: PricingSchema.nullish(),
 });
 
 export type Endpoint = z.infer<typeof EndpointSchema>;
@@ -42,7 +71,9 @@ export function describeLookUpFailure(error: unknown, access: Contestant): strin
 
 declare module "../../eval.ts" {
   interface Contestant {
-    /** What the lists say of it: its highest price, and the kinds of input that it takes. */
-    listing?: { price?: ModelEntry["price"]; modalities?: string[] };
+    /** What the lists say of it: the endpoints that may serve it, their highest price, and its kinds of input. */
+    listing?: { endpoints: Endpoint[]; price?: ModelEntry["price"]; modalities?: string[] };
+    /** Why it cannot be served, with the fix, once the lists or a call have shown that. Asking again will not help. */
+    unserved?(): string | undefined;
   }
 }

@@ -88,7 +88,10 @@ async function checkRouting(contestant: Contestant, paramSets: Dict[], listModel
     throw new InputError(`${wrongPins.map(quote).join(", ")} does not serve ${model}. Valid pins: ${tags}.`);
   }
   const isAllowed = (each: Endpoint) => (pins.length > 0 ? pins.some((pin) => isPinnedBy(pin, each)) : !isTier(each));
-  const endpoints = listing.endpoints.filter(isAllowed);
+  const { quantizations } = contestant.entry;
+  const endpoints = listing.endpoints.filter(
+    (each) => isAllowed(each) && quantizations?.includes(each.quantization ?? "unknown") !== false,
+  );
   const causes: string[] = [];
   for (const own of paramSets) {
     const params: Dict = { ...contestant.profile.params, ...own };
@@ -107,7 +110,7 @@ async function checkRouting(contestant: Contestant, paramSets: Dict[], listModel
   return {
     ...contestant,
     provider: pins.length > 0 ? heldToPin(contestant.provider, endpoints) : contestant.provider,
-    listing: { modalities: listing.architecture?.input_modalities, price },
+    listing: { endpoints, modalities: listing.architecture?.input_modalities, price },
   };
 }
 
