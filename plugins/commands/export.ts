@@ -3,23 +3,24 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import type { Check, Command, Dict, Plugins, Report, Run, Terminal } from "../../eval.ts";
+import type { Command, Dict, Plugins, Report, Run, Terminal } from "../../eval.ts";
 import {
   asText,
   clip,
   EXIT,
   failureTest,
-  flattenCheck,
   InputError,
   lazyPackage,
   markdownReport,
   pageOfRun,
   RECORD_KEYS,
   summarize,
+  textOf,
   writeFile,
 } from "../../eval.ts";
 import { reportOnRuns } from "../lib/runs/merging.ts";
 import { findAnyRun, resultsFileOf } from "../lib/runs/results-files.ts";
+import { wantedBy } from "../lib/suspects.ts";
 import { checkOutFile, csvLine } from "../lib/tables/writing.ts";
 import { labelled, reasonFor } from "../lib/wording.ts";
 
@@ -29,7 +30,7 @@ const sqlite = lazyPackage<typeof import("node-sqlite3-wasm")>("node-sqlite3-was
 const INNER_FIELDS = ["echo", "charges"];
 /** What plug-ins add to a record, by the harness's field that it follows. */
 const ADDED_FIELDS: Record<string, string[]> = {
-  check_detail: ["checks"],
+  check_detail: ["checks", "guessed", "unreadable", "repairable"],
   simulated: ["stale", "of_unfinished_run"],
   request_hash: ["read", "facts"],
   credit: ["review", "expected"],
@@ -40,9 +41,7 @@ const RECORD_COLUMNS = Object.keys(RECORD_KEYS)
 
 /** Each record as one value for each column, with its task's `expected`. */
 function* flatRecords({ tasks, records }: Run, more: Dict = {}) {
-  const expected = new Map(
-    tasks.map(({ id, definition }) => [id, definition?.expected ?? valueWantedBy(definition?.checker)]),
-  );
+  const expected = new Map(tasks.map((task) => [task.id, wantedBy(task)]));
   for (const record of records()) {
     const fields: Dict = { ...record, ...more, expected: expected.get(record.task) };
     yield RECORD_COLUMNS.map((column) => {
@@ -56,16 +55,26 @@ function* flatRecords({ tasks, records }: Run, more: Dict = {}) {
   }
 }
 
-/** What a task with no `expected` wants, if just one of its checks has a value to match. */
-function valueWantedBy(checker?: Check): unknown {
-  const valued = flattenCheck(checker).filter(({ type, value }) => value !== undefined && !type.startsWith("not_"));
-  const value = valued.length === 1 ? valued[0].value : undefined;
-  return Array.isArray(value) && value.length === 1 ? value[0] : value;
-}
-
 function* exportCsv({ run }: Report): Generator<string> {
   yield csvLine(RECORD_COLUMNS);
   for (const cells of flatRecords(run)) yield csvLine(cells);
+}
+
+function* exportSuspects({ run, summary }: Report): Generator<string> {
+  const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
+  yield csvLine(["task", "expected", "answer", "agreeing", "answered", "models", "prompt"]);
+  for (const { task, expected, answer, models, answered } of summary.suspects ?? []) {
+    const asked = tasks.get(task)?.messages.findLast(({ role }) => role === "user");
+    yield csvLine([
+      task,
+      expected,
+      answer,
+      models.length,
+      answered,
+      models.join(", "),
+      asked && clip(textOf(asked), 4000),
+    ]);
+  }
 }
 
 /** XML 1.0 has no way to write most control characters. */
@@ -89,14 +98,14 @@ function* exportJunit({ run, summary }: Report): Generator<string> {
     for (const record of run.records()) {
       if (record.model !== name) continue;
       const tag = record.status === "error" ? "error" : isFailure(record) ? "failure" : "skipped";
-      const outcome = record.passed
-        ? ""
-        : `<${tag} message="${xmlText(reasonFor(record))}">${xmlText(clip(record.text, 4000))}</${tag}>`;
+      const reason = reasonFor(record);
+      const told = `${reason}\n\n${clip(record.text, 4000)}`.trim(); // GitLab shows the text and not the message.
+      const outcome = record.passed ? "" : `<${tag} message="${xmlText(reason)}">${xmlText(told)}</${tag}>`;
       const title = xmlText(record.trial > 1 ? `${record.task} #${record.trial}` : record.task);
       yield `<testcase classname="${suite}" name="${title}" time="${record.wall_clock_s ?? 0}">${outcome}</testcase>\n`;
     }
     for (let number = 1; number <= missing; number++) {
-      const outcome = '<error message="the run stopped early"/>';
+      const outcome = '<error message="the run stopped early">the run stopped early</error>';
       yield `<testcase classname="${suite}" name="missing trial ${number}">${outcome}</testcase>\n`;
     }
     yield "</testsuite>\n";
@@ -134,6 +143,7 @@ const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>
   md: (report) => markdownReport(report),
   html: pageOfRun,
   junit: exportJunit,
+  suspects: exportSuspects,
 };
 const FORMATS = [...Object.keys(TEXT_EXPORTS), "sqlite"];
 

@@ -1,9 +1,12 @@
 /** Tasks worth a look, and the verdicts that a rescore changed. */
 
 import { pick } from "radashi";
-import type { Cell, Run, Study, Table } from "../../eval.ts";
-import { clip, count, listSome, rubricMean } from "../../eval.ts";
+import type { Cell, Run, Study, SummaryOptions, Table, TableCell } from "../../eval.ts";
+import { clip, count, listSome, quote, rubricMean } from "../../eval.ts";
 import type { Change } from "../lib/runs/origins.ts";
+import type { Suspect } from "../lib/suspects.ts";
+import { Suspects } from "../lib/suspects.ts";
+import { taskList } from "../lib/wording.ts";
 
 declare module "../../eval.ts" {
   interface Summary {
@@ -34,12 +37,24 @@ function changesTable(changes: Change[]): Table {
 export const studyChanges = ({ info: { changes } }: Run): Study | undefined =>
   changes && { conclude: () => ({ fields: { changes }, tables: [changesTable(changes)] }) };
 
-export function studyNotableTasks({ tasks }: Run): Study {
+const MOST_SUSPECTS = 25;
+
+const suspectRow = ({ task, expected, answer, models, answered }: Suspect): TableCell[] => [
+  `${models.length} of ${answered} models answer ${quote(answer)}${expected && `; the label is ${quote(expected)}`}`,
+  taskList([task]),
+];
+
+const noteOn = ({ length }: Suspect[]) =>
+  `${count(length, "label")} may be wrong. "export --format suspects" lists ${length > 1 ? "them all" : "it"}.`;
+
+export function studyNotableTasks({ tasks }: Run, { isPublic }: SummaryOptions): Study {
+  const labels = new Suspects();
   const judgedWell = new Map<string, { model: string; trial: number }>();
   const failures = ({ scored, passed, errors }: Cell) => scored - passed - errors; // An outage says nothing of a task.
   const isFlaky = (cell?: Cell) => cell && cell.passed > 0 && failures(cell) > 0;
   return {
     add(record) {
+      if (!isPublic) labels.add(record);
       if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
         judgedWell.set(record.task, pick(record, ["model", "trial"]));
     },
@@ -51,7 +66,9 @@ export function studyNotableTasks({ tasks }: Run): Study {
       const where = (holds: (cells: (Cell | undefined)[]) => boolean) =>
         tasks.map(({ id }) => id).filter((id) => hasFullModel && holds(cellsOf(id)));
       const notable = {
-        failed_by_all: where((cells) => cells.every((cell) => cell?.passed === 0 && failures(cell) > 0)),
+        failed_by_all: where(
+          (cells) => cells.length > 1 && cells.every((cell) => cell?.passed === 0 && failures(cell) > 0),
+        ),
         failed_yet_judged_well: tasks.map(({ id }) => id).filter((id) => judgedWell.has(id)),
         flaky: where((cells) => cells.some(isFlaky)),
         passed_by_all: where((cells) => cells.every((cell) => cell?.scored && cell.passed === cell.scored)).length,
@@ -65,7 +82,9 @@ export function studyNotableTasks({ tasks }: Run): Study {
       const lists = (Object.entries(REASONS) as [keyof typeof REASONS, string][]).filter(
         ([key]) => notable[key].length > 0,
       );
+      const suspects = labels.among(tasks);
       const rows = [
+        ...suspects.slice(0, MOST_SUSPECTS).map(suspectRow),
         ...lists.map(([key, reason]) => [
           reason,
           { text: listSome(notable[key], 20), tasks: notable[key], answers: answers[key] },
@@ -73,8 +92,15 @@ export function studyNotableTasks({ tasks }: Run): Study {
         ["Passed by every model", count(notable.passed_by_all, "task")],
       ];
       return {
-        fields: { notable_tasks: notable },
-        tables: [{ title: "Tasks worth a look", head: ["Why", "Tasks"], rows }],
+        fields: { notable_tasks: notable, suspects },
+        tables: [
+          {
+            title: "Tasks worth a look",
+            note: suspects.length > 0 ? noteOn(suspects) : undefined,
+            head: ["Why", "Tasks"],
+            rows,
+          },
+        ],
       };
     },
   };

@@ -61,6 +61,7 @@ test("export", async (t) => {
     );
     assert.match(suite.children[1].children[0].message, /pong/);
     assert.match(suite.children[2].children[0].message, /cannot do that/);
+    assert.match(await exported("junit", real), /<failure message="([^"]+)">\1\n\nno idea</, "GitLab shows the text");
   });
 
   await t.test("sqlite opens in Python with runs and trials, and replaces an earlier export", async () => {
@@ -104,7 +105,7 @@ test("export", async (t) => {
     const results = `runs/${real}/results.jsonl`;
     const before = space.read(results);
     const cases = [
-      [[real], /--format.*jsonl, csv, md, html, junit, sqlite/],
+      [[real], /--format.*jsonl, csv, md, html, junit, .*sqlite/],
       [["nonesuch", "--format", "csv"], /no run "nonesuch"/],
       [[real, "--format", "csv", "--out", results], /--out/],
       [[real, "--format", "csv", "--out", "tasks"], /--out.*tasks/],
