@@ -3,6 +3,7 @@
 import { mapValues, noop } from "radashi";
 import type { Answer, Catalog, ModelEntry, Plugins, Profile, Run, SummaryOptions, TrialRecord } from "../../../eval.ts";
 import { isFile, judgeCostOf, loadWorkspace, noteFaults, withCost } from "../../../eval.ts";
+import { productionCosts } from "../costs/production.ts";
 import { isSameModel } from "./identity.ts";
 
 /** Today's entry for each of these models that is still the same model. */
@@ -45,6 +46,15 @@ export async function atTodaysPrices(run: Run, { notify = noop }: SummaryOptions
         ? { ...record, rubric, rulings, judge_cost_usd: judgeCostOf({ rubric, rulings }) ?? record.judge_cost_usd }
         : record;
     }
+  }
+  return atProductionCost({ ...run, records }, models);
+}
+
+/** The run with `production_usd` on its records. `entries` are today's, by the models' names. */
+export function atProductionCost(run: Run, entries: Map<string, ModelEntry>): Run {
+  const { revise } = productionCosts(run, entries);
+  function* records() {
+    for (const record of run.records()) yield revise(record);
   }
   return { ...run, records };
 }
