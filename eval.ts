@@ -2527,6 +2527,8 @@ export interface Run {
   records(): Iterable<TrialRecord>;
   /** Where it is stored: a run folder, or a lone results file. Several, if merged. */
   locations: string[];
+  /** The options under which it is being summed up. */
+  asked?: RunOptions;
 }
 
 export function toRunTask(task: Task): RunTask {
@@ -3334,6 +3336,8 @@ export interface Cell {
   scored: number;
   passed: number;
   errors: number;
+  /** Those of the errors that belong to the request. */
+  lasting?: number;
   refusals: number;
   /** What they add to the rate. */
   credit: number;
@@ -3392,7 +3396,7 @@ export class Tally {
   readonly cells = new Map<string, Cell>();
   readonly counts = mapValues(COUNTED, () => 0);
   readonly costs: Record<"billed" | "perTrial" | "judges", number[]> = { billed: [], perTrial: [], judges: [] };
-  readonly seconds: number[] = [];
+  readonly times: { task: string; seconds: number }[] = [];
   private answersWithoutCost = 0;
   firstError?: string;
 
@@ -3410,6 +3414,7 @@ export class Tally {
     cell.scored += Number(counts);
     cell.passed += Number(passed === true);
     cell.errors += Number(status === "error");
+    if (record.lasting) cell.lasting = (cell.lasting ?? 0) + 1;
     cell.refusals += Number(status === "refused");
     cell.credit += credit;
     cell.scoreSum += Math.min(1, Math.max(0, (record.score ?? 0) + (credit - Number(passed === true))));
@@ -3421,12 +3426,22 @@ export class Tally {
     if (replies.length > 0 && record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
   }
 
-  private addAnswer({ refusal, cost_usd, production_usd, wall_clock_s }: TrialRecord, counts: boolean): void {
+  private addAnswer(record: TrialRecord, counts: boolean): void {
+    const { task, refusal, cost_usd, production_usd, wall_clock_s } = record;
     // A refusal that is left out of the rate must not make the model look cheap.
     if (cost_usd !== null && (counts || !refusal)) this.costs.perTrial.push(production_usd ?? cost_usd);
-    if (wall_clock_s !== null) this.seconds.push(wall_clock_s);
+    if (wall_clock_s !== null) this.times.push({ task, seconds: wall_clock_s });
     // Providers often name no cost for a refusal; that alone does not hide what a model costs.
     this.answersWithoutCost += Number(cost_usd === null && !refusal);
+  }
+
+  get seconds(): number[] {
+    return this.times.map(({ seconds }) => seconds);
+  }
+
+  /** A lasting error is a miss like any other, unless the model has answered nothing. */
+  openErrorsIn({ errors, lasting = 0 }: Cell): number {
+    return this.counts.errors < this.counts.trials ? errors - lasting : errors;
   }
 
   shareOn(task: string | undefined, of: "credit" | "passed" | "scoreSum"): [share: number, trials: number] | undefined {
@@ -3451,7 +3466,7 @@ export class Tally {
       tasks: sum(cells.values(), ({ scored }) => Number(scored > 0)),
       ...counts,
       missing,
-      incomplete: counts.errors + missing > 0,
+      incomplete: sum(cells.values(), (cell) => this.openErrorsIn(cell)) + missing > 0,
       pass_rate,
       ci: pass_rate === null ? null : wilsonInterval(pass_rate, effectiveSize(units)),
       score: pass_rate === null ? null : tidy(meanOf(this.units(run.tasks, "scoreSum"))),
@@ -3674,7 +3689,8 @@ export async function revise(stored: Run, plugins: Plugins, options: SummaryOpti
 
 /** The one account of a run. */
 export async function summarize(stored: Run, plugins: Plugins, options: SummaryOptions = {}): Promise<Report> {
-  const run = await revise({ ...stored, tasks: inNaturalOrder(stored.tasks, ({ id }) => id) }, plugins, options);
+  const tasks = inNaturalOrder(stored.tasks, ({ id }) => id);
+  const run = await revise({ ...stored, tasks, asked: options }, plugins, options);
   const studies = (await Promise.all(plugins.studies.map((start) => start(run, options, plugins)))).filter(isPresent);
   const { tallies, spentUsd } = tallyRun(run, (record, task) => {
     for (const study of studies) study.add?.(record, task);

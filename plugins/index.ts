@@ -16,6 +16,7 @@ import { directProviders } from "./providers/direct.ts";
 import { mock } from "./providers/mock.ts";
 import { openRouter } from "./providers/openrouter.ts";
 import { COMPARISONS, closingStudies, decision } from "./studies/index.ts";
+import { prepareDecision } from "./studies/trying.ts";
 
 export const PLUGINS: Plugin[] = [
   { commands: COMMANDS },
@@ -32,7 +33,7 @@ export const PLUGINS: Plugin[] = [
   checkers,
   selection,
   // From here on the tasks are final.
-  { planSteps: [requireJudges] },
+  { planSteps: [requireJudges, prepareDecision] },
   directProviders,
   // Attachments are held against OpenRouter's listing, and wrap the providers that applications know themselves by.
   openRouter,

@@ -1,11 +1,12 @@
 /** What the package exports. */
 
 import { noop } from "radashi";
-import type { Notify, Plan, RunOptions, Summary, TrialRecord } from "../eval.ts";
-import { checkPlan, describe, execute, loadBuiltIns, loadPlan } from "../eval.ts";
+import type { Dict, Notify, Plan, Plugins, RunOptions, Summary, TrialRecord } from "../eval.ts";
+import { checkPlan, describe, execute, InputError, isDict, loadBuiltIns, loadPlan, OPTION_KEYS } from "../eval.ts";
 import type { Estimate } from "./commands/estimate.ts";
 import { estimateRun } from "./commands/estimate.ts";
 import { prepareRescore } from "./commands/rescore.ts";
+import { withDefaults } from "./lib/defaults.ts";
 
 /// <reference types="node" preserve="true" />
 
@@ -88,17 +89,23 @@ async function executeWith(plan: Plan, { onProgress, signal, abandonSignal }: Ho
   return { folder, summary: () => summary, toRecords: () => [...made.records()], failedGates: summary.failed_gates };
 }
 
-const optionsOf = (target: string | RunOptions) => (typeof target === "string" ? { benchmark: target } : target);
+function optionsOf(target: string | RunOptions, plugins: Plugins): Dict {
+  const given = typeof target === "string" ? { benchmark: target } : target;
+  if (!isDict(given)) throw new InputError("options: must be an object, or the path of a benchmark file");
+  return withDefaults(given, plugins, (key) => key in OPTION_KEYS || key in plugins.optionKeys);
+}
 
 /** Runs a benchmark.yaml, or the workspace in the current folder, and stores the run in runs/. */
 export async function run(target: string | RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
-  const plan = await loadPlan(optionsOf(target), await loadBuiltIns(), hooks.notify ?? noop);
+  const plugins = await loadBuiltIns();
+  const plan = await loadPlan(optionsOf(target, plugins), plugins, hooks.notify ?? noop);
   return executeWith(await checkPlan(plan), hooks);
 }
 
 /** Validates everything and says what a run would call and cost. It needs no key and writes nothing. */
 export async function estimate(target: string | RunOptions = {}, { notify }: Hooks = {}): Promise<Estimate> {
-  return estimateRun(optionsOf(target), await loadBuiltIns(), notify);
+  const plugins = await loadBuiltIns();
+  return estimateRun(optionsOf(target, plugins), plugins, notify);
 }
 
 /** Grades a run's answers by today's checkers and the named judges, as a new run. It calls no contestant. */

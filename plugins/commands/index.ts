@@ -1,8 +1,10 @@
 /** The commands beyond the harness's `run`, with their flags. Each one's code is loaded only when it is used. */
 
+import { mapValues } from "radashi";
 import type { Command, Flag, Plugins } from "../../eval.ts";
 import { EXIT, FLAGS, RUN_COMMAND, toList, toNumber, withoutUnset } from "../../eval.ts";
-import { DEFAULT_BAR } from "../lib/decision.ts";
+import { keyOf, withDefaults } from "../lib/defaults.ts";
+import { DEFAULT_BAR, REQUIREMENT_KEYS } from "../lib/requirements.ts";
 
 const lazy =
   (load: () => Promise<Command["action"]>): Command["action"] =>
@@ -12,12 +14,29 @@ const lazy =
 const PLUGIN: Flag = ["--plugin, --plugins <module>", "load providers and checkers", toList];
 const BASELINE: Flag = ["--baseline <run>", "compare with that run; exit 1 if a model is worse"];
 const OUT: Flag = ["--out <path>", "where to write"];
-const BAR: Flag = ["--bar <rate>", `the pass rate to clear (${DEFAULT_BAR})`, toNumber];
+const REQUIREMENTS: Flag[] = [
+  [
+    "--bar <rate>",
+    `the pass rate to clear (${DEFAULT_BAR}); repeat it as CATEGORY=RATE`,
+    (bar, earlier = []) => [...earlier, bar],
+  ],
+  ["--max-latency <seconds>", "the time within which 95% of answers must come", toNumber],
+  ["--current <model>", "the model in use, to report on a switch from it"],
+  ["--calls-per-month <n>", "for the saving of that switch", toNumber],
+];
 const FAIL_UNDER: Flag = ["--fail-under <score>", "exit 1 if a model's score is lower", toNumber];
-const GATES = [BAR, FAIL_UNDER, BASELINE, ...FLAGS.json];
+const GATES: Flag[] = [
+  ...REQUIREMENTS,
+  FAIL_UNDER,
+  ["--fail-on-switch", "exit 1 if another model than the current one is the pick"],
+  BASELINE,
+  ["--max-cost-increase <share>", "exit 1 if a model costs that much more than in the baseline, such as 0.2", toNumber],
+  ...FLAGS.json,
+];
 const RUN_FLAGS: Flag[] = [
   ...FLAGS.selection,
   ["--limit <n>", "only the first n tasks", toNumber],
+  ["--split <dev|test>", "a fixed 70% of the tasks to tune a prompt on, or the other 30%"],
   ["--shard <i/n>", "the i-th of n parts of the tasks"],
   ["--sample <n>", "a seeded random sample of n tasks", toNumber],
   ["--system <a.md,b.md>", "run each file as the system text of a variant", toList],
@@ -39,7 +58,7 @@ const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags 
   return EXIT.done;
 };
 
-export const COMMANDS: Plugins["commands"] = {
+const LISTED: Plugins["commands"] = {
   run: { ...RUN_COMMAND, operands: "[benchmark.yaml]", flags: RUN_FLAGS, action: runOrEstimate },
   pick: {
     operands: "[benchmark.yaml]",
@@ -106,7 +125,12 @@ export const COMMANDS: Plugins["commands"] = {
   export: {
     operands: "<run...>",
     help: "write runs in another format",
-    flags: [["--format <format>", "jsonl, csv, md, html, junit, sqlite, suspects or comment"], OUT, BAR, BASELINE],
+    flags: [
+      ["--format <format>", "jsonl, csv, md, html, junit, sqlite, suspects or comment"],
+      OUT,
+      ...REQUIREMENTS,
+      BASELINE,
+    ],
     action: lazy(async () => (await import("./export.ts")).exportCommand),
   },
   serve: {
@@ -117,7 +141,23 @@ export const COMMANDS: Plugins["commands"] = {
   leaderboard: {
     operands: "[run...]",
     help: "add runs to a public leaderboard; a benchmark file among them gives its tasks",
-    flags: [OUT, BAR, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
+    flags: [OUT, ...REQUIREMENTS, ["--remove <a,b>", "take these models off it", toList], PLUGIN],
     action: lazy(async () => (await import("./leaderboard/index.ts")).leaderboardCommand),
   },
 };
+
+/** Elsewhere --models and --limit mean something else, and a stored run has requirements of its own. */
+function takesDefault(name: string, key: string): boolean {
+  if (key === "models" || key === "limit") return name === "run" || name === "pick";
+  return !(key in REQUIREMENT_KEYS) || ["run", "pick", "leaderboard"].includes(name);
+}
+
+export const COMMANDS = mapValues(LISTED, (command, name): Command => {
+  const keys = command.flags.map(keyOf);
+  const takes = (key: string) => keys.includes(key) && takesDefault(name, key);
+  return {
+    ...command,
+    action: (operands, flags, terminal) =>
+      command.action(operands, withDefaults(flags, terminal.plugins, takes), terminal),
+  };
+});

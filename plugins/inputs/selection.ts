@@ -1,27 +1,79 @@
-/** --limit, --sample and --shard: a part of the selected tasks, and what the run then sets out to do. */
+/** --split, --limit, --sample and --shard: a part of the selected tasks, and what the run then sets out to do. */
 
+import { group, sum } from "d3-array";
+import memoize from "memoize";
 import { z } from "zod";
-import type { Plan, Plugin, Run, SummaryOptions } from "../../eval.ts";
-import { InputError } from "../../eval.ts";
+import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task, Workspace } from "../../eval.ts";
+import { digest, InputError } from "../../eval.ts";
+import type { Scope } from "../lib/runs/coverage.ts";
 import { goalsFor, goalsOf, shardOf } from "../lib/runs/coverage.ts";
 import { sampleOf } from "../lib/sample.ts";
+
+const DEV_SHARE = 0.7;
+
+/** By its id alone, so that no edit and no new task moves a task to the other side. */
+const splitOf = ({ id }: Task) =>
+  Number.parseInt(digest(`split ${id}`).slice(0, 8), 16) / 2 ** 32 < DEV_SHARE ? "dev" : "test";
+
+/** By workspace, what it has before any tasks are selected: each file's number of tasks, and the categories. */
+const stockOf = memoize((_: Workspace) => ({ rows: new Map<string, number>(), categories: new Set<string>() }), { cache: new WeakMap() });
+
+const takeStock: Plugins["taskSteps"][number] = async (draft, { workspace }, next) => {
+  const tasks = await next(draft);
+  const { rows, categories } = stockOf(workspace);
+  rows.set(draft.file, tasks.length);
+  for (const { category } of tasks) categories.add(category);
+  return tasks;
+};
+
+/** The rows that --tasks has left out of the datasets of which it took others. */
+function countPassedOver({ tasks, settings, workspace }: Plan): number {
+  const choosesRows = settings.tasks && (!settings.categories || settings.tasks.some((name) => /[/*]/.test(name)));
+  const byFile = choosesRows ? [...group(tasks, ({ file }) => file)] : [];
+  return sum(byFile, ([file, own]) => (stockOf(workspace).rows.get(file) ?? own.length) - own.length);
+}
 
 function takePart(plan: Plan): Plan | undefined {
   const { tasks: matching, settings, contestants } = plan;
   if (contestants.length === 0) return undefined;
-  const first = matching.slice(0, settings.limit);
-  const chosen = settings.sample ? sampleOf(first, settings.sample) : first;
+  const { split, limit, sample } = settings;
+  const inSplit = split ? matching.filter((task) => splitOf(task) === split) : matching;
+  const first = inSplit.slice(0, limit);
+  const chosen = sample ? sampleOf(first, sample) : first;
   const [index, shards] = shardOf(settings);
   const tasks = chosen.filter((_, position) => position % shards === index - 1);
-  if (tasks.length === 0) throw new InputError("no task is left by --tasks, --categories and --shard together");
-  const is_random = first.length === matching.length;
-  const part = { tasks: (is_random ? chosen : first).length, of: matching.length, is_random };
+  if (tasks.length === 0)
+    throw new InputError(`no task is left by --tasks, --categories and ${split ? "--split" : "--shard"} together`);
+  const [passedOver, isCut] = [countPassedOver(plan), first.length < inSplit.length];
+  const by = split === "dev" ? split : isCut ? undefined : passedOver > 0 ? "tasks" : split;
+  const is_random = !isCut && by !== "dev" && by !== "tasks";
+  const part: Scope = {
+    tasks: (isCut ? first : chosen).length,
+    of: matching.length + passedOver,
+    is_random,
+    ...(by && { by }),
+  };
   const goals = goalsFor(
     contestants.map(({ profile }) => profile),
     settings,
     chosen.length,
   );
-  return { ...plan, tasks, info: { ...plan.info, goals, scope: chosen.length < matching.length ? part : undefined } };
+  return {
+    ...plan,
+    tasks,
+    info: { ...plan.info, goals, scope: by || chosen.length < matching.length ? part : undefined },
+  };
+}
+
+/** A team's usual bars must not stop a run of a few tasks. A category that no task has is still a fault. */
+function dropIdleBars(plan: Plan): Plan | undefined {
+  const { settings, tasks, workspace } = plan;
+  const known = Array.from(stockOf(workspace).categories, (category) => ({ category }));
+  const isIn = (some: { category: string }[], requirement: Requirement) => some.some((task) => appliesTo(requirement, task));
+  const idle = requirementsIn(settings).filter((each) => isIn(known, each) && !isIn(tasks, each)).map(({ name }) => name);
+  if (idle.length === 0 || settings.shard) return undefined;
+  const note = `No selected task is in ${listSome(idle)}, so this run does not show whether its bar is met.`;
+  return { ...withNotes(plan, [note]), settings: { ...settings, bars: omit(settings.bars ?? {}, idle) } };
 }
 
 /** A shard that has done its own part has succeeded. What the other shards hold is for `show` to miss. */
@@ -36,7 +88,8 @@ const Shard = z.string().refine((shard) => {
 }, "must be i/n with i from 1 to n, such as 2/3");
 
 export const selection: Plugin = {
-  optionKeys: { limit: z.int().positive(), sample: z.int().positive(), shard: Shard },
-  planSteps: [takePart],
+  optionKeys: { limit: z.int().positive(), sample: z.int().positive(), shard: Shard, split: z.enum(["dev", "test"]) },
+  taskSteps: [takeStock],
+  planSteps: [takePart, dropIdleBars],
   revisions: [ownPartOnly],
 };

@@ -6,18 +6,7 @@ import { pathToFileURL } from "node:url";
 import { mapValues, unique } from "radashi";
 import { z } from "zod";
 import type { Checker, Dict, Plugin, Provider, Start, Task } from "../../eval.ts";
-import {
-  describe,
-  displayPath,
-  InputError,
-  isFile,
-  joinPlugins,
-  quote,
-  readJson,
-  strict,
-  Text,
-  validate,
-} from "../../eval.ts";
+import { describe, displayPath, InputError, isFile, joinPlugins, quote, readJson, Text, validate } from "../../eval.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { SHARED_KEYS, withSharedRules } from "../lib/shared-keys.ts";
 import type { PluginChecker, PluginProvider } from "../lib/user-code.ts";
@@ -56,7 +45,7 @@ const PluginSchema = z.object({
   checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
 });
 
-const ManifestSchema = z.object({ quillbench: strict({ plugins: z.array(Text) }).optional() });
+const ManifestSchema = z.object({ quillbench: z.object({ plugins: z.array(Text).optional() }).optional() });
 
 async function importPlugin(name: string): Promise<Dict> {
   const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.

@@ -38,11 +38,20 @@ export function basisOf(...pair: [Tally, Tally]) {
   return (["passed", "asJudged", "credit"] as const)[corrected];
 }
 
-/** A task's share of passes on that basis. "asJudged" has each judge's verdict as it was before any review. */
-export function shareOn(tally: Tally, task: string | undefined, basis: ReturnType<typeof basisOf>) {
-  const share = tally.shareOn(task, basis === "credit" ? basis : "passed");
-  const gained = basis === "asJudged" && tally.run.overruled?.get(asText([tally.profile.name, task]));
-  return share && gained ? [share[0] - gained / share[1], share[1]] : share;
+/**
+ * A task's share of passes on that basis. "asJudged" has each judge's verdict as it was before any review. Errors that
+ * may go away say nothing of a model, and are left out.
+ */
+export function shareOn(
+  tally: Tally,
+  task: string | undefined,
+  basis: ReturnType<typeof basisOf>,
+): [share: number, trials: number] | undefined {
+  const cell = task === undefined ? undefined : tally.cells.get(task);
+  const trials = cell ? cell.scored - tally.openErrorsIn(cell) : 0;
+  if (!cell || trials <= 0) return undefined;
+  const gained = basis === "asJudged" ? tally.run.overruled?.get(asText([tally.profile.name, task])) : 0;
+  return [((basis === "credit" ? cell.credit : cell.passed) - (gained ?? 0)) / trials, trials];
 }
 
 /** The first less the second, on the tasks that both have scored. `partnerOf` gives a task's id in the second. */

@@ -1,22 +1,62 @@
 /** Whether a model meets the requirements, and which is the pick. It is all data: studies/headline.ts words it. */
 
-import type { ModelSummary, Ranked, Report, Run, RunOptions, Tally } from "../../eval.ts";
-import { byCost, effectiveSize, meanOf, tidy, toUnits, wilsonInterval, Z_95 } from "../../eval.ts";
+import { rollup, sum } from "d3-array";
+import { pick } from "radashi";
+import type { Interval, ModelSummary, Ranked, Report, Run, RunOptions, Tally } from "../../eval.ts";
+import {
+  byCost,
+  clampInterval,
+  effectiveSize,
+  isPresent,
+  meanOf,
+  tidy,
+  toUnits,
+  wilsonInterval,
+  Z_95,
+} from "../../eval.ts";
+import type { Requirement } from "./requirements.ts";
+import { appliesTo, optionsOf, requirementsOf } from "./requirements.ts";
 import type { Gaps } from "./runs/coverage.ts";
 import { findGaps, goalsOf } from "./runs/coverage.ts";
 import { moreTasks, quantileForPickOf } from "./statistics.ts";
 
-export const DEFAULT_BAR = 0.9;
+export { DEFAULT_BAR } from "./requirements.ts";
+
+type Standing = "clears" | "below" | "unproven" | null;
+
+/** One model against one requirement. */
+export interface RequirementResult extends Pick<Requirement, "name" | "bar"> {
+  rate: number | null;
+  ci: Interval | null;
+  verdict: Standing;
+}
+
+/** How a random sample of reviews has corrected a model's rate. */
+export interface Correction {
+  /** The effective size of its verdicts, and the variance that the correction adds. */
+  size: number;
+  variance: number;
+  /** Each group that is not reviewed in full: its share of the rate, the share that passed, and its sample's worth. */
+  groups?: { weight: number; share: number; size: number }[];
+  /** Those groups' shares of the rate on some of the tasks. */
+  weightsIn?(tasks: Set<string>): number[];
+}
 
 declare module "../../eval.ts" {
   interface RunOptions {
-    bar?: number;
     failUnder?: number;
+  }
+  interface RunInfo {
+    /** How many models and variants have answered these tasks in the workspace. */
+    tried?: number;
+    /** The prompts were changed after a run on the dev split, which this run includes. */
+    tuned?: boolean;
   }
   interface ModelSummary extends Pick<Gaps, "stopped_early"> {
     stale: number;
     of_unfinished_run: number;
-    verdict: "clears" | "below" | "unproven" | null;
+    requirements: RequirementResult[];
+    verdict: Standing;
     tasks_to_clear: number | null;
   }
   interface Summary {
@@ -24,8 +64,8 @@ declare module "../../eval.ts" {
     pick: string | null;
   }
   interface Run {
-    /** By model, once reviews have corrected its rate: its effective size, and the variance that the correction adds. */
-    corrections?: Map<string, { size: number; variance: number }>;
+    /** By model. */
+    corrections?: Map<string, Correction>;
     /** By model and task: the passes that reviews of judges have added, less those that they took away. */
     overruled?: Map<string, number>;
     /** By model: why it could not be a proven pick, whatever its figures. */
@@ -41,15 +81,64 @@ declare module "../../eval.ts" {
   }
 }
 
-export const barOf = ({ info }: Run, { bar }: RunOptions = {}) => bar ?? info.options.bar ?? DEFAULT_BAR;
+export const barOf = (run: Run, options?: RunOptions) => optionsOf({ info: run.info, asked: options }).bar;
 export const correctionOf = ({ run, profile }: Tally) => run.corrections?.get(profile.name);
 
 /** A rate, its effective size, and the number of units behind it. */
-type RateEstimate = { rate: number; size: number; units: number };
+type RateEstimate = { rate: number; size: number; units: number } & Pick<Correction, "groups">;
 
-export function estimateOf(tally: Tally, units = tally.units(tally.run.tasks)): RateEstimate | undefined {
+/** Adds up the distances to each part's own Wilson limits: Zou and Donner's MOVER. */
+export function intervalOf({ rate, size, groups = [] }: RateEstimate, quantile = Z_95): Interval {
+  const parts = [{ weight: 1, share: rate, size }, ...groups];
+  const [below, above] = [0, 1].map((side) =>
+    Math.hypot(
+      ...parts.map(({ weight, share, size }) => weight * (share - wilsonInterval(share, size, quantile)[side])),
+    ),
+  );
+  return clampInterval(rate - below, rate + above, 0);
+}
+
+/** How to count what is not known. */
+interface Counting {
+  /** What a model lacks, with the outcome to assume for that and for its errors. */
+  lacking?: { gaps: Gaps; outcome: 0 | 1 };
+  /** A task's passes, in place of those that reviews have corrected. */
+  creditOf?(task: string): number;
+}
+
+/** By task: its answers that came in time, and those whose time is known. */
+function timesOf({ times }: Tally, withinS: number): Map<string, [good: number, all: number]> {
+  const countOf = (own: Tally["times"]): [number, number] => [
+    sum(own, ({ seconds }) => Number(seconds <= withinS)),
+    own.length,
+  ];
+  return rollup(times, countOf, ({ task }) => task);
+}
+
+function estimateOf(
+  tally: Tally,
+  requirement: Requirement,
+  { lacking, creditOf }: Counting = {},
+): RateEstimate | undefined {
+  const tasks = tally.run.tasks.filter((task) => appliesTo(requirement, task));
+  const times = requirement.withinS ? timesOf(tally, requirement.withinS) : undefined;
+  const units = toUnits(tasks, ({ id, is_graded }) => {
+    const cell = tally.cells.get(id);
+    const [good, known] = times ? (times.get(id) ?? [0, 0]) : [creditOf?.(id) ?? cell?.credit ?? 0, cell?.scored ?? 0];
+    const errors = lacking && cell ? tally.openErrorsIn(cell) : 0;
+    const missing = lacking && (is_graded || times) ? lacking.gaps.missingOn(id) : 0;
+    // An error is among the scored trials, but has no time.
+    const all = known + missing + (times ? errors : 0);
+    return all > 0 ? [(good + (lacking?.outcome ?? 0) * (errors + missing)) / all, all] : undefined;
+  });
   if (units.length === 0) return undefined;
-  return { rate: tidy(meanOf(units)), size: correctionOf(tally)?.size ?? effectiveSize(units), units: units.length };
+  const plain = { rate: tidy(meanOf(units)), size: effectiveSize(units), units: units.length };
+  const correction = times || creditOf ? undefined : correctionOf(tally);
+  if (!correction) return plain;
+  if (requirement.category === undefined) return { ...plain, ...pick(correction, ["size", "groups"]) };
+  const weights = correction.weightsIn?.(new Set(tasks.map(({ id }) => id))) ?? [];
+  const groups = correction.groups?.map((each, index) => ({ ...each, weight: weights[index] ?? each.weight }));
+  return { ...plain, size: effectiveSize(tally.units(tasks, "passed")), groups };
 }
 
 /** About how many more tasks would lift the interval over the bar, if the rate holds. */
@@ -57,50 +146,62 @@ function tasksToClearBar({ rate, size, units }: RateEstimate, bar: number, quant
   return rate - bar < 1e-9 ? null : moreTasks(units, (quantile ** 2 * bar * (1 - bar)) / (rate - bar) ** 2 / size);
 }
 
-function verdictAt(bar: number, estimate?: RateEstimate): ModelSummary["verdict"] {
+function verdictAt(bar: number, estimate?: RateEstimate): Standing {
   if (!estimate) return null;
-  const [low, high] = wilsonInterval(estimate.rate, estimate.size);
+  const [low, high] = intervalOf(estimate);
   return low >= bar ? "clears" : high < bar ? "below" : "unproven";
 }
 
+export const clears = (tally: Tally, requirement: Requirement) =>
+  verdictAt(requirement.bar, estimateOf(tally, requirement)) === "clears";
+
 /** The verdict that holds whether the trials which have no answer would all have passed or all have failed. */
-function sureVerdict(tally: Tally, gaps: Gaps, bar: number): ModelSummary["verdict"] {
-  const [worst, best] = [0, 1].map((outcome) => {
-    const units = toUnits(tally.run.tasks, ({ id, is_graded }) => {
-      const { credit = 0, scored = 0, errors = 0 } = tally.cells.get(id) ?? {};
-      const missing = gaps.missingOn(id);
-      return is_graded && scored + missing > 0
-        ? [(credit + outcome * (errors + missing)) / (scored + missing), scored + missing]
-        : undefined;
-    });
-    return verdictAt(bar, estimateOf(tally, units));
-  });
+function sureVerdict(tally: Tally, requirement: Requirement, gaps: Gaps): Standing {
+  const [worst, best] = ([0, 1] as const).map((outcome) =>
+    verdictAt(requirement.bar, estimateOf(tally, requirement, { lacking: { gaps, outcome } })),
+  );
   return worst === best && gaps.isAllListed ? worst : null;
 }
 
+/** A model is as good as its worst requirement. */
+const WORST_FIRST: Standing[] = ["below", null, "unproven", "clears"];
+
 /** Where a model stands against the requirements. `stale` counts its answers that are under an old verdict. */
-export function standingOf(tally: Tally, bar: number, stale = 0) {
-  const gaps = findGaps(tally, bar);
+export function standingOf(tally: Tally, _?: unknown, stale = 0) {
+  const gaps = findGaps(tally);
   const { missing, stopped_early } = gaps;
-  const incomplete = !stopped_early && tally.counts.errors + missing + stale > 0;
-  const estimate = stopped_early ? undefined : estimateOf(tally); // A few trials, chosen by a search, are no score.
-  const sure = () => (stale > 0 ? null : sureVerdict(tally, gaps, bar));
-  const verdict = estimate && incomplete ? sure() : verdictAt(bar, estimate);
+  const errors = sum(tally.cells.values(), (cell) => tally.openErrorsIn(cell));
+  const incomplete = !stopped_early && errors + missing + stale > 0;
+  const needed: (number | null)[] = [];
+  const requirements = requirementsOf(tally.run).map((requirement): RequirementResult => {
+    const { name, bar } = requirement;
+    // A few trials, chosen by a search, are no score.
+    const estimate = stopped_early ? undefined : estimateOf(tally, requirement);
+    if (!estimate) return { name, bar, rate: null, ci: null, verdict: null };
+    const verdict = !incomplete ? verdictAt(bar, estimate) : stale > 0 ? null : sureVerdict(tally, requirement, gaps);
+    if (verdict === "unproven") needed.push(tasksToClearBar(estimate, bar));
+    return { name, bar, rate: estimate.rate, ci: intervalOf(estimate), verdict };
+  });
+  const verdict = WORST_FIRST.find((each) => requirements.some((own) => own.verdict === each)) ?? null;
   return {
-    ...{ missing, incomplete, stopped_early, verdict },
+    ...{ missing, incomplete, stopped_early, requirements, verdict },
     ...(stopped_early && { score: null, rubric_mean: null }),
-    pass_rate: estimate?.rate ?? null,
-    ci: estimate ? wilsonInterval(estimate.rate, estimate.size) : null,
-    tasks_to_clear: estimate && verdict === "unproven" ? tasksToClearBar(estimate, bar) : null,
+    pass_rate: requirements[0].rate,
+    ci: requirements[0].ci,
+    tasks_to_clear: verdict === "unproven" && needed.every(isPresent) ? Math.max(...needed) : null,
   };
 }
 
-/** Best first: its interval is above the bar, or only its rate is, or neither. */
+/** Best first: each interval is above its bar, or only each rate is, or neither. */
 export const LEVELS = ["clears", "reaches", "below"] as const;
 export type Level = (typeof LEVELS)[number];
 
-export const levelOf = ({ verdict, pass_rate }: Pick<ModelSummary, "verdict" | "pass_rate">, bar: number): Level =>
-  verdict === "clears" ? "clears" : (pass_rate ?? -1) >= bar ? "reaches" : "below";
+export const isReached = ({ rate, bar }: RequirementResult) => rate !== null && rate >= bar;
+
+export const levelOf = (
+  { verdict, requirements }: Pick<ModelSummary, "verdict" | "requirements">,
+  _?: unknown,
+): Level => (verdict === "clears" ? "clears" : requirements.every(isReached) ? "reaches" : "below");
 
 /** Made-up figures never outrank measured ones. */
 export function realIfAny(ranking: Ranked[]): Ranked[] {
@@ -108,12 +209,15 @@ export function realIfAny(ranking: Ranked[]): Ranked[] {
   return real.length > 0 ? real : ranking;
 }
 
-/** The cheapest complete model that clears the bar, else the cheapest whose rate reaches it. */
-export function choosePick(ranking: Ranked[], bar: number) {
-  const complete = realIfAny(ranking).filter(({ model }) => !model.incomplete && model.ci);
-  const reaching = complete
-    .filter(({ model }) => levelOf(model, bar) !== "below")
-    .sort((a, b) => byCost(a.model, b.model));
+/**
+ * The cheapest model that clears every requirement, else the cheapest complete one whose rates reach them. An incomplete
+ * model clears only if it does so with all that it lacks counted as 0.
+ */
+export function choosePick(ranking: Ranked[]) {
+  const complete = realIfAny(ranking).filter(
+    ({ model }) => model.ci && (!model.incomplete || model.verdict === "clears"),
+  );
+  const reaching = complete.filter(({ model }) => levelOf(model) !== "below").sort((a, b) => byCost(a.model, b.model));
   const priced = reaching.filter(({ model }) => model.cost_per_trial_usd !== null);
   return { complete, reaching, pick: priced.find(({ model }) => model.verdict === "clears") ?? priced.at(0) };
 }
@@ -121,12 +225,31 @@ export function choosePick(ranking: Ranked[], bar: number) {
 export const pickIn = (ranking: Ranked[], { summary }: Report) =>
   ranking.find(({ model }) => model.name === summary.pick);
 
-/** What a pick's own figures lack for a proof, once the number of its rivals is allowed for. */
-export function shortfallOf({ tally }: Ranked, ranking: Ranked[], bar: number) {
-  const [estimate, rivals] = [estimateOf(tally), realIfAny(ranking).length];
-  const quantile = quantileForPickOf(rivals);
-  if (!estimate || wilsonInterval(estimate.rate, estimate.size, quantile)[0] >= bar) return undefined;
-  return { rivals, moreTasks: correctionOf(tally)?.variance ? null : tasksToClearBar(estimate, bar, quantile) };
+/** The pick is chosen among all that were tried, in this run or before it. */
+const countRivals = (ranking: Ranked[]) => Math.max(realIfAny(ranking).length, ranking[0]?.tally.run.info.tried ?? 0);
+
+/** The requirements that a model's figures do not prove, once the number of its rivals is allowed for. */
+function findUnproven(tally: Tally, ranking: Ranked[], creditOf?: Counting["creditOf"]) {
+  const [quantile, lacking] = [quantileForPickOf(countRivals(ranking)), { gaps: findGaps(tally), outcome: 0 as const }];
+  return requirementsOf(tally.run).flatMap((requirement) => {
+    const estimate = estimateOf(tally, requirement, { lacking, creditOf });
+    if (estimate && intervalOf(estimate, quantile)[0] >= requirement.bar) return [];
+    const needsReviews = !requirement.withinS && correctionOf(tally)?.variance;
+    return {
+      requirement,
+      moreTasks: estimate && !needsReviews ? tasksToClearBar(estimate, requirement.bar, quantile) : null,
+    };
+  });
+}
+
+/** Whether its figures would prove it with only these passes, by task. */
+export const isProvenOn = (tally: Tally, ranking: Ranked[], creditOf: (task: string) => number) =>
+  findUnproven(tally, ranking, creditOf).length === 0;
+
+/** What a pick's own figures lack for a proof, if anything. */
+export function shortfallOf({ tally }: Ranked, ranking: Ranked[], _?: unknown) {
+  const unproven = findUnproven(tally, ranking);
+  return unproven.length > 0 ? { rivals: countRivals(ranking), unproven } : undefined;
 }
 
 /** "Costs more" was found against the pick of that day. A review or a corrected price may since have changed it. */
@@ -144,5 +267,7 @@ export function findOpen(ranking: Ranked[], pick?: ModelSummary): Ranked[] {
   const isOpen = (model: ModelSummary) => model.incomplete && model.verdict !== "below";
   const mayWin = (model: ModelSummary) =>
     pick?.verdict !== "clears" || model.cost_per_trial_usd === null || byCost(model, pick) < 0;
-  return realIfAny(ranking).filter((each) => (isOpen(each.model) && mayWin(each.model)) || isReopened(each, pick));
+  return realIfAny(ranking).filter(
+    (each) => (each.model !== pick && isOpen(each.model) && mayWin(each.model)) || isReopened(each, pick),
+  );
 }

@@ -2,7 +2,7 @@
 
 import path from "node:path";
 import type { Run, TableCell, TrialRecord } from "../../eval.ts";
-import { listSome, PROGRAM } from "../../eval.ts";
+import { listSome, money, PROGRAM, withCommas } from "../../eval.ts";
 import { isRunFolder } from "./runs/folders.ts";
 
 export const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
@@ -29,3 +29,9 @@ export const taskList = (tasks: string[], model?: string): TableCell => ({
 });
 
 export const reasonFor = (record: TrialRecord) => record.error ?? record.check_detail ?? record.status;
+
+/** A large sum has no use for its cents. */
+export const dollars = (usd: number | null) =>
+  usd !== null && usd >= 100 ? `$${withCommas(Math.round(usd))}` : money(usd);
+export const signedDollars = (usd: number | null) =>
+  usd ? `${usd > 0 ? "+" : "-"}${dollars(Math.abs(usd))}` : dollars(usd);

@@ -29,7 +29,6 @@ import {
 } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/comparison.ts";
-import { barOf } from "../lib/decision.ts";
 import { findGaps, goalsOf, isRanked } from "../lib/runs/coverage.ts";
 import { type Identity, identify, identifyModel, isSameSettings, matchTasks } from "../lib/runs/identity.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
@@ -37,18 +36,23 @@ import { taskList } from "../lib/wording.ts";
 
 interface BaselineModel extends Comparison {
   name: string;
-  verdict: "worse" | "better" | "not distinguishable";
+  /** "other judge": its rates were decided by different judges, so the difference may be theirs. */
+  verdict: "worse" | "better" | "not distinguishable" | "other judge";
   newly_failing: string[];
   newly_passing: string[];
-  /** Tasks whose rate fell through errors alone, which says nothing of the model's answers. */
+  /** Tasks that passed and now have errors, which say nothing of the model's answers. */
   newly_errored: string[];
   same_answers: number;
   baseline_errors: number;
+  /** As a share of the baseline's, on the tasks that both have answered. */
+  cost_change: number | null;
+  latency_change_s: number | null;
 }
 
 declare module "../../eval.ts" {
   interface RunOptions {
     baseline?: string;
+    maxCostIncrease?: number;
   }
   interface Summary {
     baseline: { run_id: string; changed_tasks: number; models: BaselineModel[] } | null;
@@ -59,31 +63,38 @@ declare module "../../eval.ts" {
 const answerIdentity = ({ model, task, trial, timestamp, request_hash }: TrialRecord) =>
   hash([trial, timestamp, request_hash ?? [model, task]]);
 
-async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
-  const run = await revise(findAnyRun(name, notify), plugins, { notify });
-  const [answers, errors] = [new Set<string>(), new Map<string, number>()];
-  // As a 0, an error there would hide a fall here.
-  function* records() {
-    for (const record of run.records()) {
-      if (record.status === "error") errors.set(record.model, (errors.get(record.model) ?? 0) + 1);
-      else yield record;
-    }
+/** What a comparison needs of one model's records, beside its tally. */
+class Extras {
+  readonly costs = new Map<string, number[]>();
+  /** By task: the judges whose word decided it. */
+  readonly judges = new Map<string, string>();
+
+  add({ task, answered, cost_usd, production_usd, rulings, passed }: TrialRecord): void {
+    if (answered && cost_usd !== null) getOrAdd(this.costs, task, () => []).push(production_usd ?? cost_usd);
+    if (rulings && passed !== null) this.judges.set(task, sort(unique(rulings.map(({ judge }) => judge))).join(" and "));
   }
-  const { tallies } = tallyRun({ ...run, records }, (record) => answers.add(answerIdentity(record)));
-  // A model that a search stopped was asked a few hard tasks, which are nothing to compare with.
-  const bar = barOf(run);
-  const isSearched = (tally: Tally) =>
-    goalsOf(run).some(({ model, stopped_early }) => model === tally.profile.name && stopped_early);
-  for (const [model, tally] of tallies) if (isSearched(tally) && !isRanked(findGaps(tally, bar))) tallies.delete(model);
-  /** By its name, or else by its settings, which a renamed handle keeps. */
-  const tallyOf = ({ name, settings_hash, variant }: Profile) =>
-    tallies.get(name) ??
-    [...tallies.values()].find(
-      ({ profile }) =>
-        isSameSettings({ settings: settings_hash }, identifyModel(profile)) && profile.variant === variant,
-    );
-  return { run, tallyOf, answers, errors };
 }
+const extrasIn = (byModel: Map<string, Extras>, model: string) => getOrAdd(byModel, model, () => new Extras());
+
+async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
+  // It is read under its own requirements, as a search stopped its models for those.
+  const run = await revise(findAnyRun(name, notify), plugins, { notify });
+  const [answers, extras] = [new Set<string>(), new Map<string, Extras>()];
+  const { tallies } = tallyRun(run, (record) => {
+    if (record.status !== "error") answers.add(answerIdentity(record));
+    extrasIn(extras, record.model).add(record);
+  });
+  // A model that a search stopped was asked a few hard tasks, which are nothing to compare with.
+  const isSearched = ({ profile }: Tally) =>
+    goalsOf(run).some(({ model, stopped_early }) => model === profile.name && stopped_early);
+  for (const [model, tally] of tallies) if (isSearched(tally) && !isRanked(findGaps(tally))) tallies.delete(model);
+  /** By its name, or else by its settings, which a renamed handle keeps. */
+  const tallyOf = ({ name, settings_hash: settings, variant }: Profile) =>
+    tallies.get(name) ??
+    [...tallies.values()].find(({ profile }) => isSameSettings({ settings }, identifyModel(profile)) && profile.variant === variant);
+  return { run, tallyOf, answers, extras };
+}
+
 type Baseline = Awaited<ReturnType<typeof openBaseline>>;
 
 /** By a task's id, the one that this model has scored in the baseline. Only records know a lone file's prompts. */
@@ -106,7 +117,7 @@ function partnersIn(
     ),
     identities(run.tasks, earlier),
   );
-  return new Map([...partners].filter(([, { id }]) => earlier?.shareOn(id, "passed")));
+  return new Map([...partners].filter(([, { id }]) => earlier && shareOn(earlier, id, "passed")));
 }
 
 /** A baseline with nothing in common would be a gate that cannot fail. */
@@ -125,36 +136,87 @@ function checkOverlap(
   if (lacking.length > 0) notify(`Not in the baseline, so not compared: ${listSome(lacking)}.`);
 }
 
+
+
+
+
+
+function checkGate({ baseline, maxCostIncrease }: RunOptions): void {
+  if (maxCostIncrease !== undefined && !baseline) throw new InputError("--max-cost-increase: needs a --baseline to compare with");
+}
+
 /** Before any spend. The baseline is then named by its place, since "latest" moves on. */
 async function pinBaseline(plan: Plan): Promise<Plan | undefined> {
-  const { settings, plugins, notify } = plan;
+  const { settings, plugins, notify, inFull = [] } = plan;
+  checkGate(settings);
   if (!settings.baseline) return undefined;
   const [opened, { info, tasks }] = [await openBaseline(settings.baseline, plugins, notify), describeRun(plan)];
   checkOverlap(opened, info.contestants, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
-  return { ...plan, settings: { ...settings, baseline: displayPath(opened.run.locations[0]) } };
+  const compared = info.contestants.filter(opened.tallyOf).map(({ name }) => name);
+  const baseline = displayPath(opened.run.locations[0]);
+  return { ...plan, settings: { ...settings, baseline }, inFull: [...inFull, ...compared] };
 }
 
-function compareModel(tasks: RunTask[], tally: Tally, earlier: Tally, partners: Map<string, Identity>) {
-  const comparison = compare(tasks, tally, earlier, undefined, (id) => partners.get(id)?.id);
+type ShareOn = (task: string) => number | undefined;
+
+function findMoved({ run, cells }: Tally, now: ShareOn, before: ShareOn) {
   const moved = { newly_failing: [] as string[], newly_passing: [] as string[], newly_errored: [] as string[] };
-  const basis = basisOf(tally, earlier) === "asJudged" ? "asJudged" : "passed";
-  for (const { id } of tasks) {
-    const [cell, [before] = []] = [tally.cells.get(id), shareOn(earlier, partners.get(id)?.id, basis)];
-    if (!cell?.scored || before === undefined) continue;
-    const [now = 0] = shareOn(tally, id, basis) ?? [];
-    const withoutErrors = (now * cell.scored) / (cell.scored - cell.errors);
-    if (now > before) moved.newly_passing.push(id);
-    if (now < before) moved[withoutErrors < before ? "newly_failing" : "newly_errored"].push(id);
+  for (const { id } of run.tasks) {
+    const [own, earlier] = [now(id), before(id)];
+    if (earlier === undefined) continue;
+    if (own !== undefined && own !== earlier) moved[own > earlier ? "newly_passing" : "newly_failing"].push(id);
+    else if (earlier > 0 && cells.get(id)?.errors) moved.newly_errored.push(id);
   }
-  if (!comparison) return undefined;
-  const [low, high] = comparison.ci;
-  const verdict: BaselineModel["verdict"] = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
-  return { ...comparison, verdict, ...moved };
+  return moved;
 }
+
+function costChange(now: Extras, before: Extras, partners: Map<string, Identity>): number | null {
+  const pairs = [...partners].map(([id, partner]) => [now.costs.get(id), before.costs.get(partner.id)]);
+  const shared = pairs.filter((pair) => pair.every(isPresent));
+  const [own, earlier] = [0, 1].map((side) => sum(shared, (pair) => mean(pair[side] ?? [])));
+  if (shared.length === 0 || (earlier === 0 && own > 0)) return null;
+  return own === earlier ? 0 : Number((own / earlier - 1).toFixed(9));
+}
+
+function compareModel(tally: Tally, extras: Extras, baseline: Baseline, partners: Map<string, Identity>) {
+  const earlier = baseline.tallyOf(tally.profile);
+  const comparison = earlier && compare(tally.run.tasks, tally, earlier, undefined, (id) => partners.get(id)?.id);
+  if (!comparison) return undefined;
+  const before = extrasIn(baseline.extras, earlier.profile.name);
+  const basis = basisOf(tally, earlier) === "asJudged" ? "asJudged" : "passed";
+  const hasOtherJudge = [...extras.judges].some(([id, judges]) => (before.judges.get(partners.get(id)?.id ?? "") ?? judges) !== judges);
+  const [low, high] = comparison.ci;
+  const verdict = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
+  const [seconds, earlierSeconds] = [tally, earlier].map((each) => percentile(each.seconds, 0.5));
+  return {
+    ...comparison,
+    verdict: hasOtherJudge && basisOf(tally, earlier) !== "credit" ? ("other judge" as const) : verdict,
+    ...findMoved(tally, (id) => shareOn(tally, id, basis)?.[0], (id) => shareOn(earlier, partners.get(id)?.id, basis)?.[0]),
+    baseline_errors: sum(earlier.cells.values(), (cell) => earlier.openErrorsIn(cell)),
+    cost_change: costChange(extras, before, partners),
+    latency_change_s: seconds === null || earlierSeconds === null ? null : tidy(seconds - earlierSeconds),
+  } satisfies Partial<BaselineModel>;
+}
+
+const signed = (text: string, change: number) => (change > 0 ? `+${text}` : text);
+const describeCostChange = (change: number | null) => (change === null ? "–" : signed(`${(change * 100).toFixed(0)}%`, change));
 
 function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["baseline"]>): Table {
   const flawed = models.filter((model) => model.baseline_errors > 0).map(({ name }) => name);
   const hasErrors = models.some(({ newly_errored }) => newly_errored.length > 0);
+  const columns: Record<string, (model: BaselineModel) => TableCell> = {
+    Model: ({ name }) => name,
+    Tasks: ({ tasks }) => String(tasks),
+    Change: ({ difference }) => points(difference),
+    "95% interval": ({ ci }) => ci.map(points).join(" to "),
+    Verdict: describeVerdict,
+    "Newly failing": (model) => taskList(model.newly_failing, model.name),
+    ...(hasErrors && { "New errors": (model: BaselineModel) => taskList(model.newly_errored, model.name) }),
+    "Newly passing": (model) => taskList(model.newly_passing, model.name),
+    "Baseline's own answers": (model) => String(model.same_answers),
+    Cost: (model) => describeCostChange(model.cost_change),
+    Latency: ({ latency_change_s: change }) => signed(fixed(change, 2, " s"), Number(change)),
+  };
   return {
     title: "Against the baseline",
     isBrief: true,
@@ -162,64 +224,52 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
       `Paired task by task with ${run_id}, in percentage points.`,
       changed_tasks > 0 ? ` Changed since then: ${count(changed_tasks, "task")}.` : "",
       flawed.length > 0 ? ` Trials that were errors in the baseline are left out, for ${listSome(flawed)}.` : "",
+      hasErrors ? " New errors are left out." : "",
     ].join(""),
-    head: [
-      "Model",
-      "Tasks",
-      "Change",
-      "95% interval",
-      "Verdict",
-      "Newly failing",
-      ...(hasErrors ? ["New errors"] : []),
-      "Newly passing",
-      "Baseline's own answers",
-    ],
-    rows: models.map((model) => [
-      model.name,
-      String(model.tasks),
-      points(model.difference),
-      model.ci.map(points).join(" to "),
-      describeVerdict(model),
-      ...[model.newly_failing, ...(hasErrors ? [model.newly_errored] : []), model.newly_passing].map((ids) =>
-        taskList(ids, model.name),
-      ),
-      String(model.same_answers),
-    ]),
+    head: Object.keys(columns),
+    rows: models.map((model) => Object.values(columns).map((cell) => cell(model))),
   };
 }
 
-const NOTHING_SHARED = { text: "No model has scored a task that the baseline has." };
-const gateOf = ({ name, difference, newly_failing, newly_errored }: BaselineModel) => ({
-  text: `${name} is worse than in the baseline (${points(difference)} points).`,
-  model: name,
-  lists: { "Newly failing": newly_failing, "New errors, with no answer to grade": newly_errored },
-});
+/** A gate that cannot be tested has failed. */
+function gatesOf(model: BaselineModel, { baseline, maxCostIncrease: limit }: RunOptions): NonNullable<Findings["gates"]> {
+  const { name, verdict, difference, cost_change: change } = model;
+  const lists = { "Newly failing": model.newly_failing, "New errors, with no answer to grade": model.newly_errored };
+  const rescore = `Grade the baseline by today's judge first: \`${PROGRAM} rescore ${shellWord(String(baseline))} --judge …\`.`;
+  const cost = change === null ? "cannot be compared with the baseline's" : `is ${describeCostChange(change)} against the baseline`;
+  return [
+    verdict === "worse" && { text: `${name} is worse than in the baseline (${points(difference)} points).`, model: name, lists },
+    verdict === "other judge" && { text: `${name} had another judge in the baseline, so the two do not compare. ${rescore}` },
+    limit !== undefined && (change ?? Infinity) > limit && { text: `The cost of ${name} ${cost}; --max-cost-increase is ${limit}.` },
+  ].filter((gate) => gate !== false);
+}
 
-async function studyBaseline(name: string, run: Run, plugins: Plugins, notify: Notify): Promise<Study> {
-  const baseline = await openBaseline(name, plugins, notify);
-  const shared = new Map<string, number>();
+async function studyBaseline(run: Run, options: SummaryOptions, plugins: Plugins): Promise<Study> {
+  const { notify = noop } = options;
+  const baseline = await openBaseline(String(options.baseline), plugins, notify);
+  const [shared, extras] = [new Map<string, number>(), new Map<string, Extras>()];
   return {
     add(record) {
       if (baseline.answers.has(answerIdentity(record))) shared.set(record.model, (shared.get(record.model) ?? 0) + 1);
+      extrasIn(extras, record.model).add(record);
     },
     conclude(ranking) {
-      const partners = new Map(
-        ranking.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]),
-      );
+      const partners = new Map(ranking.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]));
       checkOverlap(baseline, [...partners.keys()], (profile) => Boolean(partners.get(profile)?.size), notify);
       const models = ranking.flatMap(({ model: { name, stopped_early }, tally }) => {
-        const earlier = !stopped_early && baseline.tallyOf(tally.profile);
-        const compared = earlier && compareModel(run.tasks, tally, earlier, partners.get(tally.profile) ?? new Map());
-        if (!compared) return [];
-        const baseline_errors = baseline.errors.get(earlier.profile.name) ?? 0;
-        return { name, ...compared, baseline_errors, same_answers: shared.get(name) ?? 0 };
+        const compared = !stopped_early && compareModel(tally, extrasIn(extras, name), baseline, partners.get(tally.profile) ?? new Map());
+        return compared ? { name, ...compared, same_answers: shared.get(name) ?? 0 } : [];
       });
       const before = matchTasks(run.tasks, baseline.run.tasks);
       const changed_tasks = run.tasks.filter(({ id, hash }) => (before.get(id)?.hash ?? hash) !== hash).length;
       const fields = { baseline: { run_id: baseline.run.info.run_id, changed_tasks, models } };
-      const gates =
-        models.length > 0 ? models.filter(({ verdict }) => verdict === "worse").map(gateOf) : [NOTHING_SHARED];
-      return { fields, tables: [baselineTable(fields.baseline)], gates };
+      const stopped = ranking.filter(({ model, tally }) => model.stopped_early && baseline.tallyOf(tally.profile));
+      const gates = [
+        ...models.flatMap((model) => gatesOf(model, options)),
+        ...stopped.map(({ model }) => ({ text: `${model.name} is in the baseline, but was stopped early here. Run it in full.` })),
+        ...(models.length === 0 ? [{ text: "No model has scored a task that the baseline has." }] : []),
+      ];
+      return { fields, tables: [baselineTable(fields.baseline)], isChange: true, gates };
     },
   };
 }
@@ -227,10 +277,12 @@ async function studyBaseline(name: string, run: Run, plugins: Plugins, notify: N
 const NO_BASELINE: Study = { conclude: () => ({ fields: { baseline: null } }) };
 
 export const baselines: Plugin = {
-  optionKeys: { baseline: Text },
+  optionKeys: { baseline: Text, maxCostIncrease: z.number().min(0) },
   planSteps: [pinBaseline],
   studies: [
-    (run, { baseline, notify = noop }, plugins) =>
-      baseline ? studyBaseline(baseline, run, plugins, notify) : NO_BASELINE,
+    (run, options, plugins) => {
+      checkGate(options);
+      return options.baseline ? studyBaseline(run, options, plugins) : NO_BASELINE;
+    },
   ],
 };

@@ -1,11 +1,15 @@
 /** The sentences that open every report, written from the decision. */
 
+import { greatest } from "d3-array";
 import { unique } from "radashi";
 import type { ModelSummary, Ranked, Run, Study, Summary, SummaryOptions } from "../../eval.ts";
 import { byCost, count, describeRate, listSome, PROGRAM, percent, perThousand, withCommas } from "../../eval.ts";
-import { choosePick, findOpen, realIfAny, shortfallOf } from "../lib/decision.ts";
+import { points } from "../lib/comparison.ts";
+import { choosePick, findOpen, isReached, realIfAny, shortfallOf } from "../lib/decision.ts";
+import { appliesTo, describeRequirement, requirementsOf } from "../lib/requirements.ts";
 import { scopeOf } from "../lib/runs/coverage.ts";
-import { commandFor, labelled } from "../lib/wording.ts";
+import { commandFor, dollars, labelled } from "../lib/wording.ts";
+import type { Switching } from "./switching.ts";
 
 declare module "../../eval.ts" {
   interface Summary {
@@ -16,19 +20,10 @@ declare module "../../eval.ts" {
 
 interface Evidence {
   run: Run;
-  bar: number;
+  summary: Summary;
   ranking: Ranked[];
-  categories: Summary["categories"];
   /** For visitors, who cannot run a command. */
   isPublic?: boolean;
-}
-
-function describeScope(run: Run): string {
-  const [scope, { options }] = [scopeOf(run), run.info];
-  if (options.shard) return ` on shard ${options.shard}`;
-  if (!scope) return "";
-  const tasks = scope.of ? `${withCommas(scope.tasks)} of ${count(scope.of, "task")}` : count(scope.tasks, "task");
-  return ` on ${scope.is_random ? "a random sample of" : "the first"} ${tasks}`;
 }
 
 /** Names the models that could still be the answer. */
@@ -42,75 +37,169 @@ function describeUnfinished(pick: ModelSummary | undefined, { run, ranking, isPu
   return [`Set aside as incomplete: ${listSome(open.map(cheaper), 10)}.${finish}`];
 }
 
-function describePick(pick: Ranked, evidence: Evidence, kind: string, isProven: boolean): string[] {
-  const { run, bar, ranking, categories } = evidence;
-  const { model, tally } = pick;
+function describeScope(run: Run): string {
+  const [scope, { options }] = [scopeOf(run), run.info];
+  if (options.shard) return ` on shard ${options.shard}`;
+  if (!scope) return "";
+  const tasks = scope.of ? `${withCommas(scope.tasks)} of ${count(scope.of, "task")}` : count(scope.tasks, "task");
+  if (scope.by)
+    return scope.by === "tasks" ? ` on the ${tasks} that --tasks chose` : ` on the ${scope.by} split, ${tasks}`;
+  return ` on ${scope.is_random ? "a random sample of" : "the first"} ${tasks}`;
+}
+
+const NUMBERS = ["", "", "both", "all three", "all four", "all five", "all six"];
+
+function describeGoal(run: Run): string {
+  const { length, 0: overall } = requirementsOf(run);
+  const goal = length === 1 ? `the ${percent(overall.bar)} bar` : `${NUMBERS[length] ?? `all ${length}`} requirements`;
+  return goal + describeScope(run);
+}
+
+function describeClaim({ model }: Ranked, run: Run, isProven: boolean): string {
+  const meets = requirementsOf(run).length > 1 ? "meets" : "clears";
+  if (isProven) return `${meets} ${describeGoal(run)}, and this is proven`;
+  return `${model.verdict === "clears" ? `likely ${meets}` : "reaches"} ${describeGoal(run)}, but this is unproven`;
+}
+
+function describeFigures({ model, tally }: Ranked, run: Run): string {
   const graded = run.tasks.filter(({ is_graded }) => is_graded).length;
-  const unrefused =
-    model.refusals > 0 && model.tasks < graded
-      ? ` of the ${model.tasks} in ${graded} tasks that it did not refuse,`
-      : "";
-  const known = tally.costs.perTrial.length;
-  const basis =
-    model.cost_unknown > 0 ? ` (from the ${count(known, "answer")} of ${model.trials} that named a cost)` : "";
-  const theBar = `the ${percent(bar)} bar${describeScope(run)}`;
-  const claim = isProven
-    ? `that clears ${theBar}, and this is proven`
-    : `${model.verdict === "clears" ? "whose interval is above" : "that reaches"} ${theBar}, but this is unproven`;
-  const figures = `${describeRate(model)}${unrefused} at ${perThousand(model.cost_per_trial_usd)} per 1,000 trials${basis}`;
-  const weak = categories.flatMap(({ name, pass_rates }) => {
+  const hasLeftOut = model.refusals > 0 && model.tasks < graded && !model.incomplete;
+  const unrefused = hasLeftOut ? ` of the ${model.tasks} in ${graded} tasks that it did not refuse,` : "";
+  const known = count(tally.costs.perTrial.length, "answer");
+  const basis = model.cost_unknown > 0 ? ` (from the ${known} of ${model.trials} that named a cost)` : "";
+  return `${describeRate(model)}${unrefused} at ${perThousand(model.cost_per_trial_usd)} per 1,000 trials${basis}`;
+}
+
+/** A category with a bar of its own has been held to that. */
+function describeWeakness(pick: Ranked, { run, summary, ranking }: Evidence): string[] {
+  const own = requirementsOf(run).filter(({ category }) => category !== undefined);
+  const weak = summary.categories.flatMap(({ name, pass_rates }) => {
     const rate = pass_rates[ranking.indexOf(pick)];
-    return rate !== null && rate < bar ? `${name} (${percent(rate)})` : [];
+    const isWeak = rate !== null && rate < summary.bar && !own.some((each) => appliesTo(each, { category: name }));
+    return isWeak ? `${name} (${percent(rate)})` : [];
   });
+  const lacking = pick.model.incomplete ? ["It is incomplete, and clears even if all that it lacks were to fail."] : [];
+  return [...(weak.length > 0 ? [`It is below the bar in ${listSome(weak, 20)}.`] : []), ...lacking];
+}
+
+function describeMisses({ model }: Ranked, run: Run): string {
+  const missed = requirementsOf(run).flatMap((requirement, at) => {
+    const result = model.requirements[at];
+    return isReached(result) ? [] : `${describeRequirement(requirement)} (it has ${percent(result.rate)})`;
+  });
+  return listSome(missed);
+}
+
+function describeSaving({ monthly_saving_usd: monthly, saving_per_trial_usd: each }: Switching): string {
+  if (each === null) return "pay an unknown amount more or less";
+  const amount =
+    monthly === null ? `${perThousand(Math.abs(each))} per 1,000 calls` : `${dollars(Math.abs(monthly))} a month`;
+  return each >= 0 ? `save ${amount}` : `pay a further ${amount}`;
+}
+
+function describeQuality({ difference, ci, tasks, categories }: Switching): string {
+  if (difference === 0) return `keep the same pass rate (${ci.map(points).join(" to ")} points)`;
+  const sign = Math.sign(difference);
+  const size = (share: number) => (share * sign * 100).toFixed(1);
+  const main = categories.length > 1 && greatest(categories, (each) => each.difference * each.tasks * sign);
+  const where =
+    main && main.difference * main.tasks * sign > (difference * tasks * sign) / 2 ? `, mostly in ${main.name}` : "";
+  return `${sign < 0 ? "lose" : "gain"} ${size(difference)} points (${(sign < 0 ? ci.toReversed() : ci).map(size).join(" to ")})${where}`;
+}
+
+function describeRouting({ routing }: Switching): string[] {
+  if (!routing) return [];
+  const { models, cost_per_trial_usd: cost, monthly_saving_usd: monthly } = routing;
+  const gain = monthly === null ? `cost ${perThousand(cost)} per 1,000 calls` : `save ${dollars(monthly)} a month`;
+  const routes = listSome(Object.entries(models).map(([category, model]) => `${category} to ${model}`));
+  return [`Sending each category to its own cheapest model would ${gain}: ${routes}.`];
+}
+
+function describeSwitch(switching: Switching, pick: Ranked, { run, ranking }: Evidence, isProven: boolean): string[] {
+  const { from, to } = switching;
+  const claim = describeClaim(pick, run, isProven);
+  if (from === to) {
+    return [
+      `Keep ${labelled(pick.model)}.`,
+      `It is the cheapest model that ${claim}.`,
+      `It passes ${describeFigures(pick, run)}.`,
+    ];
+  }
+  const current = ranking.find(({ model }) => model.name === from) as Ranked;
+  const missed = current.model.incomplete ? "" : describeMisses(current, run);
   return [
-    `${labelled(model)} is the cheapest ${kind}model ${claim}: it passes ${figures}.`,
-    ...(weak.length > 0 ? [`It is below the bar in ${listSome(weak, 20)}.`] : []),
+    `${isProven ? "Switch" : "Consider a switch"} from ${labelled(current.model)} to ${labelled(pick.model)}.`,
+    `It ${claim}.`,
+    `You would ${describeSaving(switching)}, and ${describeQuality(switching)}.`,
+    ...(missed ? [`${from} misses ${missed}.`] : []),
   ];
 }
 
-function explainNoPick({ complete, reaching }: ReturnType<typeof choosePick>, { run, bar, ranking }: Evidence): string {
-  const theBar = `the ${percent(bar)} bar${describeScope(run)}`;
+function explainNoPick({ complete, reaching }: ReturnType<typeof choosePick>, { run, ranking }: Evidence): string {
+  const goal = describeGoal(run);
   const some = realIfAny(ranking).some(({ model }) => model.incomplete) ? "complete " : "";
-  const [cheapest, best] = [reaching[0]?.model, complete[0]?.model];
-  if (cheapest)
-    return `${labelled(cheapest)} reaches ${theBar} with ${describeRate(cheapest)}, but its cost is unknown`;
-  if (ranking.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${theBar}`;
-  if (best) return `no ${some}model reaches ${theBar}; the best, ${labelled(best)}, passes ${describeRate(best)}`;
-  return some ? "no model completed its trials" : "no trial was scored";
+  const [cheapest, best] = [reaching[0]?.model, complete[0]];
+  if (cheapest) return `${labelled(cheapest)} reaches ${goal} with ${describeRate(cheapest)}, but its cost is unknown`;
+  if (ranking.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${goal}`;
+  if (!best) return some ? "no model completed its trials" : "no trial was scored";
+  const result =
+    requirementsOf(run).length > 1 ? `misses ${describeMisses(best, run)}` : `passes ${describeRate(best.model)}`;
+  return `no ${some}model reaches ${goal}; the best, ${labelled(best.model)}, ${result}`;
+}
+
+function doubtTheTasks(run: Run): string[] {
+  const scope = scopeOf(run);
+  if (scope?.by === "dev" || run.info.tuned)
+    return ["A prompt can be tuned to the dev split, so confirm it with --split test."];
+  return scope?.is_random === false || run.info.options.shard ? ["The other tasks may differ."] : [];
 }
 
 /** Why a pick's own figures do not prove it. */
-function findDoubts(pick: Ranked, { run, bar, ranking }: Evidence): string[] {
-  const doubts = scopeOf(run)?.is_random === false || run.info.options.shard ? ["The other tasks may differ."] : [];
-  const shortfall = shortfallOf(pick, ranking, bar);
-  if (!shortfall) return doubts;
-  const { rivals, moreTasks: more } = shortfall;
-  if (pick.model.verdict === "clears") doubts.push(`Among ${rivals} models, one can get that far by luck.`);
-  const way = more
-    ? `About ${count(more, "more task")} would settle it if that rate holds.`
-    : "It is too close to call.";
-  return [...doubts, way];
+function doubtTheFigures(pick: Ranked, { run, ranking }: Evidence): string[] {
+  const { rivals, unproven = [] } = shortfallOf(pick, ranking) ?? {};
+  const isLucky = rivals && pick.model.verdict === "clears";
+  const isAlone = requirementsOf(run).length === 1;
+  const ways = unproven.map(({ requirement, moreTasks: more }) => {
+    const subject = isAlone ? "it" : describeRequirement(requirement);
+    const tasks = count(Number(more), "more task") + (requirement.category ? " there" : "");
+    return more
+      ? `About ${tasks} would settle ${subject} if that rate holds.`
+      : `${isAlone ? "It" : subject} is too close to call.`;
+  });
+  return [...(isLucky ? [`Among ${rivals} models, one can get that far by luck.`] : []), ...ways];
 }
 
 function writeHeadline(evidence: Evidence, otherDoubts: string[]): { headline: string[]; proven: boolean } {
-  const choice = choosePick(evidence.ranking, evidence.bar);
+  const { run, summary, ranking } = evidence;
+  const choice = choosePick(ranking);
   const { pick, reaching } = choice;
   const unfinished = describeUnfinished(pick?.model, evidence);
   if (!pick) return { proven: false, headline: [`No pick: ${explainNoPick(choice, evidence)}.`, ...unfinished] };
-  const doubts = [...findDoubts(pick, evidence), ...otherDoubts, ...(evidence.run.doubts?.get(pick.model.name) ?? [])];
+  const doubts = [
+    ...doubtTheTasks(run),
+    ...doubtTheFigures(pick, evidence),
+    ...otherDoubts,
+    ...(run.doubts?.get(pick.model.name) ?? []),
+  ];
+  const [proven, { switching }] = [doubts.length === 0, summary];
   const isAnyUnpriced = reaching.some(({ model }) => model.cost_per_trial_usd === null);
   const kind = `${unfinished.length > 0 ? "complete " : ""}${isAnyUnpriced ? "priced " : ""}`;
-  const [claim, ...weak] = describePick(pick, evidence, kind, doubts.length === 0);
-  return { proven: doubts.length === 0, headline: [claim, ...doubts, ...weak, ...unfinished] };
+  const opening = switching
+    ? describeSwitch(switching, pick, evidence, proven)
+    : [
+        `${labelled(pick.model)} is the cheapest ${kind}model that ${describeClaim(pick, run, proven)}: it passes ${describeFigures(pick, run)}.`,
+      ];
+  const routing = switching ? describeRouting(switching) : [];
+  return { proven, headline: [...opening, ...doubts, ...describeWeakness(pick, evidence), ...routing, ...unfinished] };
 }
 
 const METHOD =
-  "The pick is the cheapest complete model that clears the bar, or else the cheapest whose rate reaches it. It is proven only if it still clears after allowing for the number of models. Cost per trial leaves out judges.";
+  "The pick is the cheapest model that clears every requirement, or else the cheapest whose rates reach them. It is proven only if it still clears after allowing for the number of models tried on these tasks. Cost per trial leaves out judges.";
 
 export const studyHeadline = (run: Run, { isPublic }: SummaryOptions): Study => ({
-  conclude(ranking, { summary: { bar, categories }, findings }) {
+  conclude(ranking, { summary, findings }) {
     const doubts = findings.flatMap((each) => each.doubts ?? []);
-    const { headline, proven } = writeHeadline({ run, bar, ranking, categories, isPublic }, doubts);
+    const { headline, proven } = writeHeadline({ run, summary, ranking, isPublic }, doubts);
     return { headline, fields: { proven, decision: headline.join(" ") }, method: [METHOD] };
   },
 });

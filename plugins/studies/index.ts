@@ -1,8 +1,10 @@
 /** What the summary and the reports hold beyond the harness's ranking. */
 
+import { z } from "zod";
 import type { Plugin } from "../../eval.ts";
 import { Share } from "../../eval.ts";
-import { DEFAULT_BAR } from "../lib/decision.ts";
+import { withDefaultRequirements } from "../lib/defaults.ts";
+import { REQUIREMENT_KEYS } from "../lib/requirements.ts";
 import { gridTable } from "../lib/summary-tables.ts";
 import { baselines } from "./baseline.ts";
 import { compareWithBest } from "./comparison.ts";
@@ -14,16 +16,16 @@ import { reviews } from "./reviews.ts";
 import { studyRubrics } from "./rubrics.ts";
 import { studySearch } from "./search.ts";
 import { studyPick, studyStandings } from "./standings.ts";
+import { studySwitch } from "./switching.ts";
 import { studyUsage } from "./usage.ts";
 
 import { studyVariants } from "./variants.ts";
 
 /** Every other study reads the standings and the pick. */
 export const decision: Plugin = {
-  optionKeys: { bar: Share, failUnder: Share },
-  // A stored run says which bar it was for.
-  planSteps: [(plan) => ({ ...plan, settings: { ...plan.settings, bar: plan.settings.bar ?? DEFAULT_BAR } })],
-  studies: [studyStandings, studyPick, studyUsage, studyRepeats],
+  optionKeys: { ...REQUIREMENT_KEYS, failUnder: Share, failOnSwitch: z.boolean() },
+  revisions: [withDefaultRequirements],
+  studies: [studyStandings, studyPick, studySwitch, studyMisses, studyUsage, studyRepeats],
 };
 
 /** In the order of their tables. */

@@ -24,10 +24,25 @@ function warnOfCopies(tasks: RunTask[]): string[] {
   return ids ? [`These ask the same as another task, so each group counts once in the intervals: ${ids}.`] : [];
 }
 
+/** Times from another day, or at another concurrency, are marked where they stand beside newer ones. */
+function timingColumn(timed: Map<string, Set<string>>): Findings["columns"] {
+  const runs = unique([...timed.values()].flatMap((own) => [...own]));
+  const newest = sort(runs.filter((run) => run !== "reused")).at(-1);
+  const describe = (own = new Set<string>()) => {
+    if (own.size === 0) return "–";
+    return !own.has(String(newest)) ? "earlier" : own.size > 1 ? "partly earlier" : "now";
+  };
+  const differ = unique(Array.from(timed.values(), (own) => describe(own))).length > 1;
+  return differ ? { Timed: ({ name }) => describe(timed.get(name)) } : {};
+}
+
 export function studyRepeats({ info, tasks }: Run): Study {
   const oldestReused = new Map<string, string>();
+  /** By model, the runs that timed its answers. */
+  const timed = new Map<string, Set<string>>();
   return {
-    add({ model, answered, cached, timestamp }) {
+    add({ model, answered, cached, timestamp, run_id }) {
+      if (answered) getOrAdd(timed, model, () => new Set()).add(cached ? "reused" : run_id);
       if (answered && cached && timestamp < (oldestReused.get(model) ?? "9")) oldestReused.set(model, timestamp);
     },
     conclude(_, { summary }) {
@@ -39,7 +54,7 @@ export function studyRepeats({ info, tasks }: Run): Study {
         .slice(0, 1)
         .map((oldest) => describeAge(oldest, info.started_at));
       const warnings = ages.map((age) => `Reused ${reused} already paid for; the oldest is ${age} old.`);
-      return { oldestReused, warnings: [...warnings, ...warnOfCopies(tasks)] };
+      return { oldestReused, columns: timingColumn(timed), warnings: [...warnings, ...warnOfCopies(tasks)] };
     },
   };
 }

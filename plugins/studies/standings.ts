@@ -1,9 +1,29 @@
 /** Each model against the requirements, the pick, and the gate on scores. */
 
 import { group } from "d3-array";
-import type { Findings, ModelSummary, Ranked, Run, RunTask, Study, Summary, SummaryOptions } from "../../eval.ts";
-import { count, inNaturalOrder, meanOf, tidy, warningOf } from "../../eval.ts";
-import { barOf, choosePick, isReopened, standingOf } from "../lib/decision.ts";
+import type {
+  Findings,
+  ModelSummary,
+  Ranked,
+  Report,
+  Run,
+  RunTask,
+  Study,
+  Summary,
+  SummaryOptions,
+  Table,
+  TableCell,
+} from "../../eval.ts";
+import { count, inNaturalOrder, isPresent, listSome, meanOf, percent, tidy, warningOf } from "../../eval.ts";
+import type { RequirementResult } from "../lib/decision.ts";
+import { choosePick, isReached, isReopened, realIfAny, standingOf } from "../lib/decision.ts";
+import {
+  checkRequirements,
+  describeRequirement,
+  optionsOf,
+  requirementOptionsIn,
+  requirementsOf,
+} from "../lib/requirements.ts";
 import { countUnlisted } from "../lib/runs/coverage.ts";
 import { categoryTable, usageTable } from "../lib/summary-tables.ts";
 
@@ -16,11 +36,35 @@ declare module "../../eval.ts" {
 }
 
 const METHOD =
-  "A model clears the bar if its whole interval is above it, is below if its whole interval is under it, and is unproven otherwise.";
+  "A model clears a bar if its whole interval is above it, is below if its whole interval is under it, and is unproven otherwise. It must clear every requirement. While the pick is not proven, a model that clears is only called likely.";
 
-function describeStanding({ stopped_early, missing, verdict }: ModelSummary): string {
-  if (stopped_early) return `stopped early: ${stopped_early}`;
-  return missing > 0 ? "partial, unranked" : (verdict ?? "–");
+/** No row says "clears" under a headline that calls the pick unproven. */
+function describeStanding(
+  { stopped_early, missing, verdict, requirements }: ModelSummary,
+  { proven }: Summary,
+): string {
+  if (stopped_early) return `stopped early: ${stopped_early === "cannot clear" ? "cannot be proven" : stopped_early}`;
+  if (verdict === "clears") return proven ? "clears" : "likely";
+  if (missing > 0) return "partial, unranked";
+  const which = requirements.length > 1 ? requirements.filter((each) => each.verdict === verdict) : [];
+  return verdict ? [verdict, listSome(which.map(({ name }) => name))].filter(Boolean).join(": ") : "–";
+}
+
+function requirementsTable({ run, summary: { models } }: Report): Table {
+  const requirements = requirementsOf(run);
+  const cell = (result: RequirementResult): TableCell => {
+    if (result.rate === null || !result.ci) return "–";
+    const text = `${percent(result.rate)} (${result.ci.map(percent).join(" to ")})${isReached(result) ? "" : " missed"}`;
+    return { text, tone: !isReached(result) ? "bad" : result.verdict === "clears" ? "good" : undefined };
+  };
+  const rated = models.filter(({ pass_rate }) => pass_rate !== null && requirements.length > 1);
+  return {
+    title: "Requirements",
+    note: "Each rate, with its 95% interval.",
+    head: ["Model", ...requirements.map(describeRequirement)],
+    rows: rated.map((model) => [model.name, ...model.requirements.map(cell)]),
+    isBrief: true,
+  };
 }
 
 function warnOfShards(run: Run): string[] {
@@ -33,7 +77,9 @@ function warnOfShards(run: Run): string[] {
 }
 
 export function studyStandings(run: Run, options: SummaryOptions): Study {
-  const bar = barOf(run, options);
+  const { bar } = optionsOf(run);
+  if (!options.shard && !options.isPublic)
+    checkRequirements(requirementOptionsIn(options), run.tasks, run.info.contestants);
   const counts = new Map(run.info.contestants.map(({ name }) => [name, { stale: 0, of_unfinished_run: 0 }]));
   return {
     add({ model, stale, of_unfinished_run }) {
@@ -41,15 +87,28 @@ export function studyStandings(run: Run, options: SummaryOptions): Study {
       if (own && stale) own.stale++;
       if (own && of_unfinished_run) own.of_unfinished_run++;
     },
-    conclude(ranking) {
+    conclude(ranking, { summary }) {
       const models = ranking.map(({ model: { name }, tally }) => {
         const { stale = 0, of_unfinished_run = 0 } = counts.get(name) ?? {};
-        const standing = standingOf(tally, bar, stale);
+        const standing = standingOf(tally, undefined, stale);
         return { name, stale, of_unfinished_run: standing.missing > 0 ? of_unfinished_run : 0, ...standing };
       });
       const stale = warningOf("Incomplete, with answers under an old verdict, as their task changed", models, "stale");
-      const warnings = [...stale, ...warnOfShards(run)];
-      return { fields: { bar }, models, ranks: true, columns: { Bar: describeStanding }, warnings, method: [METHOD] };
+      const whole = models.map((model, at) => ({
+        ...model,
+        errors: model.incomplete || model.stopped_early ? 0 : ranking[at].model.errors,
+      }));
+      const lasting = warningOf("Requests that the model cannot take, which count as misses", whole, "errors");
+      const warnings = [...stale, ...lasting, ...warnOfShards(run)];
+      return {
+        fields: { bar },
+        models,
+        ranks: true,
+        columns: { Bar: (model) => describeStanding(model, summary) },
+        tables: [requirementsTable],
+        warnings,
+        method: [METHOD],
+      };
     },
   };
 }
@@ -69,34 +128,40 @@ function paretoFront(models: ModelSummary[], figure: "cost_per_trial_usd" | "lat
 
 function summarizeCategories(tasks: RunTask[], ranking: Ranked[]): Summary["categories"] {
   return inNaturalOrder([...group(tasks, ({ category }) => category)], ([name]) => name).map(([name, own]) => {
-    const units = ranking.map(({ model, tally }) => tally.units(model.stopped_early ? [] : own));
+    const units = ranking.map(({ model, tally }) =>
+      tally.units(model.stopped_early || model.errors === model.trials ? [] : own),
+    );
     return { name, tasks: own.length, pass_rates: units.map((each) => (each.length > 0 ? tidy(meanOf(each)) : null)) };
   });
 }
 
-/** A model that a search set aside has no score to gate on, but a gate with no score at all must fail. */
+/** A search has a score for its pick alone. A gate with no score at all must fail. */
 function findLowScores(models: ModelSummary[], failUnder?: number): Findings["gates"] {
-  const finished = models.filter(({ stopped_early }) => !stopped_early);
-  const isLow = ({ score }: ModelSummary) => failUnder !== undefined && (score ?? -1) < failUnder;
-  return (finished.length > 0 ? finished : models).filter(isLow).map(({ name, score }) => ({
-    text: `${name} scores ${score === null ? "nothing" : Number(score.toFixed(4))}, under --fail-under ${failUnder}.`,
-    model: name,
-  }));
+  if (failUnder === undefined) return [];
+  if (models.length === 0) return [{ text: `There is no pick to hold to --fail-under ${failUnder}.` }];
+  return models
+    .filter(({ score }) => (score ?? -1) < failUnder)
+    .map(({ name, score }) => ({
+      text: `${name} scores ${score === null ? "nothing" : Number(score.toFixed(4))}, under --fail-under ${failUnder}.`,
+      model: name,
+    }));
 }
 
 /** Needs the models in their final order, which their standings decide. */
-export const studyPick = ({ tasks }: Run, { failUnder }: SummaryOptions): Study => ({
+export const studyPick = ({ tasks, info }: Run, { failUnder }: SummaryOptions): Study => ({
   conclude(ranking, { summary }) {
-    const { models, bar } = summary;
-    const pick = choosePick(ranking, bar).pick?.model;
+    const { models } = summary;
+    const pick = choosePick(ranking).pick?.model;
     const categories = summarizeCategories(tasks, ranking);
-    const pareto = { cost: paretoFront(models, "cost_per_trial_usd"), latency: paretoFront(models, "latency_p50_s") };
+    const real = realIfAny(ranking).map(({ model }) => model);
+    const pareto = { cost: paretoFront(real, "cost_per_trial_usd"), latency: paretoFront(real, "latency_p50_s") };
+    const isSearch = info.search || models.some(({ stopped_early }) => stopped_early);
     const incomplete = ranking.some((each) => isReopened(each, pick));
     return {
       fields: { pick: pick?.name ?? null, incomplete, pareto, categories },
       flags: { pick: ({ name }) => name === pick?.name },
       tables: [usageTable, categoryTable],
-      gates: findLowScores(models, failUnder),
+      gates: findLowScores(isSearch ? [pick].filter(isPresent) : models, failUnder),
     };
   },
 });

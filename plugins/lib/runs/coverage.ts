@@ -5,6 +5,7 @@ import { unique } from "radashi";
 import { z } from "zod";
 import type { Dict, Profile, Run, RunOptions, Tally } from "../../../eval.ts";
 import { hash, isPresent, Share } from "../../../eval.ts";
+import { furtherKeyOf, optionsOf } from "../requirements.ts";
 
 /** What one model was to answer in a run. */
 export const GoalSchema = z.object({
@@ -15,15 +16,28 @@ export const GoalSchema = z.object({
   /** The selection that those tasks come from, and its size. A shard holds a part of it. */
   whole: z.object({ selection: z.string(), tasks: z.int() }).optional(),
   /** A search found that the rest could not change the pick at this bar. */
-  stopped_early: z.object({ reason: z.enum(["cannot clear", "costs more", "cost unknown"]), bar: Share }).optional(),
+  stopped_early: z
+    .object({
+      reason: z.enum(["cannot clear", "costs more", "cost unknown", "cannot be served"]),
+      bar: Share,
+      /** Of the search's other requirements, if it had any. */
+      further: z.string().optional(),
+    })
+    .optional(),
   /** The least that the search found it to cost per trial, when its answers' mean was this. */
   cost_bound: z.object({ least_usd: z.number(), mean_usd: z.number().nullable().default(null) }).optional(),
 });
 
 export type Goal = z.infer<typeof GoalSchema>;
 
-/** Says that a run's tasks are the first, or a random sample, of more. */
-export const ScopeSchema = z.object({ tasks: z.int(), of: z.int().nullable().default(null), is_random: z.boolean() });
+/** Says that a run's tasks are a part of more. */
+export const ScopeSchema = z.object({
+  tasks: z.int(),
+  of: z.int().nullable().default(null),
+  is_random: z.boolean(),
+  /** What chose them, if neither --limit nor --sample. */
+  by: z.enum(["tasks", "dev", "test"]).optional(),
+});
 
 export type Scope = z.infer<typeof ScopeSchema>;
 
@@ -32,6 +46,7 @@ declare module "../../../eval.ts" {
     limit?: number;
     sample?: number;
     shard?: string;
+    split?: "dev" | "test";
   }
   interface RunInfo {
     goals?: Goal[];
@@ -50,7 +65,11 @@ export const shardOf = ({ shard = "1/1" }: RunOptions) =>
 
 /** Every model on every task. `selected` counts the tasks of all shards together. */
 export function goalsFor(contestants: Profile[], options: RunOptions, selected: number): Goal[] {
-  const selection = hash(["benchmark", "tasks", "categories", "limit", "sample"].map((key) => (options as Dict)[key]));
+  const selection = hash(
+    ["benchmark", "tasks", "categories", "limit", "sample", ...(options.split ? ["split"] : [])].map(
+      (key) => (options as Dict)[key],
+    ),
+  );
   const whole = { selection: selection.slice(0, 12), tasks: selected };
   return contestants.map(({ name }) => ({ model: name, trials: options.trials ?? 1, whole }));
 }
@@ -93,7 +112,8 @@ export function countUnlisted(run: Run): Map<string | undefined, number> {
 }
 
 /** The planned trials against the records. Models are compared on the same work, so each needs every task once. */
-export function findGaps({ run, profile, cells }: Tally, bar: number): Gaps {
+export function findGaps({ run, profile, cells }: Tally): Gaps {
+  const [{ bar }, further] = [optionsOf(run), furtherKeyOf(run)];
   const unlisted = countUnlisted(run);
   const lacking = (goals: Goal[], atLeast: number): Gaps => {
     const planned = goals.map(({ trials, tasks }) => ({ trials, tasks: tasks && new Set(tasks) }));
@@ -109,9 +129,11 @@ export function findGaps({ run, profile, cells }: Tally, bar: number): Gaps {
   };
   const goals = goalsOf(run).filter(({ model }) => model === profile.name);
   const gaps = lacking(goals, 1);
-  // A search's reason for stopping holds for its own bar and tasks, and until a later run asks for more.
+  // A search's reason for stopping holds for its own requirements and tasks, and until a later run asks for more.
   const last = goals.findLastIndex(
-    ({ stopped_early, tasks = run.tasks }) => stopped_early?.bar === bar && tasks.length >= run.tasks.length,
+    ({ stopped_early: stop, tasks = run.tasks }) =>
+      stop?.reason === "cannot be served" ||
+      (stop?.bar === bar && stop.further === further && tasks.length >= run.tasks.length),
   );
   if (gaps.missing === 0 || last < 0 || lacking(goals.slice(last + 1), 0).missing > 0) return gaps;
   return { ...gaps, missing: 0, stopped_early: goals[last].stopped_early?.reason };
