@@ -1787,11 +1787,14 @@ type Outcome = Pick<TrialRecord, "status" | "passed" | "score" | "check_detail" 
 
 const UNSCORED = { passed: null, score: null, check_detail: null, error: null };
 
-/** The statuses by which a service refuses one request, such as a prompt past the model's context. */
-const LASTING_STATUSES = [400, 413, 422];
+/** A service refuses this very input, such as a prompt past the model's context. Other 400s can come and go. */
+const isAboutInput = ({ advice: { fault } }: CallError) =>
+  /^4(13|22)$/.test(`${fault?.status}`) ||
+  (fault?.status === 400 &&
+    /context|too.(long|large)|token|prompt|input|image|file|pdf|content|schema/i.test(asText(fault)));
 
 function errorOutcome(error: unknown, context = ""): Outcome {
-  const lasting = error instanceof CallError && LASTING_STATUSES.includes(Number(error.advice.fault?.status));
+  const lasting = error instanceof CallError && isAboutInput(error);
   return {
     ...UNSCORED,
     status: "error",

@@ -128,8 +128,8 @@ const figuresByModel = ({ models }, changes = {}) =>
   Object.fromEntries(
     models.map((model) => [model.name, pickFields({ ...model, ...changes[model.name] }, MODEL_FIGURES)]),
   );
-/** The task greet and the model alpha both have an extra_body. Its request now holds both, under another hash. */
-const hasSameRequest = ({ model, task }) => !(model.startsWith("alpha") && task.startsWith("greet"));
+/** The task price and the model alpha both have an extra_body. Its request now holds both, under another hash. */
+const hasSameRequest = ({ model, task }) => !(model.startsWith("alpha") && task.startsWith("price"));
 const factsOf = (record) => TRIAL_FACTS.filter((fact) => fact !== "request_hash" || hasSameRequest(record));
 const factsByTrial = (records) =>
   byTrial(records, (record) => pickFields(record, [...factsOf(record), "status", "score"]));

@@ -2,9 +2,13 @@
 
 import { group, sum } from "d3-array";
 import memoize from "memoize";
+import { omit } from "radashi";
 import { z } from "zod";
 import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task, Workspace } from "../../eval.ts";
-import { digest, InputError } from "../../eval.ts";
+import { digest, InputError, listSome } from "../../eval.ts";
+import { withNotes } from "../lib/plans.ts";
+import type { Requirement } from "../lib/requirements.ts";
+import { appliesTo, requirementsIn } from "../lib/requirements.ts";
 import type { Scope } from "../lib/runs/coverage.ts";
 import { goalsFor, goalsOf, shardOf } from "../lib/runs/coverage.ts";
 import { sampleOf } from "../lib/sample.ts";
@@ -16,7 +20,9 @@ const splitOf = ({ id }: Task) =>
   Number.parseInt(digest(`split ${id}`).slice(0, 8), 16) / 2 ** 32 < DEV_SHARE ? "dev" : "test";
 
 /** By workspace, what it has before any tasks are selected: each file's number of tasks, and the categories. */
-const stockOf = memoize((_: Workspace) => ({ rows: new Map<string, number>(), categories: new Set<string>() }), { cache: new WeakMap() });
+const stockOf = memoize((_: Workspace) => ({ rows: new Map<string, number>(), categories: new Set<string>() }), {
+  cache: new WeakMap(),
+});
 
 const takeStock: Plugins["taskSteps"][number] = async (draft, { workspace }, next) => {
   const tasks = await next(draft);
@@ -69,8 +75,11 @@ function takePart(plan: Plan): Plan | undefined {
 function dropIdleBars(plan: Plan): Plan | undefined {
   const { settings, tasks, workspace } = plan;
   const known = Array.from(stockOf(workspace).categories, (category) => ({ category }));
-  const isIn = (some: { category: string }[], requirement: Requirement) => some.some((task) => appliesTo(requirement, task));
-  const idle = requirementsIn(settings).filter((each) => isIn(known, each) && !isIn(tasks, each)).map(({ name }) => name);
+  const isIn = (some: { category: string }[], requirement: Requirement) =>
+    some.some((task) => appliesTo(requirement, task));
+  const idle = requirementsIn(settings)
+    .filter((each) => isIn(known, each) && !isIn(tasks, each))
+    .map(({ name }) => name);
   if (idle.length === 0 || settings.shard) return undefined;
   const note = `No selected task is in ${listSome(idle)}, so this run does not show whether its bar is met.`;
   return { ...withNotes(plan, [note]), settings: { ...settings, bars: omit(settings.bars ?? {}, idle) } };

@@ -37,9 +37,9 @@ export interface Correction {
   size: number;
   variance: number;
   /** Each group that is not reviewed in full: its share of the rate, the share that passed, and its sample's worth. */
-  groups?: { weight: number; share: number; size: number }[];
+  groups: { weight: number; share: number; size: number }[];
   /** Those groups' shares of the rate on some of the tasks. */
-  weightsIn?(tasks: Set<string>): number[];
+  weightsIn(tasks: Set<string>): number[];
 }
 
 declare module "../../eval.ts" {
@@ -85,7 +85,7 @@ export const barOf = (run: Run, options?: RunOptions) => optionsOf({ info: run.i
 export const correctionOf = ({ run, profile }: Tally) => run.corrections?.get(profile.name);
 
 /** A rate, its effective size, and the number of units behind it. */
-type RateEstimate = { rate: number; size: number; units: number } & Pick<Correction, "groups">;
+type RateEstimate = { rate: number; size: number; units: number } & Partial<Pick<Correction, "groups">>;
 
 /** Adds up the distances to each part's own Wilson limits: Zou and Donner's MOVER. */
 export function intervalOf({ rate, size, groups = [] }: RateEstimate, quantile = Z_95): Interval {
@@ -136,8 +136,8 @@ function estimateOf(
   const correction = times || creditOf ? undefined : correctionOf(tally);
   if (!correction) return plain;
   if (requirement.category === undefined) return { ...plain, ...pick(correction, ["size", "groups"]) };
-  const weights = correction.weightsIn?.(new Set(tasks.map(({ id }) => id))) ?? [];
-  const groups = correction.groups?.map((each, index) => ({ ...each, weight: weights[index] ?? each.weight }));
+  const weights = correction.weightsIn(new Set(tasks.map(({ id }) => id)));
+  const groups = correction.groups.map((each, index) => ({ ...each, weight: weights[index] }));
   return { ...plain, size: effectiveSize(tally.units(tasks, "passed")), groups };
 }
 
@@ -210,12 +210,12 @@ export function realIfAny(ranking: Ranked[]): Ranked[] {
 }
 
 /**
- * The cheapest model that clears every requirement, else the cheapest complete one whose rates reach them. An incomplete
- * model clears only if it does so with all that it lacks counted as 0.
+ * The cheapest model that clears every requirement, else the cheapest complete one whose rates reach them. A model with
+ * errors clears only if it does so with all of them counted as 0.
  */
 export function choosePick(ranking: Ranked[]) {
   const complete = realIfAny(ranking).filter(
-    ({ model }) => model.ci && (!model.incomplete || model.verdict === "clears"),
+    ({ model }) => model.ci && (!model.incomplete || (model.missing === 0 && model.verdict === "clears")),
   );
   const reaching = complete.filter(({ model }) => levelOf(model) !== "below").sort((a, b) => byCost(a.model, b.model));
   const priced = reaching.filter(({ model }) => model.cost_per_trial_usd !== null);

@@ -1,17 +1,23 @@
 /** --baseline: each model against itself in an earlier run. */
 
-import { noop } from "radashi";
+import { sort, sum } from "d3-array";
+import { noop, unique } from "radashi";
+import { z } from "zod";
 import type {
+  Findings,
   Notify,
   Plan,
   Plugin,
   Plugins,
   Profile,
   Run,
+  RunOptions,
   RunTask,
   Study,
   Summary,
+  SummaryOptions,
   Table,
+  TableCell,
   Tally,
   TrialRecord,
 } from "../../eval.ts";
@@ -19,12 +25,19 @@ import {
   count,
   describeRun,
   displayPath,
+  fixed,
+  getOrAdd,
   hash,
   InputError,
+  isPresent,
   listSome,
+  mean,
+  PROGRAM,
+  percentile,
   revise,
   Text,
   tallyRun,
+  tidy,
   withoutUnset,
 } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
@@ -32,7 +45,7 @@ import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/compa
 import { findGaps, goalsOf, isRanked } from "../lib/runs/coverage.ts";
 import { type Identity, identify, identifyModel, isSameSettings, matchTasks } from "../lib/runs/identity.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
-import { taskList } from "../lib/wording.ts";
+import { shellWord, taskList } from "../lib/wording.ts";
 
 interface BaselineModel extends Comparison {
   name: string;
@@ -71,7 +84,8 @@ class Extras {
 
   add({ task, answered, cost_usd, production_usd, rulings, passed }: TrialRecord): void {
     if (answered && cost_usd !== null) getOrAdd(this.costs, task, () => []).push(production_usd ?? cost_usd);
-    if (rulings && passed !== null) this.judges.set(task, sort(unique(rulings.map(({ judge }) => judge))).join(" and "));
+    if (rulings && passed !== null)
+      this.judges.set(task, sort(unique(rulings.map(({ judge }) => judge))).join(" and "));
   }
 }
 const extrasIn = (byModel: Map<string, Extras>, model: string) => getOrAdd(byModel, model, () => new Extras());
@@ -91,7 +105,9 @@ async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   /** By its name, or else by its settings, which a renamed handle keeps. */
   const tallyOf = ({ name, settings_hash: settings, variant }: Profile) =>
     tallies.get(name) ??
-    [...tallies.values()].find(({ profile }) => isSameSettings({ settings }, identifyModel(profile)) && profile.variant === variant);
+    [...tallies.values()].find(
+      ({ profile }) => isSameSettings({ settings }, identifyModel(profile)) && profile.variant === variant,
+    );
   return { run, tallyOf, answers, extras };
 }
 
@@ -136,13 +152,9 @@ function checkOverlap(
   if (lacking.length > 0) notify(`Not in the baseline, so not compared: ${listSome(lacking)}.`);
 }
 
-
-
-
-
-
 function checkGate({ baseline, maxCostIncrease }: RunOptions): void {
-  if (maxCostIncrease !== undefined && !baseline) throw new InputError("--max-cost-increase: needs a --baseline to compare with");
+  if (maxCostIncrease !== undefined && !baseline)
+    throw new InputError("--max-cost-increase: needs a --baseline to compare with");
 }
 
 /** Before any spend. The baseline is then named by its place, since "latest" moves on. */
@@ -184,14 +196,20 @@ function compareModel(tally: Tally, extras: Extras, baseline: Baseline, partners
   if (!comparison) return undefined;
   const before = extrasIn(baseline.extras, earlier.profile.name);
   const basis = basisOf(tally, earlier) === "asJudged" ? "asJudged" : "passed";
-  const hasOtherJudge = [...extras.judges].some(([id, judges]) => (before.judges.get(partners.get(id)?.id ?? "") ?? judges) !== judges);
+  const hasOtherJudge = [...extras.judges].some(
+    ([id, judges]) => (before.judges.get(partners.get(id)?.id ?? "") ?? judges) !== judges,
+  );
   const [low, high] = comparison.ci;
   const verdict = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
   const [seconds, earlierSeconds] = [tally, earlier].map((each) => percentile(each.seconds, 0.5));
   return {
     ...comparison,
     verdict: hasOtherJudge && basisOf(tally, earlier) !== "credit" ? ("other judge" as const) : verdict,
-    ...findMoved(tally, (id) => shareOn(tally, id, basis)?.[0], (id) => shareOn(earlier, partners.get(id)?.id, basis)?.[0]),
+    ...findMoved(
+      tally,
+      (id) => shareOn(tally, id, basis)?.[0],
+      (id) => shareOn(earlier, partners.get(id)?.id, basis)?.[0],
+    ),
     baseline_errors: sum(earlier.cells.values(), (cell) => earlier.openErrorsIn(cell)),
     cost_change: costChange(extras, before, partners),
     latency_change_s: seconds === null || earlierSeconds === null ? null : tidy(seconds - earlierSeconds),
@@ -199,7 +217,8 @@ function compareModel(tally: Tally, extras: Extras, baseline: Baseline, partners
 }
 
 const signed = (text: string, change: number) => (change > 0 ? `+${text}` : text);
-const describeCostChange = (change: number | null) => (change === null ? "–" : signed(`${(change * 100).toFixed(0)}%`, change));
+const describeCostChange = (change: number | null) =>
+  change === null ? "–" : signed(`${(change * 100).toFixed(0)}%`, change);
 
 function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["baseline"]>): Table {
   const flawed = models.filter((model) => model.baseline_errors > 0).map(({ name }) => name);
@@ -213,9 +232,9 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
     "Newly failing": (model) => taskList(model.newly_failing, model.name),
     ...(hasErrors && { "New errors": (model: BaselineModel) => taskList(model.newly_errored, model.name) }),
     "Newly passing": (model) => taskList(model.newly_passing, model.name),
-    "Baseline's own answers": (model) => String(model.same_answers),
     Cost: (model) => describeCostChange(model.cost_change),
     Latency: ({ latency_change_s: change }) => signed(fixed(change, 2, " s"), Number(change)),
+    "Baseline's own answers": (model) => String(model.same_answers),
   };
   return {
     title: "Against the baseline",
@@ -232,15 +251,28 @@ function baselineTable({ run_id, changed_tasks, models }: NonNullable<Summary["b
 }
 
 /** A gate that cannot be tested has failed. */
-function gatesOf(model: BaselineModel, { baseline, maxCostIncrease: limit }: RunOptions): NonNullable<Findings["gates"]> {
+function gatesOf(
+  model: BaselineModel,
+  { baseline, maxCostIncrease: limit }: RunOptions,
+): NonNullable<Findings["gates"]> {
   const { name, verdict, difference, cost_change: change } = model;
   const lists = { "Newly failing": model.newly_failing, "New errors, with no answer to grade": model.newly_errored };
   const rescore = `Grade the baseline by today's judge first: \`${PROGRAM} rescore ${shellWord(String(baseline))} --judge …\`.`;
-  const cost = change === null ? "cannot be compared with the baseline's" : `is ${describeCostChange(change)} against the baseline`;
+  const cost =
+    change === null
+      ? "cannot be compared with the baseline's"
+      : `is ${describeCostChange(change)} against the baseline`;
   return [
-    verdict === "worse" && { text: `${name} is worse than in the baseline (${points(difference)} points).`, model: name, lists },
-    verdict === "other judge" && { text: `${name} had another judge in the baseline, so the two do not compare. ${rescore}` },
-    limit !== undefined && (change ?? Infinity) > limit && { text: `The cost of ${name} ${cost}; --max-cost-increase is ${limit}.` },
+    verdict === "worse" && {
+      text: `${name} is worse than in the baseline (${points(difference)} points).`,
+      model: name,
+      lists,
+    },
+    verdict === "other judge" && {
+      text: `${name} had another judge in the baseline, so the two do not compare. ${rescore}`,
+    },
+    limit !== undefined &&
+      (change ?? Infinity) > limit && { text: `The cost of ${name} ${cost}; --max-cost-increase is ${limit}.` },
   ].filter((gate) => gate !== false);
 }
 
@@ -254,10 +286,14 @@ async function studyBaseline(run: Run, options: SummaryOptions, plugins: Plugins
       extrasIn(extras, record.model).add(record);
     },
     conclude(ranking) {
-      const partners = new Map(ranking.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]));
+      const partners = new Map(
+        ranking.map(({ tally }) => [tally.profile, partnersIn(baseline, tally.profile, run.tasks, tally)]),
+      );
       checkOverlap(baseline, [...partners.keys()], (profile) => Boolean(partners.get(profile)?.size), notify);
       const models = ranking.flatMap(({ model: { name, stopped_early }, tally }) => {
-        const compared = !stopped_early && compareModel(tally, extrasIn(extras, name), baseline, partners.get(tally.profile) ?? new Map());
+        const compared =
+          !stopped_early &&
+          compareModel(tally, extrasIn(extras, name), baseline, partners.get(tally.profile) ?? new Map());
         return compared ? { name, ...compared, same_answers: shared.get(name) ?? 0 } : [];
       });
       const before = matchTasks(run.tasks, baseline.run.tasks);
@@ -266,7 +302,9 @@ async function studyBaseline(run: Run, options: SummaryOptions, plugins: Plugins
       const stopped = ranking.filter(({ model, tally }) => model.stopped_early && baseline.tallyOf(tally.profile));
       const gates = [
         ...models.flatMap((model) => gatesOf(model, options)),
-        ...stopped.map(({ model }) => ({ text: `${model.name} is in the baseline, but was stopped early here. Run it in full.` })),
+        ...stopped.map(({ model }) => ({
+          text: `${model.name} is in the baseline, but was stopped early here. Run it in full.`,
+        })),
         ...(models.length === 0 ? [{ text: "No model has scored a task that the baseline has." }] : []),
       ];
       return { fields, tables: [baselineTable(fields.baseline)], isChange: true, gates };

@@ -78,7 +78,7 @@ function describeWeakness(pick: Ranked, { run, summary, ranking }: Evidence): st
     const isWeak = rate !== null && rate < summary.bar && !own.some((each) => appliesTo(each, { category: name }));
     return isWeak ? `${name} (${percent(rate)})` : [];
   });
-  const lacking = pick.model.incomplete ? ["It is incomplete, and clears even if all that it lacks were to fail."] : [];
+  const lacking = pick.model.incomplete ? ["It has errors, and clears even with those counted as misses."] : [];
   return [...(weak.length > 0 ? [`It is below the bar in ${listSome(weak, 20)}.`] : []), ...lacking];
 }
 

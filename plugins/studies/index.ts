@@ -10,6 +10,7 @@ import { baselines } from "./baseline.ts";
 import { compareWithBest } from "./comparison.ts";
 import { studyHeadline } from "./headline.ts";
 import { studyJudgeBias } from "./judge-bias.ts";
+import { studyMisses } from "./misses.ts";
 import { studyChanges, studyNotableTasks } from "./notable.ts";
 import { studyRepeats } from "./repeats.ts";
 import { reviews } from "./reviews.ts";

@@ -1,8 +1,9 @@
 /** What is not new in a run: answers that were paid for before, and tasks that ask the same thing. */
 
 import { sort, sum } from "d3-array";
-import type { Run, RunTask, Study } from "../../eval.ts";
-import { count, listSome } from "../../eval.ts";
+import { unique } from "radashi";
+import type { Findings, Run, RunTask, Study } from "../../eval.ts";
+import { count, getOrAdd, listSome } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Findings {
