@@ -15,6 +15,7 @@ import { applications } from "./providers/applications/index.ts";
 import { directProviders } from "./providers/direct.ts";
 import { mock } from "./providers/mock.ts";
 import { openRouter } from "./providers/openrouter.ts";
+import { promptCache } from "./providers/prompt-cache.ts";
 import { COMPARISONS, closingStudies, decision } from "./studies/index.ts";
 import { prepareDecision } from "./studies/trying.ts";
 
@@ -40,6 +41,7 @@ export const PLUGINS: Plugin[] = [
   applications,
   // A search replaces the way in which trials are made, so it comes before those that wrap it.
   picking,
+  promptCache,
   ...INPUTS,
   { planSteps: [withHeartbeat] },
   ...COMPARISONS,

@@ -27,13 +27,13 @@ describe("the pick", { concurrency: 2 }, () => {
       model("weak", passing(30, 40), 0.001),
       model("unpriced", passing(40, 40), null),
       model("partial", passing(39, 39), 0.001),
-      model("errored", `${"PP ".repeat(39)} PPPPPPPPPE`, 0.001),
+      model("errored", `${"P ".repeat(39)} E`, 0.001),
       model("made-up", passing(40, 40), 0.001, { simulated: true }),
     ]);
     const verdicts = Object.fromEntries(models.map(({ name, verdict }) => [name, verdict]));
     assert.deepEqual(verdicts, {
       ...{ dear: "clears", fair: "clears", unproven: "unproven", weak: "below", unpriced: "clears" },
-      ...{ partial: null, errored: "clears", "made-up": "clears" },
+      ...{ partial: null, errored: null, "made-up": "clears" },
     });
     assert.deepEqual([pick, bar], ["fair", 0.9]);
     assert.match(decision, /^fair .* 90% bar.* 100% .*91\.2% to 100%.* \$20\.00 per 1,000 trials\./);
