@@ -194,7 +194,9 @@ const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b])
 
 function nearestOf(name: string, known: string[]): string | undefined {
   const nearest = known.length > 0 ? closest(name.toLowerCase(), known) : undefined;
-  return nearest && distance(name.toLowerCase(), nearest) <= Math.max(2, name.length / 3) ? nearest : undefined;
+  return nearest && distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)
+    ? nearest
+    : undefined;
 }
 
 /** The fix for a name that is not among the known ones. */
@@ -278,7 +280,7 @@ export function strict<Shape extends z.ZodRawShape>(shape: Shape) {
 }
 const orNull = <Schema extends z.ZodType>(schema: Schema) => schema.nullable().default(null);
 export const Text = z.string().regex(/\S/, "must not be empty");
-export const Share = z.number().min(0).max(1);
+export const Share = z.number("must be a number from 0 to 1, such as 0.85").min(0).max(1);
 const Usd = z.number().min(0);
 export const AnyDict = z.record(z.string(), z.unknown());
 
@@ -463,8 +465,8 @@ export interface Provider {
   };
   /** What else in an entry decides who answers. */
   identity?(entry: ModelEntry, name: string): unknown;
-  /** A stored answer as it would be read today, unless it must not be used again. */
-  reread?(answer: Answer): Answer | undefined;
+  /** A stored answer as it would be read today, unless it must not be used again. `line` is all that was stored. */
+  reread?(answer: Answer, line: Dict): Answer | undefined;
   /** An answer or a record without the secrets in it, to be stored. */
   conceal?<Stored extends Answer>(stored: Stored): Stored;
   /** Its answers are made up, and cost nothing. */
@@ -2641,7 +2643,7 @@ export class PaidAnswers {
       const reply = judgeRepliesIn(line).find(({ request_hash }) => request_hash === key);
       if ((!reply && line.request_hash !== key) || (key !== sought.key && "cached_tokens" in line)) return undefined;
       const answer = reply ? newAnswer({ ...reply, text: JSON.stringify(reply) }) : AnswerSchema.parse(line);
-      const today = source.provider.reread ? source.provider.reread(answer) : answer;
+      const today = source.provider.reread ? source.provider.reread(answer, line) : answer;
       return today && withCost(today, source.entry);
     } catch {
       return undefined;
@@ -3216,7 +3218,8 @@ export class Runner {
 
   /** The answer to a request: one already paid for, or else a new one, which is stored before anything else. */
   private async obtain(source: Contestant, sought: Sought, asker: Asker, ask: () => Promise<Answer>) {
-    const [{ paid, pending }, { key }] = [this, sought];
+    const { paid, pending } = this;
+    const { key } = sought;
     while (pending.has(key)) await pending.get(key)?.catch(noop);
     const known = paid.find(sought, asker, source);
     if (known) return known;

@@ -1,17 +1,20 @@
 /** The tables that a run's reports and a board share. */
 
-import type { Report, Summary, Table, TableCell } from "../../eval.ts";
+import type { ModelSummary, Report, Summary, Table, TableCell } from "../../eval.ts";
 import { count, LIMITS, modelTable, money, percent, seconds, withCommas } from "../../eval.ts";
 
 const MOST_COLUMNS = 30;
+
+/** Each trial is counted once: a refusal that a task fails is only a refusal, and one that it passes only a pass. */
+const failedAnswers = ({ failed_by }: ModelSummary) => failed_by.wrong + failed_by.unreadable + failed_by.cut_off;
 
 export function usageTable(report: Report): Table {
   const table = modelTable("Counts, cost and time", report, {
     Trials: (model) => String(model.trials),
     Passed: (model) => String(model.passed),
-    Failed: (model) => String(model.failed),
+    Failed: (model) => String(failedAnswers(model)),
     Errors: (model) => String(model.errors),
-    Refusals: (model) => String(model.refusals),
+    Refusals: (model) => String(model.trials - model.passed - failedAnswers(model) - model.errors - model.unscored),
     Truncated: (model) => String(model.truncated),
     Unscored: (model) => String(model.unscored || "–"),
     "Answer cost": ({ cost_usd, cost_unknown }) =>

@@ -110,7 +110,8 @@ function describeQuality({ difference, ci, tasks, categories }: Switching): stri
 function describeRouting({ routing }: Switching): string[] {
   if (!routing) return [];
   const { models, cost_per_trial_usd: cost, monthly_saving_usd: monthly } = routing;
-  const gain = monthly === null ? `cost ${perThousand(cost)} per 1,000 calls` : `save ${dollars(monthly)} a month`;
+  const gain =
+    monthly === null || monthly <= 0 ? `cost ${perThousand(cost)} per 1,000 calls` : `save ${dollars(monthly)} a month`;
   const routes = listSome(Object.entries(models).map(([category, model]) => `${category} to ${model}`));
   return [`Sending each category to its own cheapest model would ${gain}: ${routes}.`];
 }
