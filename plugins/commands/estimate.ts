@@ -2,7 +2,7 @@
 
 import { sum } from "d3-array";
 import { noop } from "radashi";
-import type { Notify, Plan, Plugins } from "../../eval.ts";
+import type { Notify, Plan, Plugins, Task } from "../../eval.ts";
 import {
   checkPlan,
   count,
@@ -21,6 +21,7 @@ import {
   totalOf,
   trialsOf,
 } from "../../eval.ts";
+import { TOKENS } from "../lib/costs/prefixes.ts";
 import { examplesOf } from "../lib/examples.ts";
 import { callsFor } from "../lib/forecast/calls.ts";
 import { ASSUMED, Forecast } from "../lib/forecast/forecast.ts";
@@ -73,7 +74,7 @@ async function countCalls(plan: Plan, forecast: Forecast) {
     [...plan.contestants, ...plan.judges].map((each) => [each, { costs: [] as (number | null)[], cached: 0 }]),
   );
   for (const contestant of plan.contestants) {
-    const typical = forecast.typicalAnswer(contestant);
+    const [typical, asked] = [forecast.typicalAnswer(contestant), new Set<Task>()];
     for (const trial of trialsOf(plan, contestant)) {
       const calls = await callsFor(plan, paid, contestant, trial, typical);
       if (!calls[0].isPaid && plan.mayAsk?.(trial) === false) continue;
@@ -82,9 +83,12 @@ async function countCalls(plan: Plan, forecast: Forecast) {
         if (own && isPaid) own.cached++;
         else
           own?.costs.push(
-            to === contestant ? forecast.answerCost(to, trial.task, request) : forecast.judgeCost(to, request),
+            to === contestant
+              ? forecast.answerCost(to, trial.task, request, asked.has(trial.task))
+              : forecast.judgeCost(to, request),
           );
       }
+      if (!calls[0].isPaid) asked.add(trial.task);
     }
   }
   return counts;
@@ -94,9 +98,9 @@ function describeAssumption(models: Estimate["models"]): string {
   const [measured, assumed] = [true, false].map((wanted) =>
     models.filter((each) => each.calls > 0 && each.measured === wanted),
   );
-  const { charactersPerToken, attachmentTokens, answerTokens, judgementTokens } = ASSUMED;
+  const { answerTokens, judgementTokens } = ASSUMED;
   const assumes =
-    `assumes ${charactersPerToken} characters a token, ${attachmentTokens} tokens an image or PDF, no tool turn, ` +
+    `assumes ${TOKENS.characters} characters a token, ${TOKENS.image} tokens an image, ${TOKENS.page} a PDF page, no tool turn, ` +
     `${answerTokens} output tokens an answer and ${judgementTokens} a judgement. A reasoning model can use many times more.`;
   if (measured.length === 0) return `The estimate ${assumes}`;
   const basis = `The estimate uses the tokens that ${listSome(measured.map(({ name }) => name))} really used in earlier runs.`;

@@ -35,7 +35,7 @@ import {
   throwIfAny,
   validate,
 } from "../../eval.ts";
-import { dataUrl, inlining, storedFile } from "../lib/attachments.ts";
+import { dataUrl, inlining, isParser, pdfEngineIn, storedFile } from "../lib/attachments.ts";
 import type { ContentPart } from "../lib/messages.ts";
 import { fileNamesOf, isWebAddress } from "../lib/messages.ts";
 import { calledIn, withEach, withEntries } from "../lib/plans.ts";
@@ -130,10 +130,8 @@ const isPdf = (part: ContentPart) => part.type === "file" && !/^files\/\w+\.txt$
 const sends = ({ messages }: Pick<Task, "messages">, isKind: (part: ContentPart) => boolean) =>
   messages.some(({ content }) => Array.isArray(content)) && attachmentsOf(messages).some(isKind);
 
-const isParser = ({ id }: Dict) => id === "file-parser";
-
 function engineOf({ entry }: Contestant, params: Params): unknown {
-  return entry.pdf_engine ?? (routerPluginsIn(params).find(isParser)?.pdf as Dict | undefined)?.engine ?? "native";
+  return entry.pdf_engine ?? pdfEngineIn(params) ?? "native";
 }
 
 /** The engine is always named: without one, OpenRouter would pay for OCR wherever a model has no reader. */

@@ -3,8 +3,8 @@
 import fs from "node:fs";
 import path from "node:path";
 import { LRUCache } from "lru-cache";
-import type { Message, Run } from "../../eval.ts";
-import { isFile, MB, readText } from "../../eval.ts";
+import type { Dict, Message, Params, Run } from "../../eval.ts";
+import { isFile, MB, readText, routerPluginsIn } from "../../eval.ts";
 import type { ContentPart } from "./messages.ts";
 
 declare module "../../eval.ts" {
@@ -47,3 +47,7 @@ export function inlining(files: Map<string, string>): (message: Message) => Mess
   };
   return (message) => (Array.isArray(message.content) ? { ...message, content: message.content.map(inline) } : message);
 }
+
+export const isParser = ({ id }: Dict) => id === "file-parser";
+export const pdfEngineIn = (params: Params) =>
+  (routerPluginsIn(params).find(isParser)?.pdf as Dict | undefined)?.engine;

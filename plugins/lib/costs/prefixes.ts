@@ -28,12 +28,12 @@ export const assumedTokens = (prompt: Pick<ModelRequest, "messages" | "tools">, 
   sum(prompt.messages, ({ tool_calls }) => asText(tool_calls).length / TOKENS.characters) +
   sum(prompt.messages.flatMap(partsOf), (part) => tokensIn(part, findFile, perPage));
 
-/** A place in a message's text. */
-export type Place = { message: number; part: number; offset: number };
+/** A place in a message's text, which may be the end of a whole part. */
+export type Place = { message: number; part: number; offset: number; isEnd: boolean };
 type Block = { text: string; tokens: number; end?: Place };
 
 /** A line, or some words of a long one. */
-const BLOCK = /.{0,160}\n|.{1,160}\s|[\s\S]{1,160}/gu;
+const BLOCK = /.{0,160}\n|.{1,160}$|.{1,160}\s|[\s\S]{1,160}/gu;
 
 /** A prompt in the order in which providers cache it. */
 function* blocksOf({ messages, tools }: Pick<ModelRequest, "messages" | "tools">, findFile: FindFile) {
@@ -42,8 +42,10 @@ function* blocksOf({ messages, tools }: Pick<ModelRequest, "messages" | "tools">
     for (const [part, content] of partsOf(each).entries()) {
       yield { text: `${message} ${each.role}`, tokens: 0 };
       if (content.type !== "text") yield { text: asText(content), tokens: tokensIn(content, findFile) };
-      for (const { 0: text, index } of content.type === "text" ? content.text.matchAll(BLOCK) : []) {
-        const end = text.trim() ? { message, part, offset: index + text.length } : undefined;
+      const whole = content.type === "text" ? content.text : "";
+      for (const { 0: text, index } of whole.matchAll(BLOCK)) {
+        const offset = index + text.length;
+        const end = text.trim() ? { message, part, offset, isEnd: offset === whole.length } : undefined;
         yield { text, tokens: text.length / TOKENS.characters, end };
       }
     }
@@ -59,13 +61,16 @@ export interface Prefix {
   tokens: number;
   /** How many of them a call finds in the cache, on average, if each prompt is asked once: the first must write them. */
   reused: number;
-  /** Where its last text ends. */
-  end?: Place;
+  /** Where to mark it, and the tokens up to there. */
+  end?: Place & { tokens: number };
 }
 
 /** A prompt's length in tokens, and the longest start that it shares. */
 export type Sharing = { tokens: number; prefix?: Prefix };
 type Reader = { sharing: Sharing; blocks: Iterator<Block, void>; block?: Block };
+
+/** A text is not split for the sake of a few more tokens. */
+const endsWell = ({ end, tokens }: Prefix) => end?.isEnd && end.tokens >= Math.max(TOKENS.leastCached, tokens * 0.98);
 
 /** Reads prompts side by side for as long as they agree, and then goes on with each group that still does. */
 function followPrefixes(all: Reader[]): void {
@@ -74,10 +79,10 @@ function followPrefixes(all: Reader[]): void {
     const prefix: Prefix = { tokens: 0, reused: 0, ...within, within };
     let groups: Map<string | undefined, Reader[]>;
     do {
-      const { tokens = 0, end = prefix.end } = readers[0].block ?? {};
+      const { tokens = 0, end } = readers[0].block ?? {};
       prefix.tokens += tokens;
       prefix.reused += tokens * (1 - 1 / readers.length);
-      prefix.end = end;
+      if (end && (end.isEnd || !endsWell(prefix))) prefix.end = { ...end, tokens: prefix.tokens };
       for (const reader of readers) reader.block = reader.blocks.next().value ?? undefined;
       groups = group(readers, ({ block }) => block?.text);
     } while (groups.size === 1 && readers[0].block);

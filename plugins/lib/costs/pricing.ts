@@ -14,6 +14,8 @@ export const PricesSchema = PricingSchema.extend({
 });
 export type Prices = z.infer<typeof PricesSchema>;
 
+export const readPrices = (stored: unknown) => (stored ? PricesSchema.safeParse(stored).data : undefined);
+
 /** One call's. `read` and `written` are the parts of the input that came from the prompt cache, and went into it. */
 export type Tokens = Record<"input" | "output" | "read" | "written", number>;
 

@@ -10,12 +10,11 @@ import { once } from "radashi";
 import type { ModelEntry, Run, TrialRecord } from "../../../eval.ts";
 import { getOrAdd, tidy } from "../../../eval.ts";
 import { storedFile } from "../attachments.ts";
-import { isPinnedBy } from "../openrouter.ts";
 import type { Prefix, Sharing } from "./prefixes.ts";
 import { sharingAmong, TOKENS } from "./prefixes.ts";
 import type { Prices, Tokens } from "./pricing.ts";
-import { needsMarks, PricesSchema, priceCalls, pricesBehind, pricesInEntry, tokensOf } from "./pricing.ts";
-import { newestPrices } from "./seen.ts";
+import { needsMarks, priceCalls, pricesBehind, pricesInEntry, readPrices, tokensOf } from "./pricing.ts";
+import { pricesByModel } from "./seen.ts";
 
 /** The shares of a prompt that production reads from the cache and writes to it. */
 type CacheUse = Pick<Tokens, "read" | "written">;
@@ -31,34 +30,35 @@ declare module "../../../eval.ts" {
   }
 }
 
-type Ratio = { part: number; whole: number };
-const shareOf = ({ part, whole }: Ratio, otherwise: number) => (whole >= 1 ? Math.min(1, part / whole) : otherwise);
-
 /** How one model's endpoint has used its cache. Only first trials tell, as later ones find the whole prompt there. */
 class Caching {
-  private readonly seen = new Set<Prefix>();
-  private readonly hits = { part: 0, whole: 0 };
-  private readonly sharedWrites = { part: 0, whole: 0 };
-  private readonly otherWrites = { part: 0, whole: 0 };
+  private readonly met = new Set<Prefix>();
+  /** In tokens: what it did, and what it could have done. */
+  private readonly totals = { read: 0, readable: 0, written: 0, writable: 0 };
+
+  constructor(private readonly needsMarks: boolean) {}
 
   add({ input, read, written }: Tokens, { tokens, prefix }: Sharing): this {
     let known = prefix;
-    for (; known && !this.seen.has(known); known = known.within) this.seen.add(known);
+    for (; known && !this.met.has(known); known = known.within) this.met.add(known);
     const [shared, readable] = [prefix, known].map((each) => (input * (each?.tokens ?? 0)) / tokens);
-    const missed = Math.max(0, shared - read);
-    const note = (ratio: Ratio, part: number, whole: number) =>
-      Object.assign(ratio, { part: ratio.part + part, whole: ratio.whole + whole });
-    note(this.hits, shared - missed, readable);
-    note(this.sharedWrites, Math.min(written, missed), missed);
-    note(this.otherWrites, Math.max(0, written - missed), input - Math.max(read, shared));
+    const writable = (this.needsMarks ? shared : input) - read;
+    this.totals.read += Math.min(read, shared);
+    this.totals.readable += readable;
+    if (writable < TOKENS.leastCached) return this;
+    this.totals.written += written;
+    this.totals.writable += writable;
     return this;
   }
 
-  /** `writesAll` counts where an earlier run had left every prompt in the cache, so that no write was seen. */
-  useOn({ tokens, prefix }: Sharing, writesAll: boolean, hitRate = shareOf(this.hits, 1)): CacheUse {
-    const [shared, read] = [(prefix?.tokens ?? 0) / tokens, ((prefix?.reused ?? 0) / tokens) * hitRate];
-    const ofOthers = (1 - shared) * shareOf(this.otherWrites, Number(writesAll));
-    return { read, written: (shared - read) * shareOf(this.sharedWrites, 1) + ofOthers };
+  /** Where nothing shows a rate, as when an earlier run had filled the cache, the endpoint is taken to do as it may. */
+  useOn({ input }: Tokens, { tokens, prefix }: Sharing, isAtBest: boolean): CacheUse {
+    const { read, readable, written, writable } = this.totals;
+    const hitRate = readable > 0 && !isAtBest ? Math.min(1, read / readable) : 1;
+    const writeRate = writable > 0 ? Math.min(1, written / writable) : Number(!isAtBest);
+    const hits = ((prefix?.reused ?? 0) / tokens) * hitRate;
+    const cached = this.needsMarks ? (prefix?.tokens ?? 0) / tokens : 1;
+    return { read: hits, written: cached * input >= TOKENS.leastCached ? (cached - hits) * writeRate : 0 };
   }
 }
 
@@ -73,7 +73,9 @@ function inProduction(calls: Tokens[], use: CacheUse): Tokens[] {
   });
 }
 
-const readPrices = (stored: unknown) => (stored ? PricesSchema.safeParse(stored).data : undefined);
+/** An earlier release kept neither an answer's prices nor its cache hits, so its bill has to stand. */
+export const isBillOnly = ({ prices, cached_tokens }: TrialRecord) => !prices && cached_tokens === undefined;
+
 const isNear = (usd: number, other: number, share: number) => Math.abs(usd - other) <= other * share;
 
 /** An answer's calls and what they cost, with the prices of that day and of today. */
@@ -94,22 +96,15 @@ function reprice({ usd, listedUsd, today }: Bill, calls: Tokens[]): number {
 
 /** Prices the records of one run. `entries` are today's, by the models' names. */
 export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
-  const newest = newestPrices(run);
+  const pricesOf = pricesByModel(run);
   const definitions = run.tasks.flatMap(({ id, definition }) => (definition ? { ...definition, id } : []));
   const sharingOf = sharingAmong(definitions, (name) => storedFile(name, run) || undefined);
   const profiles = new Map(run.info.contestants.map((profile) => [profile.name, profile]));
 
-  /** Of the endpoints that may serve a model. */
-  const pricesOf = memoize((name: string) => {
-    const { model = "", provider, pins = [] } = profiles.get(name) ?? {};
-    const listed = (provider ?? "openrouter") === "openrouter" ? newest(model) : [];
-    return listed.filter((each) => pins.length === 0 || pins.some((pin) => isPinnedBy(pin, each)));
-  });
-
-  /** Undefined where the bill has to stand: for an earlier release's answer, and where no price is known. */
+  /** Undefined where the bill has to stand, as when no price is known. */
   function billOf(record: TrialRecord): Bill | undefined {
     const { cost_usd: usd, charges, model, timestamp } = record;
-    if (usd === null || !charges || !record.answered || (!record.prices && record.cached_tokens === undefined)) return;
+    if (usd === null || !charges?.length || !record.answered || isBillOnly(record)) return;
     const entry = entries.get(model);
     const isUnbilled = charges.some(({ billed_usd }) => billed_usd === null);
     const listed = isUnbilled ? undefined : (readPrices(record.prices) ?? pricesBehind(record, pricesOf(model)));
@@ -138,9 +133,10 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
   const cachingByModel = once(() => {
     const byModel = new Map<string, Caching>();
     for (const record of run.records()) {
-      const [first] = (record.trial === 1 && billOf(record)?.calls) || [];
-      const sharing = first && sharingOf(record.task, record.variant);
-      if (sharing) getOrAdd(byModel, record.model, () => new Caching()).add(first, sharing);
+      const bill = record.trial === 1 && !record.stale && billOf(record);
+      const sharing = bill && sharingOf(record.task, record.variant);
+      if (sharing)
+        getOrAdd(byModel, record.model, () => new Caching(isMarked(record, bill))).add(bill.calls[0], sharing);
     }
     return byModel;
   });
@@ -150,9 +146,11 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     if (entries.get(record.model)?.prompt_cache === false && isMarked(record, bill)) return { read: 0, written: 0 };
     const sharing = record.stale ? undefined : sharingOf(record.task, record.variant);
     if (!sharing) return record.production_cache;
-    if (isAtBest) return new Caching().add(bill.calls[0], sharing).useOn(sharing, false, 1);
-    const writesAll = !isMarked(record, bill) && bill.calls[0].input >= TOKENS.leastCached;
-    return cachingByModel().get(record.model)?.useOn(sharing, writesAll);
+    const [first] = bill.calls;
+    const caching = isAtBest
+      ? new Caching(isMarked(record, bill)).add(first, sharing)
+      : cachingByModel().get(record.model);
+    return caching?.useOn(first, sharing, isAtBest);
   }
 
   function costOf(record: TrialRecord, isAtBest: boolean) {
@@ -164,8 +162,6 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
   const metByModel = memoize((_: string) => new Set<Prefix | undefined>());
 
   return {
-    pricesOf,
-
     /** The record with its `production_usd`. That follows from the bill, so it can be worked out again and again. */
     revise(record: TrialRecord): TrialRecord {
       const { bill, use, usd } = costOf(record, false);

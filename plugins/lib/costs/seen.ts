@@ -7,6 +7,7 @@ import memoize from "memoize";
 import { z } from "zod";
 import type { Profile, Run } from "../../../eval.ts";
 import { isFile, listFolder, parseJson, RUNS } from "../../../eval.ts";
+import { isPinnedBy } from "../openrouter.ts";
 import type { Prices } from "./pricing.ts";
 import { PricesSchema } from "./pricing.ts";
 
@@ -34,5 +35,15 @@ export function newestPrices({ info, locations }: Pick<Run, "locations"> & { inf
   return memoize((slug: Profile["model"]): Prices[] => {
     const own = all.flatMap((seen) => (Object.hasOwn(seen, slug) ? seen[slug] : []));
     return [...new Map(sort(own, ({ seen_at = "" }) => seen_at).map((prices) => [prices.tag, prices])).values()];
+  });
+}
+
+/** The same by the name of a run's model, for the endpoints that may serve it. */
+export function pricesByModel(run: Run): (name: string) => Prices[] {
+  const newest = newestPrices(run);
+  return memoize((name: string) => {
+    const { model = "", provider, pins = [] } = run.info.contestants.find((each) => each.name === name) ?? {};
+    const listed = (provider ?? "openrouter") === "openrouter" ? newest(model) : [];
+    return listed.filter((each) => pins.length === 0 || pins.some((pin) => isPinnedBy(pin, each)));
   });
 }

@@ -18,7 +18,8 @@ function entriesFor(profiles: Profile[], catalog: Catalog): Map<string, ModelEnt
   return entries;
 }
 
-export async function atTodaysPrices(run: Run, { notify = noop }: SummaryOptions, plugins: Plugins): Promise<Run> {
+/** The run with each `cost_usd` that was not billed at its entry's `price`, and those entries. */
+async function withEntryPrices(run: Run, { notify = noop }: SummaryOptions, plugins: Plugins) {
   const { benchmark } = run.info.options;
   const faults: string[] = [];
   const workspace = await loadWorkspace(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(
@@ -47,8 +48,14 @@ export async function atTodaysPrices(run: Run, { notify = noop }: SummaryOptions
         : record;
     }
   }
-  return atProductionCost({ ...run, records }, models);
+  return [{ ...run, records }, models] as const;
 }
+
+type Revision = (...given: Parameters<Plugins["revisions"][number]>) => Promise<Run>;
+
+/** For records that will be stored again. */
+export const atEntryPrices: Revision = async (...given) => (await withEntryPrices(...given))[0];
+export const atTodaysPrices: Revision = async (...given) => atProductionCost(...(await withEntryPrices(...given)));
 
 /** The run with `production_usd` on its records. `entries` are today's, by the models' names. */
 export function atProductionCost(run: Run, entries: Map<string, ModelEntry>): Run {
