@@ -8,6 +8,7 @@ import { REQUIREMENT_KEYS } from "../lib/requirements.ts";
 import { gridTable } from "../lib/summary-tables.ts";
 import { baselines } from "./baseline.ts";
 import { compareWithBest } from "./comparison.ts";
+import { studyCosts } from "./costs.ts";
 import { studyHeadline } from "./headline.ts";
 import { studyJudgeBias } from "./judge-bias.ts";
 import { studyMisses } from "./misses.ts";
@@ -26,7 +27,7 @@ import { studyVariants } from "./variants.ts";
 export const decision: Plugin = {
   optionKeys: { ...REQUIREMENT_KEYS, failUnder: Share, failOnSwitch: z.boolean() },
   revisions: [withDefaultRequirements],
-  studies: [studyStandings, studyPick, studySwitch, studyMisses, studyUsage, studyRepeats],
+  studies: [studyStandings, studyPick, studySwitch, studyMisses, studyUsage, studyCosts, studyRepeats],
 };
 
 /** In the order of their tables. */
