@@ -1,43 +1,49 @@
-/** Finds the secrets that the user's own programs hold, and hides them. */
+/** Finds the secrets that the user's own programs hold, and hides them in errors. */
 
 import { unescape as unescapeUrl } from "node:querystring";
+import { parseEnv } from "node:util";
 import escapeRegExp from "escape-string-regexp";
 import { unique } from "radashi";
+import { isFile, readText } from "../../eval.ts";
 
 export type Secrets = Record<"inErrors" | "inAnswers", string[]>;
 
-/** Hides each secret, also as JSON or an address would spell it. A short one is hidden only as a whole word. */
-export function hiding(secrets: string[]): (text: string) => string {
-  const spellings = secrets.flatMap((secret) => [
-    secret,
-    JSON.stringify(secret).slice(1, -1),
-    encodeURIComponent(secret),
-  ]);
-  const patterns = unique(spellings.filter(Boolean))
-    .sort((a, b) => b.length - a.length)
-    .map((each) => (each.length < 6 ? `(?<!\\w)${escapeRegExp(each)}(?!\\w)` : escapeRegExp(each)));
-  const pattern = new RegExp(patterns.join("|"), "g");
-  return (text) => (patterns.length > 0 ? text.replace(pattern, "[hidden]") : text);
-}
+export const HIDDEN = "[hidden]";
 
 /** The name of a variable or a header that holds a secret. */
 export const SECRET_NAME = /auth(?!or\b|or_)|key|token|secret|passw|cookie|session|credential|signature/i;
 
-/** The password of an address, as written and as meant, or of a connection string. */
-function passwordsIn(value: string): string[] {
-  const found = value.matchAll(/:\/\/[^\s:/]*:([^\s/]+)@|\b(?:password|pwd)=([^\s;&]+)/gi);
-  return [...found].map(([, inAddress, named]) => inAddress ?? named).flatMap((each) => [each, unescapeUrl(each)]);
+/** The password in an address or a connection string. */
+const PASSWORD = /(?<=:\/\/[^\s:/@]{0,99}:)[^\s/]{1,200}(?=@)|(?<=[;?& ](?:password|pwd)=)[^\s;&]+/gi;
+
+/** Also as JSON or an address would spell them. The longest come first, since one may hold another. */
+export function spellingsOf(secrets: string[]): string[] {
+  const spellings = secrets.flatMap((each) => [each, JSON.stringify(each).slice(1, -1), encodeURIComponent(each)]);
+  return unique(spellings.filter(Boolean)).sort((a, b) => b.length - a.length);
 }
 
-/** What to hide of an environment. An answer keeps what may be a plain word, such as a desktop session's name. */
+/** A short one counts only as a whole word. */
+export const patternOf = (secret: string) =>
+  secret.length < 6 ? `(?<!\\w)${escapeRegExp(secret)}(?!\\w)` : escapeRegExp(secret);
+
+/** For errors, which are not graded: hides these secrets for good, and the password of any address. */
+export function hiding(secrets: string[]): (text: string) => string {
+  const pattern = new RegExp([...spellingsOf(secrets).map(patternOf), PASSWORD.source].join("|"), "gi");
+  return (text) => text.replace(pattern, HIDDEN);
+}
+
+/** What to hide of a program's environment, and of .env, which it may read by itself. */
 export function secretsIn(env: NodeJS.ProcessEnv, named: string[]): Secrets {
-  const valuesOf = (isSecret: (value: string) => boolean) =>
-    Object.entries(env).flatMap(([name, value = ""]) => {
-      const isWhole = value.length >= 8 && (named.includes(name) || (SECRET_NAME.test(name) && isSecret(value)));
-      return [
-        ...(isWhole ? [value] : []),
-        ...passwordsIn(value).filter((each) => named.includes(name) || isSecret(each)),
-      ];
-    });
-  return { inErrors: valuesOf(() => true), inAnswers: valuesOf((value) => /^(?=.*\d)[^\s/]\S{7,}$/.test(value)) };
+  const saved = isFile(".env") ? parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) : {};
+  const secrets: Secrets = { inErrors: [], inAnswers: [] };
+  // An answer keeps what may be a plain word, such as a desktop session's name.
+  const looksRandom = (value: string) => /^(?=.*\d)[^\s/]\S{7,}$/.test(value);
+  for (const [name, value = ""] of [...Object.entries(env), ...Object.entries(saved)]) {
+    const passwords = (value.match(PASSWORD) ?? []).flatMap((each) => [each, unescapeUrl(each)]);
+    const whole = value.length >= 8 && (named.includes(name) || SECRET_NAME.test(name)) ? [value] : [];
+    secrets.inErrors.push(...whole, ...passwords);
+    secrets.inAnswers.push(...[...whole, ...passwords].filter(looksRandom));
+    if (passwords.length > 0 || (whole.length > 0 && named.includes(name))) secrets.inAnswers.push(value);
+  }
+  return secrets;
 }

@@ -6,6 +6,13 @@ import type { Answer, Check, Dict, ModelRequest, Task, Verdict } from "../../eva
 import { asText, CallError, describe, isDict, newAnswer, Share, unlessEmpty } from "../../eval.ts";
 import { withThinkingApart } from "./reading/thinking.ts";
 
+declare module "../../eval.ts" {
+  interface Checker {
+    /** It may block this process at any time. */
+    isUsersCode?: boolean;
+  }
+}
+
 /** Throw an error with `retry: true` to have the call tried again. */
 export type PluginProvider = (
   request: ModelRequest & { model: string; options: Dict; signal: AbortSignal },

@@ -2,13 +2,12 @@
 
 import { isUtf8 } from "node:buffer";
 import { once } from "node:events";
-import { mapValues, noop } from "radashi";
-import type { Provider } from "../../../eval.ts";
+import { noop } from "radashi";
+import type { ModelEntry, Provider } from "../../../eval.ts";
 import { isPresent, LIMITS, MB, startTimer } from "../../../eval.ts";
 import { environmentOf, lastWords, startWatched } from "../../lib/programs.ts";
 import { hiding, secretsIn } from "../../lib/secrets.ts";
-import { variablesOf } from "./keys.ts";
-import { askApplication, hidingIn, inputOf, readOutput } from "./replies.ts";
+import { askApplication, inputOf, readOutput } from "./replies.ts";
 
 const KEPT_CHARACTERS = 20_000;
 
@@ -56,19 +55,20 @@ async function runProgram(
   return output.toString();
 }
 
+const namedBy = ({ env = [], api_key_env }: ModelEntry) => [...env, api_key_env].filter(isPresent);
+
+export const secretsOfCommand = (entry: ModelEntry) =>
+  secretsIn(environmentOf(namedBy(entry), entry.withheld ?? []), namedBy(entry));
+
 export const askCommand: Provider["ask"] = ({ entry }, request, signal) => {
   const { command = [], withheld = [] } = entry;
-  const named = [...variablesOf(entry), entry.api_key_env].filter(isPresent);
-  const env = environmentOf(named, withheld);
-  const { inErrors, inAnswers } = mapValues(secretsIn(env, named), hiding);
+  const env = environmentOf(namedBy(entry), withheld);
   const printed: Printed = { output: [], bytes: 0, errors: "" };
-  const work = async () => {
-    const output = await runProgram(command, env, `${JSON.stringify(inputOf(request))}\n`, printed, signal);
-    return hidingIn(readOutput(output), inAnswers);
-  };
+  const work = async () =>
+    readOutput(await runProgram(command, env, `${JSON.stringify(inputOf(request))}\n`, printed, signal));
   const ownWords = () => {
     const output = printed.errors.trim() || Buffer.concat(printed.output.slice(-2)).toString();
-    return lastWords(inErrors(output), env, withheld);
+    return lastWords(hiding(secretsOfCommand(entry).inErrors)(output), env, withheld);
   };
   return askApplication(request, signal, work, ownWords);
 };

@@ -3,8 +3,19 @@
 import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
-import type { Contestant, Dict, ModelEntry, Plan } from "../../../eval.ts";
-import { attachmentsOf, collect, count, isFile, listSome, openingOf, quote, throwIfAny } from "../../../eval.ts";
+import type { Contestant, Dict, ModelEntry, Plan, Profile } from "../../../eval.ts";
+import {
+  attachmentsOf,
+  collect,
+  count,
+  getOrAdd,
+  hash,
+  isFile,
+  listSome,
+  openingOf,
+  quote,
+  throwIfAny,
+} from "../../../eval.ts";
 import { isSystem } from "../../lib/messages.ts";
 import { compileBody, headersOf, variablesFor } from "./http.ts";
 import { KEYS_OF } from "./keys.ts";
@@ -59,7 +70,7 @@ function checkHeaders(contestant: Contestant): string[] {
       http.validateHeaderName(name);
       http.validateHeaderValue(name, value);
     });
-  return Object.entries(headersOf(contestant))
+  return Object.entries(headersOf(contestant.entry))
     .filter(([name, value]) => !isValid(name, value))
     .map(
       ([name]) =>
@@ -67,35 +78,45 @@ function checkHeaders(contestant: Contestant): string[] {
     );
 }
 
-/** Fills the body for every task, and tells of those that it cannot carry whole. */
-function checkBody(contestant: Contestant, plan: Plan): void {
+/** Fills the body for every task, and tells of those that it cannot carry whole. Returns a hash of all that it sends. */
+function checkBody(contestant: Contestant, plan: Plan): string {
   const { entry, profile } = contestant;
   const { fill, used } = compileBody(entry);
+  let sent = "";
   const cut = plan.tasks.filter((task) => {
     const { request } = openingOf(plan, contestant, { task, profile, trial: 1 });
     const { messages, tools } = request;
-    fill(variablesFor(request));
+    sent = hash([sent, fill(variablesFor(request))]);
     const carried =
       messages.filter((message) => isSystem(message) && used.has("system")).length + Number(used.has("prompt"));
     const isWhole =
       used.has("messages") || (carried === messages.length && !task.follow_ups && attachmentsOf(messages).length === 0);
     return !isWhole || (tools && !used.has("tools"));
   });
-  if (cut.length === 0) return;
+  if (cut.length === 0) return sent;
   const ids = listSome(cut.map(({ id }) => id));
   plan.notify(
     `The body of ${profile.handle} leaves out messages, attachments or tools of ${count(cut.length, "task")}: ${ids}.`,
   );
+  return sent;
 }
 
 export function checkEntries(contestants: Contestant[], plan: Plan): void {
   const faults: string[] = [];
+  const senders = new Map<string, Profile>();
   for (const contestant of contestants) {
-    const { entry } = contestant;
+    const { entry, profile } = contestant;
     const wrongKeys = checkKeys(entry);
     if (wrongKeys.length > 0) faults.push(...wrongKeys);
     else faults.push(...(entry.command ? checkCommand(entry) : checkHeaders(contestant)));
-    if (entry.body) collect(faults, () => checkBody(contestant, plan));
+    const sent = entry.body && collect(faults, () => checkBody(contestant, plan));
+    if (!sent || !profile.variant) continue;
+    const first = getOrAdd(senders, `${profile.handle} ${sent}`, () => profile);
+    if (first === profile) continue;
+    const fix = "Use the variable in which they differ, such as {{ system }} or {{ params }}.";
+    faults.push(
+      `${entry.place(["body"])}: the variants ${first.variant} and ${profile.variant} send the same body. ${fix}`,
+    );
   }
   throwIfAny(faults);
 }

@@ -2,7 +2,7 @@
 
 import memoize from "memoize";
 import { mapValues } from "radashi";
-import type { Answer, Contestant, Dict, KeyPath, ModelEntry, ModelRequest, Provider } from "../../../eval.ts";
+import type { Answer, Dict, KeyPath, ModelEntry, ModelRequest, Provider } from "../../../eval.ts";
 import {
   asText,
   clip,
@@ -17,13 +17,16 @@ import {
   readKey,
   textOf,
 } from "../../../eval.ts";
+import { untype } from "../../lib/expected.ts";
 import { isSystem } from "../../lib/messages.ts";
 import { VARIABLE } from "../../lib/programs.ts";
+import type { Secrets } from "../../lib/secrets.ts";
 import { hiding, SECRET_NAME } from "../../lib/secrets.ts";
 import { hasTemplate, isLone } from "../../lib/templates/syntax.ts";
-import { compileTemplate, isMarkedText } from "../../lib/templates/templates.ts";
+import { compileTemplate, isMarkedText, printJson } from "../../lib/templates/templates.ts";
+import { cookieHeader, keepCookies } from "./cookies.ts";
 import { variablesOf } from "./keys.ts";
-import { askApplication, hidingIn, inputOf, PassingFault, readOutput } from "./replies.ts";
+import { askApplication, inputOf, PassingFault, parseAsTyped, readOutput } from "./replies.ts";
 
 /** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
 const PASSING_STATUSES = [429, 502, 503, 504];
@@ -60,32 +63,28 @@ export const compileBody = memoize(({ body, place }: ModelEntry) => {
   return { fill: compile(body, ["body"]), used };
 });
 
-export const headersOf = ({ entry, key }: Contestant): Record<string, string> => ({
-  ...(key && { authorization: `Bearer ${key}` }),
-  ...Object.fromEntries(
-    Object.entries(entry.headers ?? {}).map(([name, value]) => [
-      name.toLowerCase(),
-      value.replace(VARIABLE, (_, variable) => readKey(variable) ?? ""),
-    ]),
-  ),
-});
+export function headersOf({ api_key_env, headers = {} }: ModelEntry): Record<string, string> {
+  const key = readKey(api_key_env);
+  const filled = Object.entries(headers).map(([name, value]) => [
+    name.toLowerCase(),
+    value.replace(VARIABLE, (_, variable) => readKey(variable) ?? ""),
+  ]);
+  return { ...(key && { authorization: `Bearer ${key}` }), ...Object.fromEntries(filled) };
+}
 
-/**
- * An error shows no header's value. An answer shows none that may be a secret: to hide one such as a language or a
- * customer's name there would change its grade.
- */
-function secretsOf(contestant: Contestant) {
-  const { password, searchParams } = new URL(String(contestant.entry.url));
-  const named = [...Object.entries(headersOf(contestant)), ...searchParams, ["password", password]];
+/** An error shows no header's value. A stored answer keeps those that are no secret, such as a language. */
+export function secretsOfEndpoint(entry: ModelEntry): Secrets {
+  const { password, searchParams } = new URL(String(entry.url));
+  const named = [...Object.entries(headersOf(entry)), ...searchParams, ["password", password]];
   const mayBeSecret = ([name, value]: string[]) =>
     SECRET_NAME.test(name) || (/^\S{12,}$/.test(value) && !/^(accept|content-)/.test(name));
-  const variables = variablesOf(contestant.entry).map((name) => readKey(name) ?? "");
+  const variables = variablesOf(entry).map((name) => readKey(name) ?? "");
   // Servers also repeat a part of one, such as the token after "Bearer".
   const valuesOf = (pairs: string[][]) =>
     pairs.flatMap(([, value]) => [value, ...value.split(/[\s;,=]+/).filter(({ length }) => length >= 8)]);
   return {
-    inErrors: hiding([...variables, ...valuesOf(named)]),
-    inAnswers: hiding([...variables, ...valuesOf(named.filter(mayBeSecret))].filter(({ length }) => length >= 6)),
+    inErrors: [...variables, ...valuesOf(named)],
+    inAnswers: [...variables, ...valuesOf(named.filter(mayBeSecret))].filter(({ length }) => length >= 6),
   };
 }
 
@@ -96,7 +95,7 @@ const isPage = (body: string, type: string) =>
 function readBody(body: string, type: string, path?: string): Partial<Answer> {
   if (body.length > LIMITS.eventBytes) throw new Error(`the reply passed the limit of ${LIMITS.eventBytes / MB} MB`);
   if (type.includes("event-stream")) throw new Error("the reply is a stream. Have the endpoint reply in one piece");
-  const json = parseJson(body.replace(/^\ufeff/, ""));
+  const json = (path ? parseAsTyped : parseJson)(body.replace(/^\ufeff/, ""));
   if (json === undefined && (path || /\bjson\b/.test(type))) throw new Error("the reply is not JSON");
   if (isPage(body, type)) throw new Error("the reply is a web page");
   if (!path) return typeof json === "string" && /\bjson\b/.test(type) ? { text: json } : readOutput(body);
@@ -108,13 +107,14 @@ function readBody(body: string, type: string, path?: string): Partial<Answer> {
     .filter(Boolean)
     .reduce(step, json);
   if (!isPresent(found)) throw new Error(`the reply has nothing at ${quote(path)}`);
-  return readOutput(JSON.stringify(typeof found === "string" ? { text: found } : found));
+  const state = untype(step(json, "state"), "number");
+  return { state, ...readOutput(printJson(typeof found === "string" ? { text: found } : found)) };
 }
 
-async function post(contestant: Contestant, request: ModelRequest, signal: AbortSignal) {
-  const { entry } = contestant;
+async function post(entry: ModelEntry, request: ModelRequest, signal: AbortSignal) {
   const body = JSON.stringify(entry.body ? compileBody(entry).fill(variablesFor(request)) : inputOf(request));
-  const headers = new Headers({ "content-type": "application/json", ...headersOf(contestant) });
+  const headers = new Headers({ "content-type": "application/json", ...headersOf(entry) });
+  if (request.cookies?.size) headers.set("cookie", cookieHeader(request.cookies, headers.get("cookie") ?? ""));
   try {
     const response = await nodeFetch(String(entry.url), { method: "POST", headers, body, signal });
     return { response, text: await response.text() };
@@ -127,19 +127,24 @@ async function post(contestant: Contestant, request: ModelRequest, signal: Abort
   }
 }
 
-export const askEndpoint: Provider["ask"] = (contestant, request, signal) => {
-  const { inErrors, inAnswers } = secretsOf(contestant);
-  let said = "";
+export const askEndpoint: Provider["ask"] = async ({ entry }, request, signal) => {
+  let [said, cookies] = ["", [] as string[]];
   const work = async () => {
-    const { response, text } = await post(contestant, request, signal);
+    const { response, text } = await post(entry, request, signal);
     const { status, ok, incoming } = response;
-    said = text;
+    [said, cookies] = [text, incoming.headers["set-cookie"] ?? []];
+    if (request.cookies) keepCookies(request.cookies, cookies);
     if (PASSING_STATUSES.includes(status)) {
       const waitS = Math.min(LIMITS.retryAfterS, Number(incoming.headers["retry-after"]) || 0);
       throw new PassingFault(`HTTP ${status}`, { retry: true, waitS });
     }
     if (!ok) throw new Error(`HTTP ${status}`);
-    return hidingIn(readBody(text, incoming.headers["content-type"] ?? "", contestant.entry.text_path), inAnswers);
+    return readBody(text, incoming.headers["content-type"] ?? "", entry.text_path);
   };
-  return askApplication(request, signal, work, () => clip(inErrors(said).trim(), SHOWN_CHARACTERS));
+  const ownWords = () => {
+    const hide = hiding([...secretsOfEndpoint(entry).inErrors, ...(request.cookies?.values() ?? [])]);
+    return clip(hide(said).trim(), SHOWN_CHARACTERS);
+  };
+  const answer = await askApplication(request, signal, work, ownWords);
+  return cookies.length > 0 ? { ...answer, sets_cookies: true } : answer;
 };

@@ -2,9 +2,11 @@
 
 import type { Contestant, Plan, Plugin, Plugins, Workspace } from "../../../eval.ts";
 import { readKey, throwIfAny } from "../../../eval.ts";
+import { guardSecrets } from "../../lib/concealing.ts";
 import { calledIn, withEntries } from "../../lib/plans.ts";
 import { keyVariablesOf } from "../../lib/programs.ts";
 import { withThinkingApart } from "../../lib/reading/thinking.ts";
+import { withCookies } from "./cookies.ts";
 import { EntrySchema, variablesOf } from "./keys.ts";
 
 function withholdKeys(workspace: Workspace): Workspace {
@@ -21,7 +23,10 @@ const PROVIDERS: Plugins["providers"] = {
   },
   http: {
     isUsersCode: true,
-    reread: withThinkingApart,
+    reread: (answer, { sets_cookies }) => ({
+      ...withThinkingApart(answer),
+      ...(sets_cookies === true && { sets_cookies }),
+    }),
     identity: ({ url, headers, body, text_path }) => [url, headers, body, text_path],
     ask: async (...call) => (await import("./http.ts")).askEndpoint(...call),
   },
@@ -40,6 +45,18 @@ function requireVariables(plan: Plan): undefined {
   throwIfAny(faults);
 }
 
+/** By the catalog, since a rescore grades the answers of models that it does not call. */
+async function hideSecrets(plan: Plan): Promise<Plan | undefined> {
+  const { catalog } = plan.workspace;
+  if (![...catalog.values()].some(({ command, url }) => command || url)) return undefined;
+  const [{ secretsOfCommand }, { secretsOfEndpoint }] = [await import("./command.ts"), await import("./http.ts")];
+  return guardSecrets(plan, ({ handle }) => {
+    const entry = catalog.get(handle);
+    if (entry?.command) return secretsOfCommand(entry).inAnswers;
+    return entry?.url ? secretsOfEndpoint(entry).inAnswers : [];
+  });
+}
+
 export const applications: Plugin = {
   modelKeys: EntrySchema.shape,
   providers: PROVIDERS,
@@ -51,5 +68,7 @@ export const applications: Plugin = {
       return plan;
     },
     requireVariables,
+    withCookies,
+    hideSecrets,
   ],
 };

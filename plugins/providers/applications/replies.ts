@@ -1,6 +1,19 @@
 import { z } from "zod";
 import type { Answer, Dict, ModelRequest } from "../../../eval.ts";
-import { AnswerSchema, asText, CallError, count, describe, isDict, LIMITS, parseJson } from "../../../eval.ts";
+import {
+  AnswerSchema,
+  asText,
+  CallError,
+  collect,
+  count,
+  describe,
+  isDict,
+  LIMITS,
+  parseJson,
+  parseJsonSource,
+} from "../../../eval.ts";
+import { asTyped, untype } from "../../lib/expected.ts";
+import { isStructure } from "../../lib/templates/templates.ts";
 import { askUsersCode } from "../../lib/user-code.ts";
 
 const Figure = z.number().min(0).nullable();
@@ -19,15 +32,29 @@ const FieldsSchema = z
     output_tokens: Figure,
     cost_usd: Figure,
     latency_s: Figure,
+    state: z.unknown(),
   })
   .partial();
 
 /** What every application is given. */
 export const inputOf = ({ messages, tools = [], params }: ModelRequest) => ({ messages, tools, params });
 
-/** Any other JSON is the answer itself. */
-const hasFields = (value: unknown): value is Dict =>
-  isDict(value) && ("text" in value || "tool_calls" in value || value.refusal === true);
+/** Fields that no answer would have of its own. */
+const OWN_FIELDS = ["tool_calls", "cost_usd", "input_tokens", "output_tokens", "latency_s"];
+
+/** Any other JSON, such as {"label": "spam", "text": "Buy now"}, is the answer itself. */
+function hasFields(value: unknown): value is Dict {
+  if (!isDict(value) || !("text" in value || "tool_calls" in value || value.refusal === true)) return false;
+  const keys = Object.keys(value);
+  const isKnown = (key: string) => key in AnswerSchema.shape || key === "error";
+  return keys.every(isKnown) || keys.some((key) => OWN_FIELDS.includes(key)) || isStructure(value.state);
+}
+
+/** JSON in which a long id keeps its last digits, and 1.50 its zero. Undefined if it is not JSON. */
+export function parseAsTyped(text: string): unknown {
+  const value = parseJson(text);
+  return value === undefined ? value : (collect([], () => parseJsonSource(text, "reply", asTyped).value) ?? value);
+}
 
 /** Many applications report a failure in their reply alone. `"error": null`, `""` or `{}` reports none. */
 const reportsError = (value: unknown) =>
@@ -44,13 +71,10 @@ export function readOutput(output: string): Partial<Answer> {
   if (value === undefined && /^\s*\{\s*"(text|tool_calls)"\s*:/.test(text)) throw new Error("the reply is broken JSON");
   if (reportsError(value)) throw new Error("the reply reports an error");
   if (!hasFields(value)) return { text };
-  const fields = FieldsSchema.safeParse(value);
+  const fields = FieldsSchema.safeParse(untype(parseAsTyped(text), "number"));
   if (!fields.success) throw new Error(`the reply's fields are wrong: ${describe(fields.error)}`);
   return fields.data;
 }
-
-export const hidingIn = (fields: Partial<Answer>, hide: (text: string) => string): Partial<Answer> =>
-  JSON.parse(JSON.stringify(fields, (_, value) => (typeof value === "string" ? hide(value) : value)));
 
 /** A fault on the way to an application, which may pass. */
 export class PassingFault extends CallError {}

@@ -1,28 +1,12 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import http from "node:http";
-import { text } from "node:stream/consumers";
 import test from "node:test";
 import { storedIn, tasksNamed } from "../../../support/applications.ts";
 import { assertFields } from "../../../support/cases.ts";
+import { application } from "../../../support/endpoint.ts";
 import { refusalOf } from "../../../support/input.ts";
 import { byTask } from "../../../support/results.ts";
 import { scripted } from "../../../support/scripted.ts";
 import { catalog, pingTasks } from "../../../support/workspace.ts";
-
-/** The user's application. `reply(call, response)` gives a body, or writes the response itself. */
-async function application(t, reply) {
-  const calls = [];
-  const server = http.createServer(async (request, response) => {
-    const call = { body: JSON.parse(await text(request)), headers: request.headers, url: request.url };
-    calls.push(call);
-    const body = reply(call, response);
-    if (typeof body === "string") response.end(body);
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close().closeAllConnections());
-  return { calls, entry: { provider: "http", url: `http://127.0.0.1:${server.address().port}/chat` } };
-}
 
 test("an endpoint gets the request, or a body that no task's text can break", async (t) => {
   const { calls, entry } = await application(t, ({ body }) =>
@@ -153,4 +137,104 @@ test("an error or a web page that comes with HTTP 200 is that trial's error", as
   await space.exits(3);
   const records = byTask(space.records());
   for (const [name, each] of Object.entries(cases)) await t.test(name, () => assertFields(records[name], each[2]));
+});
+
+test("JSON that has a field named text is graded whole, and a long id keeps its digits", async (t) => {
+  const spam = '{"label":"spam","text":"Buy now"}';
+  const id = "1234567890123456789";
+  const replies = {
+    spam: [spam, { text: spam }],
+    fields: ['{"text": "Buy now", "refusal": false}', { text: "Buy now" }],
+    id: [id, { text: id }],
+    order: [`{"id":${id},"total":1.50}`, { text: `{"id":${id},"total":1.50}` }],
+    call: [
+      `{"tool_calls": [{"name": "f", "arguments": {"id": ${id}}}]}`,
+      { tool_calls: [{ name: "f", arguments: { id } }] },
+    ],
+  };
+  const { entry } = await application(t, ({ body, url }) => {
+    const [reply] = replies[body.messages[0].content];
+    return url.endsWith("wrapped") ? `{"data": ${reply}}` : reply;
+  });
+  const models = { plain: entry, wrapped: { ...entry, url: `${entry.url}/wrapped`, text_path: "data" } };
+  const space = await scripted(t, { "models.json": models, ...tasksNamed(replies) });
+  await space.run();
+  assert.equal(space.records().length, 10);
+  for (const record of space.records()) assertFields(record, replies[record.task][1]);
+});
+
+test("the state that an application or a plug-in provider gives is the record's", async (t) => {
+  const reply = { text: "pong", state: { refunds: 1 }, trace: "a" };
+  const { entry } = await application(t, () => JSON.stringify(reply));
+  const models = {
+    plain: entry,
+    atPath: { ...entry, text_path: "text" },
+    program: { provider: "command", command: ["echo", JSON.stringify(reply)] },
+    own: { provider: "own" },
+  };
+  const plugin = `export const providers = { own: () => (${JSON.stringify(reply)}) };`;
+  const space = await scripted(t, { "models.json": models, "own.mjs": plugin, ...pingTasks(1) });
+  await space.run("--plugin", "own.mjs");
+  assert.deepEqual(
+    space.records().map(({ text, state }) => [text, state]),
+    Array(4).fill(["pong", reply.state]),
+  );
+});
+
+/** Knows a conversation only by its cookie, and answers with all that was said in it. */
+async function withSessions(t, isDown = () => false) {
+  const sessions = [];
+  return application(t, ({ body, headers }, response) => {
+    if (isDown(body.q)) return response.writeHead(500).end("down");
+    const known = /sid=(\d+)/.exec(headers.cookie ?? "")?.[1];
+    const id = known ?? sessions.push([]) - 1;
+    if (!known) response.setHeader("set-cookie", [`sid=${id}; Path=/; HttpOnly`, "once=1"]);
+    else response.setHeader("set-cookie", "once=; Max-Age=0");
+    sessions[id].push(body.q);
+    return sessions[id].join(" ");
+  });
+}
+const talk = (last) => ({
+  prompt: "hello",
+  follow_ups: ["again", last],
+  checker: { type: "exact", value: `hello again ${last}` },
+});
+
+test("cookies last through one conversation and no further, also where conversations open alike", async (t) => {
+  const { calls, entry } = await withSessions(t);
+  const app = { ...entry, body: { q: "{{ prompt }}" }, headers: { Cookie: "lang=en" } };
+  const single = { prompt: "hello", checker: { type: "exact", value: "hello" } };
+  const tasks = { "tasks/a.json": single, "tasks/b.json": talk("b"), "tasks/c.json": talk("c") };
+  const space = await scripted(t, { "models.json": { app }, ...tasks });
+  await space.run("--trials", "2", "--fail-under", "1");
+  const sent = new Set(calls.map(({ body, headers }) => `${body.q}: ${headers.cookie.replace(/sid=\d+/, "sid")}`));
+  assert.deepEqual([...sent].sort(), [
+    "again: lang=en; sid; once=1",
+    "b: lang=en; sid",
+    "c: lang=en; sid",
+    "hello: lang=en",
+  ]);
+});
+
+test("a resumed conversation starts its session again, and a finished one is not asked", async (t) => {
+  let down = "c";
+  const { calls, entry } = await withSessions(t, (said) => said === down);
+  const app = { ...entry, body: { q: "{{ prompt }}" } };
+  const space = await scripted(t, { "models.json": { app }, "tasks/b.json": talk("b"), "tasks/c.json": talk("c") });
+  await space.exits(3);
+  [down, calls.length] = ["", 0];
+  await space.run("--resume", "latest", "--fail-under", "1");
+  assert.deepEqual(
+    calls.map(({ body }) => body.q),
+    ["hello", "again", "c"],
+  );
+});
+
+test("variants that a body cannot tell apart are refused", async (t) => {
+  const { entry } = await application(t, () => "pong");
+  const files = { ...pingTasks(1), "a.md": "Be brief.", "b.md": "Be kind." };
+  const space = await scripted(t, { ...files, "models.json": { app: { ...entry, body: { q: "{{ prompt }}" } } } });
+  assert.match(await refusalOf(space, space.server, ["--system", "a.md,b.md"]), /variants a and b send the same body/);
+  space.write({ "models.json": { app: { ...entry, body: { q: "{{ system }} {{ prompt }}" } } } });
+  await space.run("--system", "a.md,b.md");
 });
