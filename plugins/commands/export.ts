@@ -18,6 +18,7 @@ import {
   textOf,
   writeFile,
 } from "../../eval.ts";
+import { commentOn } from "../lib/comment.ts";
 import { reportOnRuns } from "../lib/runs/merging.ts";
 import { findAnyRun, resultsFileOf } from "../lib/runs/results-files.ts";
 import { wantedBy } from "../lib/suspects.ts";
@@ -144,6 +145,7 @@ const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>
   html: pageOfRun,
   junit: exportJunit,
   suspects: exportSuspects,
+  comment: commentOn,
 };
 const FORMATS = [...Object.keys(TEXT_EXPORTS), "sqlite"];
 

@@ -5,6 +5,7 @@ import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../eval.ts";
 import { AnyDict, asset, EXIT, listFolder, modelSchema, PROGRAM, Text, taskSchema, writeFile } from "../../eval.ts";
+import { keepOutOfGit } from "../lib/git.ts";
 import { BenchmarkSchema } from "../lib/input-shapes.ts";
 
 const SAMPLE_TASKS = [
@@ -86,8 +87,9 @@ export const initCommand: Command["action"] = async (_, __, { plugins, print }) 
     if (!exists) writeFile(file, text);
     await print(`${exists ? "kept   " : "created"} ${file}\n`);
   }
+  if (keepOutOfGit(".env")) await print("added   .env to .gitignore\n");
   await print(
-    `\nTry it with simulated models: ${PROGRAM}\nThen put OPENROUTER_API_KEY in .env, and add real ones: ${PROGRAM} models --max-price 1 --limit 12 --add\n`,
+    `\nTry it with simulated models: ${PROGRAM}\nThen put OPENROUTER_API_KEY in .env, and add real ones: ${PROGRAM} models --shortlist --add\n`,
   );
   return EXIT.done;
 };

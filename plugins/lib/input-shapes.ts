@@ -5,7 +5,12 @@ import { isDict, OPTION_KEYS, ParamsSchema, Share, strict, TASK_KEYS, Text } fro
 
 export const DatasetSchema = z.preprocess(
   (path) => (typeof path === "string" ? { path } : path),
-  strict({ path: Text, columns: z.array(Text).min(1).optional(), sheet: Text.optional() }),
+  strict({
+    path: Text,
+    columns: z.array(Text).min(1).optional(),
+    sheet: Text.optional(),
+    decimal: z.enum([".", ","]).optional(),
+  }),
 );
 
 export const FileSchema = strict({ file: Text });

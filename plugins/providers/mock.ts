@@ -20,11 +20,13 @@ declare module "../../eval.ts" {
 
 /** A model with no examples to choose among gives the expected value, or misses it. */
 function answersTo(task: Task): Examples {
-  const [examples, { expected }] = [examplesOf(task), task];
+  const [examples, { expected, checker }] = [examplesOf(task), task];
+  const short = flattenCheck(checker).find(({ type }) => type === "short_answer");
+  const [alias] = [short?.value ?? short?.values].flat();
   const or = (replies: Examples["pass"] = [], text: string) =>
     replies.length > 0 ? replies : [{ text, tool_calls: [] }];
   return {
-    pass: or(examples?.pass, asText(expected ?? "A simulated answer.")),
+    pass: or(examples?.pass, asText(alias ?? expected ?? "A simulated answer.")),
     fail: or(examples?.fail, "A simulated miss."),
   };
 }

@@ -3,7 +3,7 @@
 import { group } from "d3-array";
 import { unique } from "radashi";
 import type { Message, Ranked, Run, RunTask, Study, Table } from "../../eval.ts";
-import { count, listSome, textOf } from "../../eval.ts";
+import { count, getOrAdd, listSome, textOf } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { compare, describeVerdict, points, quantileForBestOf } from "../lib/comparison.ts";
 import { isSystem } from "../lib/messages.ts";
@@ -64,12 +64,44 @@ function warnOfReplaced(tasks: RunTask[]): string[] {
   return [`${who} replaced the system text of ${count(ids.length, "task")}: ${listSome(ids)}.`];
 }
 
-export const studyVariants = ({ tasks, info }: Run): Study => ({
-  conclude(ranking) {
-    if (!info.contestants.some(({ variant }) => variant)) return {};
-    const varied = ranking.filter(({ model }) => model.variant !== null);
-    const byModel = group(varied, ({ tally }) => tally.profile.handle);
-    const variants = [...byModel.values()].flatMap((own) => compareVariants(tasks, own));
-    return { fields: { variants }, tables: [tableOf(variants)], warnings: warnOfReplaced(tasks) };
-  },
-});
+/** Each variant that sent the very requests of a better one, as when a task or a model sets the same parameter. */
+function findTwins(own: Ranked[], requests: Map<string, Map<string, string>>): Map<Ranked, Ranked> {
+  const isSame = (a: Ranked, b: Ranked) => {
+    const [its, others] = [a, b].map(({ model }) => requests.get(model.name));
+    const shared = [...(its ?? [])].filter(([task]) => others?.has(task));
+    return shared.length > 0 && shared.every(([task, request]) => others?.get(task) === request);
+  };
+  const twins = new Map<Ranked, Ranked>();
+  for (const [index, each] of own.entries()) {
+    const first = own.slice(0, index).find((other) => isSame(each, other));
+    if (first) twins.set(each, first);
+  }
+  return twins;
+}
+
+const warnOfTwin = ([twin, first]: [Ranked, Ranked]) =>
+  `${first.model.name} and ${twin.model.name} sent the same requests, so they are not compared. ` +
+  "Their texts are equal, or a task or the model overrides the parameters in which they differ.";
+
+export function studyVariants({ tasks, info }: Run): Study | undefined {
+  if (!info.contestants.some(({ variant }) => variant)) return undefined;
+  const requests = new Map<string, Map<string, string>>();
+  return {
+    add({ model, task, trial, request_hash }) {
+      if (trial === 1 && request_hash) getOrAdd(requests, model, () => new Map()).set(task, request_hash);
+    },
+    conclude(ranking) {
+      const varied = ranking.filter(({ model }) => model.variant !== null);
+      const byModel = [...group(varied, ({ tally }) => tally.profile.handle).values()];
+      const twins = new Map(byModel.flatMap((own) => [...findTwins(own, requests)]));
+      const variants = byModel.flatMap((own) =>
+        compareVariants(
+          tasks,
+          own.filter((each) => !twins.has(each)),
+        ),
+      );
+      const warnings = [...warnOfReplaced(tasks), ...Array.from(twins, warnOfTwin)];
+      return { fields: { variants }, tables: [tableOf(variants)], warnings };
+    },
+  };
+}

@@ -29,6 +29,7 @@ import { hasTemplate } from "../../lib/templates/syntax.ts";
 import { lookUp } from "../../lib/templates/templates.ts";
 import { findFile, isFileName } from "../../lib/workspace-files.ts";
 import { fitExpected, gatherExpected } from "./answers.ts";
+import { addOptions } from "./labels.ts";
 import { noteCells, settleExpectedNumbers } from "./numbers.ts";
 import { compileTask, type Filling } from "./shapes.ts";
 
@@ -159,7 +160,7 @@ function findPromptsThatAreNames(drafts: Draft[], { source }: Draft): string[] {
 /** Compiles the task, which tells the columns that it uses, and then reads the rows. */
 async function openDataset(draft: Draft, loader: Loader) {
   const { source, file } = draft;
-  const { path: name, ...layout } = validate(DatasetSchema, within(source, ["dataset"], source.value.dataset));
+  const { path: name, decimal, ...layout } = validate(DatasetSchema, within(source, ["dataset"], source.value.dataset));
   const location = findFile(name, file, source.place(["dataset"]));
   if (displayPath(location) !== file) loader.dataFiles.add(displayPath(location));
   const notes = new Set<string>();
@@ -181,11 +182,11 @@ async function openDataset(draft: Draft, loader: Loader) {
     noteCells(shown, exactRow && collect([], () => draftOf(exactRow, id)));
     return shown;
   };
-  return { draftOf: filling.isTable ? draftOfCells : draftOf, ...dataset };
+  return { draftOf: filling.isTable ? draftOfCells : draftOf, decimal, ...dataset };
 }
 
 export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader, next) => {
-  const { draftOf, rows, delimiter, suspicion } = await openDataset(draft, loader);
+  const { draftOf, rows, suspicion, ...separators } = await openDataset(draft, loader);
   const rowsByFault = new Map<string, Source[]>();
   const forRow = async <T>(row: Source, step: () => T | Promise<T>): Promise<T | undefined> => {
     if (rowsByFault.size > 100 || loader.bytes > LIMITS.allTasksBytes) return undefined;
@@ -207,7 +208,10 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
       row.value = undefined; // Only its place is still needed.
     });
   }
-  const others = [...settleExpectedNumbers(drafts, delimiter), ...findPromptsThatAreNames([...drafts.values()], draft)];
+  const others = [
+    ...settleExpectedNumbers(drafts, separators),
+    ...findPromptsThatAreNames([...drafts.values()], draft),
+  ];
   const tasks: Task[] = [];
   for (const [row, each] of drafts) {
     tasks.push(...((await forRow(row, () => next(each))) ?? []));
@@ -215,5 +219,6 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
   }
   const faults = [...Array.from(rowsByFault, describeRowFault), ...others];
   if (faults.length > 0) throw new InputError([suspicion ?? [], faults].flat());
+  addOptions(tasks);
   return tasks;
 };

@@ -35,16 +35,21 @@ export function noteCells(draft: Draft, exact?: Draft): void {
   }
 }
 
+/** Of a file's cells, and of its numbers' decimals if the task says which. */
+type Separators = { delimiter?: string; decimal?: string };
+
 const isAmbiguous = (bare: string) => /^[1-9]\d{0,2}[.,]\d{3}$/.test(bare);
 
 /** "1,234" and "1.234" mean what the rest of their column shows. Returns each number respelled, or null. */
-function settleSeparators(numbers: string[], delimiter?: string): (string | null)[] {
+function settleSeparators(numbers: string[], { delimiter, decimal }: Separators): (string | null)[] {
   const bare = numbers.map((number) => number.replace(/[^\d.,]/g, ""));
   const evidence = bare.filter((number) => !isAmbiguous(number));
   const usesComma = evidence.some((number) => /^[\d.]+,\d+$|^\d+(\.\d{3}){2,}$/.test(number));
   const usesPoint = evidence.some((number) => /^[\d,]*\.\d+$|^\d+(,\d{3}){2,}$/.test(number));
   return numbers.map((number, index) => {
-    if (!isAmbiguous(bare[index]) || (usesPoint && !usesComma)) return number;
+    if (!isAmbiguous(bare[index])) return number;
+    if (decimal) return number.replace(/(?<=\d)[.,](?=\d)/, (mark) => (mark === decimal ? "." : ""));
+    if (usesPoint && !usesComma) return number;
     if (number.includes(".")) return usesComma || delimiter === ";" ? null : number;
     if (usesComma) return usesPoint ? null : number.replace(",", ".");
     return delimiter ? null : number;
@@ -71,18 +76,18 @@ function spotsIn(check: Check, row: Source, delimiter?: string): Spot[] {
 }
 
 /** Respells the numbers in the drafts' checkers, and returns a fault for each that stays ambiguous. */
-export function settleExpectedNumbers(drafts: Map<Source, Draft>, delimiter?: string): string[] {
+export function settleExpectedNumbers(drafts: Map<Source, Draft>, separators: Separators): string[] {
   const spots = [...drafts].flatMap(([row, { source }]) =>
-    checksOf(source.value).flatMap((check) => spotsIn(check, row, delimiter)),
+    checksOf(source.value).flatMap((check) => spotsIn(check, row, separators.delimiter ?? separators.decimal)),
   );
   return [...group(spots, ({ column }) => column).values()].flatMap((own) => {
     const numbers = own.map(({ holder, key }) => String(holder[key]));
-    return settleSeparators(numbers, delimiter).flatMap((settled, index) => {
+    return settleSeparators(numbers, separators).flatMap((settled, index) => {
       const [{ row, holder, key }, typed] = [own[index], numbers[index]];
       holder[key] = settled ?? typed;
       if (settled !== null) return [];
       const [whole, decimal] = [typed.replace(/[.,]/, ""), typed.replace(/[.,](\d+)/, ".$10")];
-      return `${row.place()}: the number ${quote(typed)} is ambiguous. Write ${whole} or ${decimal}.`;
+      return `${row.place()}: the number ${quote(typed)} is ambiguous. Write ${whole} or ${decimal}, or give the "dataset" a "decimal": "." or ",".`;
     });
   });
 }

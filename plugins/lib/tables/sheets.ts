@@ -24,8 +24,8 @@ type Cell = Sheet["cells"][string];
 const MOST_CELLS = 500_000;
 /** The converter holds every XML element in memory. A cell with a formula or its own text takes three. */
 const MOST_ELEMENTS = 4 * MOST_CELLS;
-/** The parts that cells are read from. Pictures, charts and pivot tables are never unpacked. */
-const CELL_PARTS = /^(_rels\/|xl\/(_rels\/|theme\/|richData\/|\w*sheets\/)?)[^/]*\.(xml|rels)$/;
+/** The parts that the converter cannot do without. Pictures, charts and pivot tables are never unpacked. */
+const CELL_PARTS = /^(_rels\/|xl\/(_rels\/|theme\/|richData\/|persons\/|\w*(sheets|comments)\/)?)[^/]*\.(xml|rels)$/i;
 /** Excel shows these two as each computer's own short date, which the file does not tell. */
 const SYSTEM_DATES: Record<string, string | undefined> = { "m/d/yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm" };
 

@@ -31,7 +31,7 @@ const TEMPLATE_NODES = new Set(
 );
 const TEMPLATE_FILTERS =
   `abs capitalize default dump escape first float indent int join last length list lower replace reverse round
-   safe sort string sum title trim truncate upper urlencode wordcount`.split(/\s+/);
+   safe sort split string sum title trim truncate upper urlencode wordcount`.split(/\s+/);
 const VARIABLE_NAME = /^[\p{L}_][\p{L}\d_]*$/u;
 
 /** "First Name" in a header is `first_name` in a template. */
@@ -140,9 +140,21 @@ function withStructures(node: TemplateNode): TemplateNode {
   return node;
 }
 
+/** The items of a cell such as "NYC | New York". */
+const split = (cell: unknown, separator = ",") =>
+  printValue(cell)
+    .split(separator)
+    .map((item) => item.trim())
+    .filter(Boolean);
+
 const environmentOf = memoize((library: ReturnType<typeof nunjucks>) => {
   const environment = new library.Environment([], { autoescape: false }).addFilter("dump", printJson);
-  const own = { ...ARITHMETIC_FILTERS, items: itemsOf, itemsOrText: (cell: unknown) => printingAsJson(fromCell(cell)) };
+  const own = {
+    ...ARITHMETIC_FILTERS,
+    split,
+    items: itemsOf,
+    itemsOrText: (cell: unknown) => printingAsJson(fromCell(cell)),
+  };
   for (const [name, filter] of Object.entries(own)) environment.addFilter(name, filter);
   return environment;
 });

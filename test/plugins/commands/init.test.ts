@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
@@ -110,4 +111,13 @@ test("the schemas reject a misspelt key at any depth", () => {
     misspelt.filter((form) => fits(...form)),
     [],
   );
+});
+
+test("in a project that has a .gitignore, init adds .env to it, once", async () => {
+  const space = workspace({ ".gitignore": "dist", ".env": "KEY=1" });
+  for (const _ of [1, 2]) assert.match((await space.cli("init")).stdout, /models --shortlist --add/);
+  assert.equal(space.read(".gitignore"), "dist\n/.env\n");
+  const git = (...args) => execFileSync("git", args, { cwd: space.folder, encoding: "utf8", stdio: "pipe" });
+  git("init");
+  assert.equal(git("check-ignore", ".env"), ".env\n");
 });
