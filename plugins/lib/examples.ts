@@ -9,6 +9,7 @@ const ExampleSchema = z.preprocess(
   strict({
     text: z.string().default(""),
     tool_calls: z.array(strict({ name: z.string(), arguments: z.unknown().default({}) })).default([]),
+    state: z.unknown().optional(),
   }),
 );
 

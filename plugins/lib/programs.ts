@@ -1,7 +1,8 @@
 /** The user's own programs: what they get of the environment, and a start that none of them outlives. */
 
 import { type ChildProcess, spawn } from "node:child_process";
-import { noop, unique } from "radashi";
+import fs from "node:fs";
+import { noop, tryit, unique } from "radashi";
 import type { ModelEntry, Workspace } from "../../eval.ts";
 import { isPresent, keyNameOf, OPENROUTER, readKey } from "../../eval.ts";
 
@@ -33,25 +34,41 @@ export function lastWords(printed: string, env: NodeJS.ProcessEnv, withheld: str
   return missed ? `${words} (To pass ${missed} on, list it in the entry's "env".)` : words;
 }
 
+type Scratch = { folder: string; fill(): void };
+
 const HAS_GROUPS = process.platform !== "win32";
 
 /**
  * Starts a program in a process group of its own, beside a watcher that kills the group when our pipe to it closes.
- * So the program ends with us even if we are killed. Windows does that by itself.
+ * So the program ends with us even if we are killed. Windows does that by itself. A `scratch` folder is made and
+ * filled before the program starts, and goes when it does.
  */
-export function startWatched([program, ...args]: string[], env: NodeJS.ProcessEnv) {
-  const script = 'read group && { read _; kill -s KILL -- "-$group"; }';
+export function startWatched([program, ...args]: string[], env: NodeJS.ProcessEnv, scratch?: Scratch) {
+  const script = 'read group && { read _; kill -s KILL -- "-$group"; }; [ -z "$1" ] || rm -rf -- "$1"';
   const watcher = HAS_GROUPS
-    ? spawn("/bin/sh", ["-c", script], { detached: true, env: {}, stdio: ["pipe", "ignore", "ignore"] })
+    ? spawn("/bin/sh", ["-c", script, "sh", scratch?.folder ?? ""], {
+        detached: true,
+        env: {},
+        stdio: ["pipe", "ignore", "ignore"],
+      })
     : undefined;
   watcher?.on("error", noop).stdin?.on("error", noop);
-  const child = spawn(program, args, { env, detached: HAS_GROUPS, windowsHide: true });
+  const [fault, child] = tryit(() => {
+    if (scratch) fs.mkdirSync(scratch.folder, { mode: 0o700 });
+    scratch?.fill();
+    return spawn(program, args, { env, detached: HAS_GROUPS, windowsHide: true });
+  })();
+  if (fault) {
+    watcher?.stdin?.end();
+    throw fault;
+  }
   if (child.pid) watcher?.stdin?.write(`${child.pid}\n`);
   let isEnded = false;
   const end = () => {
     if (!isEnded) killGroup(child);
     isEnded = true; // Later, the group's number may be another's.
     watcher?.kill("SIGKILL");
+    if (scratch) tryit(fs.rmSync)(scratch.folder, { recursive: true, force: true, maxRetries: 5 });
   };
   return { child, end };
 }

@@ -58,12 +58,14 @@ const simulate: Provider["ask"] = async ({ entry, profile }, request) => {
   const draw = (purpose: string) =>
     Number.parseInt(hash([purpose, profile.name, opening, copy ? [trial, copy] : trial]).slice(0, 8), 16) / 2 ** 32;
   const replies = (draw("outcome") < (entry.pass_rate ?? 1) ? script?.pass : script?.fail) ?? [];
-  const { text = "A simulated answer.", tool_calls = [] } = replies[Math.floor(draw("reply") * replies.length)] ?? {};
+  const reply = replies[Math.floor(draw("reply") * replies.length)];
+  const { text = "A simulated answer.", tool_calls = [], state } = reply ?? {};
   const calls = messages.at(-1)?.role === "tool" ? [] : tool_calls;
   const seconds = (entry.latency_s ?? 1) * (0.5 + draw("latency"));
   return newAnswer({
     text,
     tool_calls: calls,
+    state,
     stop_reason: calls.length > 0 ? "tool_calls" : "stop",
     latency_s: seconds / 3,
     wall_clock_s: seconds,

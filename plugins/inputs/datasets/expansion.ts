@@ -34,7 +34,7 @@ import { noteCells, settleExpectedNumbers } from "./numbers.ts";
 import { compileTask, type Filling } from "./shapes.ts";
 
 const TEMPLATED_KEYS =
-  "category system prompt messages images files tools follow_ups checker expected rubric examples".split(" ");
+  "category system prompt messages images files tools state follow_ups checker expected rubric examples".split(" ");
 
 const RowParamsSchema = z.object({ params: ParamsSchema });
 

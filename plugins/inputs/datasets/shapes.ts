@@ -93,7 +93,10 @@ const FITS: [place: RegExp, fit: Fit][] = [
   [/^checker\.schema\.(.*\.)?(const|enum\.\d+)$/, asConstant],
   [/^checker\.schema\.(.*\.)?(enum|required|(exclusiveM|m)(in|ax)(imum|[A-Z]\w+)|multipleOf)$/, asSetting],
   [/^checker\.fields\./, asSetting],
-  [/^(expected|tools|checker\.(value|args|schema))\./, asAnyValue],
+  [
+    /^(expected|tools|state\.args|checker\.(value|args|schema|calls\.\d+\.args))\.|^checker\.calls\.\d+\.args$/,
+    asAnyValue,
+  ],
 ];
 
 function fitAt(place: string, holder: Dict, { checkers }: Filling): Fit | undefined {
