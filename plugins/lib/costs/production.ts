@@ -54,7 +54,8 @@ class Caching {
   /** Where nothing shows a rate, as when an earlier run had filled the cache, the endpoint is taken to do as it may. */
   useOn({ input }: Tokens, { tokens, prefix }: Sharing, isAtBest: boolean): CacheUse {
     const { read, readable, written, writable } = this.totals;
-    const hitRate = readable > 0 && !isAtBest ? Math.min(1, read / readable) : 1;
+    const isLong = (input * (prefix?.tokens ?? 0)) / tokens >= TOKENS.leastCached;
+    const hitRate = readable > 0 && !isAtBest ? Math.min(1, read / readable) : Number(isLong || isAtBest);
     const writeRate = writable > 0 ? Math.min(1, written / writable) : Number(!isAtBest);
     const hits = ((prefix?.reused ?? 0) / tokens) * hitRate;
     const cached = this.needsMarks ? (prefix?.tokens ?? 0) / tokens : 1;
@@ -78,12 +79,16 @@ export const isBillOnly = ({ prices, cached_tokens }: TrialRecord) => !prices &&
 
 const isNear = (usd: number, other: number, share: number) => Math.abs(usd - other) <= other * share;
 
+const mayCache = ({ prompt, input_cache_read = prompt }: Prices, calls: Tokens[]) =>
+  input_cache_read < prompt || calls.some(({ read, written }) => read + written > 0);
+
 /** An answer's calls and what they cost, with the prices of that day and of today. */
 interface Bill {
   usd: number;
   calls: Tokens[];
   /** What its tokens explain of it. */
   listedUsd: number;
+  then: Prices;
   today: Prices;
   hasChanged: boolean;
 }
@@ -119,22 +124,21 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     const listedUsd = isNear(atToday, usd, 1e-6) ? atToday : atThen;
     const read = sum(calls, (call) => call.read);
     if (then.input_cache_read !== undefined || read === 0 || usd >= listedUsd)
-      return { usd, calls, listedUsd, today, hasChanged };
+      return { usd, calls, listedUsd, then, today, hasChanged };
     // With no price listed for a hit, the bill tells it.
     const saved = Math.min(listedUsd - usd, read * then.prompt);
     const input_cache_read = today.prompt * (1 - saved / (read * then.prompt || 1));
-    return { usd, calls, listedUsd: listedUsd - saved, today: { input_cache_read, ...today }, hasChanged };
+    return { usd, calls, listedUsd: listedUsd - saved, then, today: { input_cache_read, ...today }, hasChanged };
   }
 
-  const mayCache = ({ today, calls }: Bill) =>
-    (today.input_cache_read ?? today.prompt) < today.prompt || calls.some(({ read, written }) => read + written > 0);
   const isMarked = ({ model }: TrialRecord, { today }: Bill) => needsMarks(profiles.get(model)?.model ?? "", today);
 
   const cachingByModel = once(() => {
     const byModel = new Map<string, Caching>();
     for (const record of run.records()) {
       const bill = record.trial === 1 && !record.stale && billOf(record);
-      const sharing = bill && sharingOf(record.task, record.variant);
+      // With no price for a hit on that day, a miss says nothing of today.
+      const sharing = bill && mayCache(bill.then, bill.calls) && sharingOf(record.task, record.variant);
       if (sharing)
         getOrAdd(byModel, record.model, () => new Caching(isMarked(record, bill))).add(bill.calls[0], sharing);
     }
@@ -142,15 +146,13 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
   });
 
   function cacheUseOf(record: TrialRecord, bill: Bill, isAtBest: boolean): CacheUse | undefined {
-    if (!mayCache(bill)) return undefined;
+    if (!mayCache(bill.today, bill.calls)) return undefined;
     if (entries.get(record.model)?.prompt_cache === false && isMarked(record, bill)) return { read: 0, written: 0 };
     const sharing = record.stale ? undefined : sharingOf(record.task, record.variant);
     if (!sharing) return record.production_cache;
-    const [first] = bill.calls;
-    const caching = isAtBest
-      ? new Caching(isMarked(record, bill)).add(first, sharing)
-      : cachingByModel().get(record.model);
-    return caching?.useOn(first, sharing, isAtBest);
+    const [[first], blank] = [bill.calls, new Caching(isMarked(record, bill))];
+    const caching = isAtBest ? blank.add(first, sharing) : (cachingByModel().get(record.model) ?? blank);
+    return caching.useOn(first, sharing, isAtBest);
   }
 
   function costOf(record: TrialRecord, isAtBest: boolean) {
@@ -179,7 +181,9 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
       if (usd === null) return undefined;
       const [{ tokens = 1, prefix } = {}, met] = [sharingOf(record.task, record.variant), metByModel(record.model)];
       const isKnown =
-        bill && isNear(bill.listedUsd, bill.usd, 0.02) && (mayCache(bill) || !record.prices || met.has(prefix));
+        bill &&
+        isNear(bill.listedUsd, bill.usd, 0.02) &&
+        (mayCache(bill.today, bill.calls) || !record.prices || met.has(prefix));
       met.add(prefix);
       const share = (prefix?.tokens ?? 0) / tokens;
       const isLong = share * Math.max(tokens, record.input_tokens ?? 0) >= TOKENS.leastCached;
