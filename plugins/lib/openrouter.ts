@@ -1,8 +1,8 @@
 /** OpenRouter's lists of models and endpoints. */
 
 import { z } from "zod";
-import type { Contestant, Dict } from "../../eval.ts";
-import { clientFor, clip, networkCause, redact } from "../../eval.ts";
+import type { Contestant, Dict, ModelEntry } from "../../eval.ts";
+import { clientFor, clip, networkCause, redact, tidy } from "../../eval.ts";
 
 const Usd = z.coerce.number();
 
@@ -63,6 +63,23 @@ export const isTier = ({ tag }: Endpoint) => /\/(flex|priority|fast|ultrafast)$/
 export const isPinnedBy = (pin: string, endpoint: Endpoint) =>
   endpoint.tag === pin || (endpoint.tag.startsWith(`${pin}/`) && !isTier(endpoint));
 
+/** The endpoints that may serve an entry. */
+export function allowedBy(
+  { provider_order: pins, quantizations }: Pick<ModelEntry, "provider_order" | "quantizations">,
+  endpoints: Endpoint[],
+): Endpoint[] {
+  return endpoints
+    .filter((each) => (pins.length > 0 ? pins.some((pin) => isPinnedBy(pin, each)) : !isTier(each)))
+    .filter(({ quantization }) => !quantization || quantizations?.includes(quantization) !== false);
+}
+
+/** USD a million tokens. */
+export function highestPrice(endpoints: Pick<Endpoint, "pricing">[]): ModelEntry["price"] {
+  const prices = endpoints.flatMap(({ pricing }) => (pricing && pricing.prompt >= 0 ? [pricing] : []));
+  const highest = (side: "prompt" | "completion") => tidy(Math.max(...prices.map((each) => each[side])) * 1e6);
+  return prices.length > 0 ? { input: highest("prompt"), output: highest("completion") } : undefined;
+}
+
 export function describeLookUpFailure(error: unknown, access: Contestant): string {
   const { status } = error as Dict;
   const cause = status ? `HTTP ${status}` : error instanceof z.ZodError ? "unexpected reply" : networkCause(error);
@@ -73,7 +90,5 @@ declare module "../../eval.ts" {
   interface Contestant {
     /** What the lists say of it: the endpoints that may serve it, their highest price, and its kinds of input. */
     listing?: { endpoints: Endpoint[]; price?: ModelEntry["price"]; modalities?: string[] };
-    /** Why it cannot be served, with the fix, once the lists or a call have shown that. Asking again will not help. */
-    unserved?(): string | undefined;
   }
 }

@@ -17,7 +17,11 @@ interface DialectDelta extends Delta {
   extra_content?: Dict;
 }
 
+/** The service's name for each answer whose stream was cut after the answer's end. */
+export const replyIds = new WeakMap<Answer, string | undefined>();
+
 export class FullReply extends Reply {
+  private id?: string;
   private readonly details: ReasoningDetail[] = [];
   private readonly signedDetails = new Set<ReasoningDetail>();
   private readonly extras = new Map<object, Dict>();
@@ -25,7 +29,14 @@ export class FullReply extends Reply {
   private readonly echoed: Pick<DialectDelta, "reasoning_content" | "extra_content"> = {};
 
   override add(chunk: Chunk & { x_groq?: Pick<Chunk, "usage"> }, atS: number): void {
+    this.id = chunk.id ?? this.id;
     super.add(chunk.x_groq ? { ...chunk, usage: chunk.usage ?? chunk.x_groq.usage } : chunk, atS);
+  }
+
+  override conclude(endS: number, cut?: string): Answer {
+    const answer = super.conclude(endS, cut);
+    if (cut) replyIds.set(answer, this.id);
+    return answer;
   }
 
   protected override addDelta(delta: DialectDelta, atS: number, isWhole: boolean): void {

@@ -1,9 +1,10 @@
 /** Services that are called without OpenRouter: OpenAI, Anthropic and any compatible server. */
 
-import type { Contestant, Params, Plan, Plugin, Provider } from "../../eval.ts";
-import { throwIfAny } from "../../eval.ts";
+import type { Contestant, Dict, Params, Plan, Plugin, Provider } from "../../eval.ts";
 import { calledIn, paramSetsIn } from "../lib/plans.ts";
+import { withoutUnserved } from "../lib/unserved.ts";
 import { ANY_SERVICE } from "./dialects.ts";
+import { TOOLS_FIX } from "./stopping.ts";
 
 const isAzure = ({ address = "" }: Contestant) => /\.openai\.azure\.com\b|[?&]api-version=/.test(address);
 
@@ -27,16 +28,33 @@ const IGNORED_BY_ANTHROPIC = [
   "logit_bias",
 ];
 
-function refuseIgnored(plan: Plan): undefined {
+/** From GPT-5.6 on, OpenAI's chat completions take tools only from a model that does not reason. */
+function refusesTools({ entry, profile }: Contestant, asked: Dict): boolean {
+  const [major, minor = 0] = /^gpt-([\d.]+)/.exec(profile.model)?.[1].split(".").map(Number) ?? [0];
+  const { tools, effort, extra_body }: Dict = { ...profile.params, ...asked };
+  const isNew = entry.provider === "openai" && (major > 5 || (major === 5 && minor >= 6));
+  return isNew && tools === true && (effort ?? (extra_body as Dict)?.reasoning_effort) !== "none";
+}
+
+function checkDirect(plan: Plan): Plan {
   const paramSetsOf = paramSetsIn(plan);
-  const faults = calledIn(plan).flatMap((contestant) => {
+  const direct = calledIn(plan).filter(({ entry }) => entry.provider !== "openrouter");
+  const faults = direct.flatMap((contestant) => {
     const { entry, profile } = contestant;
     const sent = Object.assign({}, profile.params, ...paramSetsOf(contestant));
-    return IGNORED_BY_ANTHROPIC.filter((name) => entry.provider === "anthropic" && name in sent).map(
-      (name) => `model ${profile.handle}: Anthropic's endpoint would ignore "${name}". Remove it, or use OpenRouter.`,
-    );
+    const ignored = IGNORED_BY_ANTHROPIC.filter((name) => entry.provider === "anthropic" && name in sent);
+    const policies = (["data_collection", "zdr"] as const).filter((key) => entry[key] !== undefined);
+    return [
+      ...ignored.map((name) => `Anthropic's endpoint would ignore "${name}". Remove it, or use OpenRouter.`),
+      ...policies.map((key) => `only OpenRouter obeys "${key}". Remove it, or use OpenRouter.`),
+    ].map((fault) => `model ${profile.handle}: ${fault}`);
   });
-  throwIfAny(faults);
+  const toolless = direct.filter((each) => paramSetsOf(each).some((asked) => refusesTools(each, asked)));
+  const causes = toolless.map((each): [Contestant, string[]] => [
+    each,
+    [`OpenAI's chat completions refuse tools while ${each.profile.model} reasons. ${TOOLS_FIX}`],
+  ]);
+  return withoutUnserved({ ...plan, faults: [...(plan.faults ?? []), ...faults] }, new Map(causes));
 }
 
 export const directProviders: Plugin = {
@@ -45,5 +63,5 @@ export const directProviders: Plugin = {
     anthropic: serviceAt("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
     openai_compat: serviceAt(),
   },
-  planSteps: [refuseIgnored],
+  planSteps: [checkDirect],
 };

@@ -1,27 +1,40 @@
 /** Holds models, pins and parameters against OpenRouter's lists, before any spend. */
 
+import { max } from "d3-array";
 import { closest } from "fastest-levenshtein";
+import memoize from "memoize";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Answer, Contestant, Dict, Plan, Plugin, Provider } from "../../eval.ts";
+import type { Answer, Contestant, Dict, Plan, Plugin, Provider, Task } from "../../eval.ts";
 import {
   baseSlug,
   CallError,
+  count,
   getOrAdd,
   InputError,
   isDict,
-  isPresent,
   listSome,
+  messagesFor,
   OPENROUTER,
   quote,
   throwIfAny,
-  tidy,
 } from "../../eval.ts";
+import { assumedTokens } from "../lib/costs/prefixes.ts";
 import type { Endpoint } from "../lib/openrouter.ts";
-import { describeLookUpFailure, fetchData, isPinnedBy, isTier, ListingSchema } from "../lib/openrouter.ts";
+import {
+  allowedBy,
+  describeLookUpFailure,
+  fetchData,
+  highestPrice,
+  isPinnedBy,
+  ListingSchema,
+} from "../lib/openrouter.ts";
 import { calledIn, paramSetsIn, withEach, withNotes } from "../lib/plans.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
+import { withoutUnserved } from "../lib/unserved.ts";
 import { ANY_SERVICE } from "./dialects.ts";
+import { askWithLateBill } from "./late-bills.ts";
+import { stopUnserved } from "./stopping.ts";
 
 const ModelListSchema = z.array(
   z.object({
@@ -35,20 +48,48 @@ const ModelListSchema = z.array(
 
 type ModelList = z.infer<typeof ModelListSchema>;
 
-/** Why an endpoint would refuse these parameters, or drop them in silence. */
-function findUnsupported({ tag, supported_parameters: known, max_completion_tokens: cap }: Endpoint, params: Dict) {
-  const names = Object.keys(params).filter((name) => name !== "extra_body");
-  const lacking = names.filter((name) => known?.includes(name === "effort" ? "reasoning" : name) === false);
-  if (lacking.length > 0) {
-    const fix = `Remove it, or pin another provider. Supported: ${known?.join(", ")}.`;
-    return `${tag} does not support ${lacking.map(quote).join(", ")}. ${fix}`;
-  }
-  if (cap && Number(params.max_tokens) > cap) return `${tag} allows "max_tokens" up to ${cap}. Lower it.`;
+/** Azure's endpoints know the token limit only by its other name. */
+const limitNameAt = (endpoints: Endpoint[]) =>
+  endpoints.every(
+    ({ supported_parameters: known }) => known?.includes("max_completion_tokens") && !known.includes("max_tokens"),
+  )
+    ? "max_completion_tokens"
+    : "max_tokens";
+
+/** The parameters that an endpoint would refuse, or drop in silence. */
+function lackedBy(endpoint: Endpoint, { extra_body: _, ...params }: Dict): string[] {
+  const listedAs: Record<string, string | undefined> = {
+    effort: "reasoning",
+    max_tokens: limitNameAt([endpoint]),
+    response_format: (params.response_format as Dict)?.type === "json_schema" ? "structured_outputs" : undefined,
+  };
+  const names = Object.keys(params).map((name) => listedAs[name] ?? name);
+  return names.filter((name) => endpoint.supported_parameters?.includes(name) === false);
+}
+
+const isOverCap = ({ max_completion_tokens: cap }: Endpoint, { max_tokens }: Dict) => cap && Number(max_tokens) > cap;
+const takes = (endpoint: Endpoint, params: Dict) =>
+  lackedBy(endpoint, params).length === 0 && !isOverCap(endpoint, params);
+const tagsOf = (endpoints: Endpoint[]) => unique(endpoints.map(({ tag }) => tag)).join(", ");
+
+/** Why none of the allowed endpoints takes one of these sets of parameters. */
+function findUnsupported(allowed: Endpoint[], all: Endpoint[], paramSets: Dict[]): string[] {
+  const refused = paramSets.filter((params) => !allowed.some((each) => takes(each, params)));
+  if (refused.length === 0) return [];
+  const [first] = allowed;
+  const lacking = unique(refused.flatMap((params) => lackedBy(first, params)));
+  const able = all.filter((each) => paramSets.every((params) => takes(each, params)));
+  const otherwise = able.length > 0 ? `pin one of ${tagsOf(able)}` : "choose another model";
+  if (lacking.length === 0)
+    return [`${first.tag} allows "max_tokens" up to ${first.max_completion_tokens}. Lower it, or ${otherwise}.`];
+  const fix = `Do without that, or ${otherwise}. Supported: ${first.supported_parameters?.join(", ")}.`;
+  return [`${first.tag} does not support ${lacking.map(quote).join(", ")}. ${fix}`];
 }
 
 /** A model's endpoints. Undefined for a preset or a router, which chooses its model only when it is called. */
 async function lookUpModel(access: Contestant, slug: string, listModels: () => Promise<ModelList>) {
   if (slug === "") return undefined;
+  if (slug.endsWith(":batch")) throw new InputError(`${quote(slug)} takes no chat calls. Remove ":batch" from it.`);
   const listing = await fetchData(access, `/models/${slug}/endpoints`, ListingSchema).catch((error) => {
     if (error.status !== 404 || !isDict(error.error)) throw error;
   });
@@ -60,7 +101,8 @@ async function lookUpModel(access: Contestant, slug: string, listModels: () => P
   if (/^(~|openrouter\/)/.test(slug) && (listing || listed || models.length === 0)) return undefined;
   if (listing) throw new InputError(`no provider serves ${quote(slug)} now. Choose another model.`);
   const slugs = models.map(({ id }) => id);
-  const fix = slugs.length > 0 ? `Did you mean ${quote(closest(slug, slugs))}?` : "Check the slug.";
+  const fix =
+    slugs.length > 0 ? `Did you mean ${quote(closest(slug, slugs))}? If it is retired, remove it.` : "Check the slug.";
   throw new InputError(`OpenRouter has no model ${quote(slug)}. ${fix}`);
 }
 
@@ -77,55 +119,89 @@ function heldToPin(provider: Provider, endpoints: Endpoint[]): Provider {
   return { ...provider, ask, reread: (answer) => (accepts(answer) ? withThinkingApart(answer) : undefined) };
 }
 
+function withLimitNamed(provider: Provider, name: string): Provider {
+  const { service } = provider;
+  if (!service || name === "max_tokens") return provider;
+  const body: typeof service.body = (contestant, params) => ({
+    ...service.body(contestant, params),
+    max_tokens: undefined,
+    [name]: params.max_tokens,
+  });
+  return { ...provider, service: { ...service, body } };
+}
+
 /** Holds a model, its pins and its parameters against OpenRouter's lists. */
-async function checkRouting(contestant: Contestant, paramSets: Dict[], listModels: () => Promise<ModelList>) {
+async function checkRouting(contestant: Contestant, asked: Dict[], listModels: () => Promise<ModelList>) {
   const { model, pins } = contestant.profile;
   const listing = await lookUpModel(contestant, baseSlug(model), listModels);
   if (!listing) return contestant;
   const wrongPins = pins.filter((pin) => !listing.endpoints.some((endpoint) => isPinnedBy(pin, endpoint)));
-  if (wrongPins.length > 0) {
-    const tags = unique(listing.endpoints.map(({ tag }) => tag)).join(", ");
-    throw new InputError(`${wrongPins.map(quote).join(", ")} does not serve ${model}. Valid pins: ${tags}.`);
-  }
-  const isAllowed = (each: Endpoint) => (pins.length > 0 ? pins.some((pin) => isPinnedBy(pin, each)) : !isTier(each));
-  const { quantizations } = contestant.entry;
-  const endpoints = listing.endpoints.filter(
-    (each) => isAllowed(each) && quantizations?.includes(each.quantization ?? "unknown") !== false,
-  );
-  const causes: string[] = [];
-  for (const own of paramSets) {
-    const params: Dict = { ...contestant.profile.params, ...own };
-    const objections = endpoints.map((endpoint) => findUnsupported(endpoint, params));
-    if (objections.every(isPresent)) causes.push(...objections.slice(0, 1));
-    const reasoning = params.effort ? (await listModels()).find(({ id }) => id === listing.slug)?.reasoning : undefined;
+  const validPins = `Valid pins: ${tagsOf(listing.endpoints)}.`;
+  if (wrongPins.length > 0)
+    throw new InputError(`${wrongPins.map(quote).join(", ")} does not serve ${model}. ${validPins}`);
+  const endpoints = allowedBy(contestant.entry, listing.endpoints);
+  if (endpoints.length === 0) throw new InputError(`no endpoint fits its pins and "quantizations". ${validPins}`);
+  const paramSets = asked.map((own): Dict => ({ ...contestant.profile.params, ...own }));
+  const causes = findUnsupported(endpoints, listing.endpoints, paramSets);
+  for (const { effort } of paramSets) {
+    const reasoning = effort ? (await listModels()).find(({ id }) => id === listing.slug)?.reasoning : undefined;
     const efforts = reasoning?.supported_efforts;
-    if (params.effort === "none" ? reasoning?.mandatory : efforts?.includes(String(params.effort)) === false) {
-      causes.push(`"effort" cannot be ${params.effort}. Supported: ${efforts?.join(", ") ?? "any other"}.`);
+    if (effort === "none" ? reasoning?.mandatory : efforts?.includes(String(effort)) === false) {
+      causes.push(`"effort" cannot be ${effort}. Supported: ${efforts?.join(", ") ?? "any other"}.`);
     }
   }
   throwIfAny(causes);
-  const prices = endpoints.flatMap(({ pricing }) => (pricing && pricing.prompt >= 0 ? [pricing] : []));
-  const highest = (side: "prompt" | "completion") => tidy(Math.max(...prices.map((each) => each[side])) * 1e6);
-  const price = prices.length > 0 ? { input: highest("prompt"), output: highest("completion") } : undefined;
+  const provider = withLimitNamed(contestant.provider, limitNameAt(endpoints));
   return {
     ...contestant,
-    provider: pins.length > 0 ? heldToPin(contestant.provider, endpoints) : contestant.provider,
-    listing: { endpoints, modalities: listing.architecture?.input_modalities, price },
+    provider: pins.length > 0 ? heldToPin(provider, endpoints) : provider,
+    listing: { endpoints, modalities: listing.architecture?.input_modalities, price: highestPrice(endpoints) },
   };
+}
+
+/** Tokens are only estimated, so a model is refused only if no task would fit with this share of them. */
+const FEWEST_TOKENS = 0.75;
+
+/** A notice of the tasks that are past a model's context, which holds the longest answer too. Throws if all are. */
+function checkContext({ profile, listing }: Contestant, sizes: [Task, tokens: number][]): string | undefined {
+  const roomAt = ({ context_length, max_prompt_tokens }: Endpoint, { params }: Task) => {
+    const reserved = Number(params?.max_tokens ?? profile.params.max_tokens ?? 0);
+    return Math.min((context_length || Infinity) - reserved, max_prompt_tokens || Infinity);
+  };
+  const isPast = (task: Task, tokens: number) => listing?.endpoints.every((each) => tokens > roomAt(each, task));
+  const past = sizes.filter(([task, tokens]) => isPast(task, tokens));
+  if (!listing || past.length === 0) return undefined;
+  const context = `its context of ${count(max(listing.endpoints, (each) => each.context_length) ?? 0, "token")}`;
+  if (sizes.every(([task, tokens]) => isPast(task, tokens * FEWEST_TOKENS)))
+    throw new InputError(
+      `no task fits in ${context}, with its "max_tokens". Lower that, or pin or choose a larger one.`,
+    );
+  const ids = listSome(past.map(([{ id }]) => id));
+  return `${profile.name}: ${count(past.length, "task")} may not fit in ${context} (${ids}). One that does not is a miss.`;
 }
 
 export async function checkRoutes(plan: Plan): Promise<Plan> {
   const paramSetsOf = paramSetsIn(plan);
-  const [faults, checked, unchecked] = [[] as string[], new Map<Contestant, Contestant>(), new Map<string, string[]>()];
+  // A PDF's page may hold few tokens, so only what is sure is counted.
+  const sizeOf = (task: Task, variant: string | null) =>
+    assumedTokens({ ...task, messages: messagesFor(task, variant) }, (name) => plan.workspace.files?.get(name), 0);
+  const sizesUnder = memoize((variant: string | null) =>
+    plan.tasks.map((task): [Task, number] => [task, sizeOf(task, variant)]),
+  );
+  const [causes, checked] = [new Map<Contestant, string[]>(), new Map<Contestant, Contestant>()];
+  const [notes, unchecked] = [[] as string[], new Map<string, string[]>()];
   const modelLists = new Map<string | undefined, Promise<ModelList>>();
   const check = async (contestant: Contestant) => {
     const { address, profile } = contestant;
     const listModels = () =>
       getOrAdd(modelLists, address, () => fetchData(contestant, "/models", ModelListSchema).catch(() => []));
     try {
-      checked.set(contestant, await checkRouting(contestant, paramSetsOf(contestant), listModels));
+      const routed = await checkRouting(contestant, paramSetsOf(contestant), listModels);
+      const notice = plan.contestants.includes(contestant) && checkContext(routed, sizesUnder(profile.variant));
+      if (notice) notes.push(notice);
+      checked.set(contestant, routed);
     } catch (error) {
-      if (error instanceof InputError) faults.push(...error.faults.map((cause) => `model ${profile.handle}: ${cause}`));
+      if (error instanceof InputError) causes.set(contestant, error.faults);
       else getOrAdd(unchecked, describeLookUpFailure(error, contestant), () => []).push(profile.handle);
     }
   };
@@ -134,14 +210,16 @@ export async function checkRoutes(plan: Plan): Promise<Plan> {
       .filter(({ entry }) => entry.provider === "openrouter")
       .map(check),
   );
-  const notes = [...unchecked].map(([cause, handles]) => {
+  for (const [cause, handles] of unchecked) {
     const who = listSome(unique(handles));
-    return `Could not look up OpenRouter's endpoints (${cause}), so the pins and parameters of ${who} are unchecked.`;
-  });
-  return { ...withEach(withNotes(plan, notes), (each) => checked.get(each) ?? each), faults };
+    notes.push(
+      `Could not look up OpenRouter's endpoints (${cause}), so the pins and parameters of ${who} are unchecked.`,
+    );
+  }
+  return withEach(withoutUnserved(withNotes(plan, notes.sort()), causes), (each) => checked.get(each) ?? each);
 }
 
 export const openRouter: Plugin = {
-  providers: { openrouter: { ...OPENROUTER, ...ANY_SERVICE } },
-  planSteps: [checkRoutes],
+  providers: { openrouter: { ...OPENROUTER, ...ANY_SERVICE, ask: askWithLateBill } },
+  planSteps: [checkRoutes, stopUnserved],
 };

@@ -52,9 +52,11 @@ export function madeUpCatalog(models) {
   return catalog;
 }
 
+const TODAY = Date.now();
+
 /** The catalog's rows with their dates moved, so that the day on which it was saved is today. */
 function rowsAsOfToday({ generated, models }) {
-  const shift = generated ? Date.now() - Date.parse(generated) : 0;
+  const shift = generated ? TODAY - Date.parse(generated) : 0;
   const moved = (day) => day && new Date(Date.parse(day) + shift).toISOString().slice(0, 10);
   return models.data.map((row) => ({
     ...row,
@@ -135,6 +137,8 @@ function bill(pieces, chosen, completion_tokens, cache) {
   };
 }
 
+/** How many of a stream's last chunks each ending leaves out. */
+const ENDS_BEFORE = { cut: -2, stall: -2, "before usage": -1 };
 const NO_PARAMETERS = ["model", "messages", "stream", "provider", "plugins"];
 
 /** The endpoint that serves a request, or the failure that OpenRouter would answer with. */
@@ -144,15 +148,15 @@ function route(body, { catalog, trains, keeps }) {
   if (!listing?.endpoints.length || model.endsWith(":batch")) return failure(404, `No endpoints found for ${model}.`);
   const isTier = (tag) => /\/(flex|priority|fast|ultrafast)$/.test(tag);
   const covers = (pin, { tag }) => tag === pin || (tag.startsWith(`${pin}/`) && !isTier(tag));
-  const cheapestFirst = listing.endpoints.toSorted((a, b) => a.pricing.prompt - b.pricing.prompt);
+  const bestFirst = listing.endpoints.toSorted((a, b) => b.status - a.status || a.pricing.prompt - b.pricing.prompt);
   const pinned = (
-    provider.order?.flatMap((pin) => cheapestFirst.filter((each) => covers(pin, each))) ??
-    cheapestFirst.filter(({ tag }) => !isTier(tag))
+    provider.order?.flatMap((pin) => bestFirst.filter((each) => covers(pin, each))) ??
+    bestFirst.filter(({ tag }) => !isTier(tag))
   ).filter(({ quantization }) => provider.quantizations?.includes(quantization ?? "unknown") !== false);
   if (pinned.length === 0) return failure(404, `No endpoints found for ${model}.`);
 
   const sent = Object.keys(body).filter((name) => !NO_PARAMETERS.includes(name));
-  if (response_format?.type === "json_schema") sent.push("structured_outputs");
+  if (response_format?.type === "json_schema") sent[sent.indexOf("response_format")] = "structured_outputs";
   const required = provider.require_parameters ? sent : sent.filter((name) => name === "tools");
   const able = pinned.filter(
     ({ supported_parameters, max_completion_tokens: cap }) =>
@@ -167,7 +171,10 @@ function route(body, { catalog, trains, keeps }) {
   if (!chosen) return failure(404, "No endpoints found matching your data policy (Paid model training).");
 
   const pieces = piecesOf(body, listing);
-  const [asked, most] = [pieces.at(-1)?.upTo ?? 0, chosen.max_prompt_tokens ?? chosen.context_length];
+  const [asked, most] = [
+    (pieces.at(-1)?.upTo ?? 0) + (body.max_completion_tokens ?? max_tokens),
+    chosen.context_length,
+  ];
   if (pieces.filter(({ isMarked }) => isMarked).length > 4) return failure(400, "At most 4 blocks with cache_control.");
   if (asked <= most) return { chosen, pieces };
   const message = `This endpoint's maximum context length is ${most} tokens. However, you requested about ${asked} tokens.`;
@@ -191,7 +198,7 @@ function lookUp(url, { catalog, calls }) {
 /**
  * Starts a server that closes with the test `t`. Set its `catalog` to change the day, and clear its `cache` to let
  * time pass. `answer(call)` may be async, and gives a text, a `failure`, or the fields of `chunksOf` with
- * `output_tokens` and an `ending` (cut or stall: billed, but with no usage in the stream).
+ * `output_tokens` and an `ending` (cut, stall or "before usage": billed, but with no usage in the stream).
  * `trains(endpoint)` and `keeps(endpoint)` are the data policies. Each of `calls` has its `endpoint` and `usage`,
  * or else the `status` that it was refused with.
  */
@@ -223,7 +230,7 @@ export async function catalogStandIn(t, catalog, answer = () => "pong", policies
     call.usage = bill(routed.pieces, routed.chosen, reply.output_tokens ?? tokensIn(written), state.cache);
     const about = { id: call.id, model: body.model, provider: routed.chosen.provider_name };
     response.writeHead(200, { "content-type": "text/event-stream", "x-generation-id": call.id });
-    for (const each of chunksOf(reply).slice(0, reply.ending ? -2 : undefined))
+    for (const each of chunksOf(reply).slice(0, ENDS_BEFORE[reply.ending]))
       response.write(event({ ...each, ...about, usage: each.usage && call.usage }));
     if (reply.ending !== "stall") response.end(reply.ending ? "" : event("[DONE]"));
   });

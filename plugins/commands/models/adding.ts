@@ -1,50 +1,12 @@
 /** `models --add`: writes pinned entries into models.json, and leaves every other character of it as it was. */
 
 import fs from "node:fs";
-import { parseTree, stripComments } from "jsonc-parser";
-import type { Contestant, Dict, Terminal } from "../../../eval.ts";
-import { InputError, isFile, loadCatalog, readText, throwIfAny, withoutUnset, writeFile } from "../../../eval.ts";
-import type { Endpoint } from "../../lib/openrouter.ts";
-import { describeLookUpFailure, fetchData, isPinnedBy, isTier, ListingSchema } from "../../lib/openrouter.ts";
+import { applyEdits, modify, parseTree, stripComments } from "jsonc-parser";
+import type { Dict, Terminal } from "../../../eval.ts";
+import { isFile, loadCatalog, readText, throwIfAny, writeFile } from "../../../eval.ts";
+import type { Offer } from "./offers.ts";
 
 const CATALOG = "models.json";
-
-/** Makers whose provider's name is not their own. */
-const MAKERS_PROVIDERS: Record<string, string[] | undefined> = {
-  "x-ai": ["xai"],
-  google: ["google-vertex", "google-ai-studio"],
-  mistralai: ["mistral"],
-  qwen: ["alibaba"],
-  "meta-llama": ["meta"],
-  amazon: ["amazon-bedrock"],
-  microsoft: ["azure"],
-};
-
-/** Bits for each weight. An endpoint that names no quantization is taken to have none. */
-const bitsOf = ({ quantization }: Endpoint) => Math.min(16, Number(/\d+/.exec(quantization ?? "")?.[0] ?? 16));
-const priceOf = ({ pricing }: Endpoint) => (pricing ? pricing.prompt + pricing.completion : Number.MAX_VALUE);
-
-/** The maker's own endpoint, or else the cheapest that is not quantized below the others. */
-function choosePin(slug: string, all: Endpoint[], needs: string[]) {
-  const neededParameters = needs.filter((need) =>
-    all.some(({ supported_parameters }) => supported_parameters?.includes(need)),
-  );
-  const able = all.filter(
-    (each) => !isTier(each) && neededParameters.every((need) => each.supported_parameters?.includes(need)),
-  );
-  const [maker] = slug.split("/");
-  const own = able.filter(({ tag }) => [maker, ...(MAKERS_PROVIDERS[maker] ?? [])].includes(tag.split("/")[0]));
-  const chosen = (own.length > 0 ? own : able)
-    .toSorted((a, b) => bitsOf(b) - bitsOf(a) || priceOf(a) - priceOf(b))
-    .at(0);
-  if (!chosen) return undefined;
-  // A provider's bare name would also let in its coarser variants.
-  const admitsCoarser = all.some((each) => isPinnedBy(chosen.tag, each) && bitsOf(each) < bitsOf(chosen));
-  return withoutUnset({
-    provider_order: [chosen.tag],
-    quantizations: admitsCoarser ? [chosen.quantization ?? "unknown"] : undefined,
-  });
-}
 
 /** The catalog's text with more entries before its closing brace. */
 function withEntries(text: string, entries: [handle: string, entry: Dict][]): string {
@@ -63,42 +25,41 @@ function withEntries(text: string, entries: [handle: string, entry: Dict][]): st
   return `${text.slice(0, lastEnd)}${comma}${between.trimEnd()}\n${lines.join(",\n")}\n${text.slice(close)}`;
 }
 
-export async function addModels(
-  slugs: string[],
-  needs: string[],
-  access: Contestant,
-  { plugins, notify }: Terminal,
-): Promise<void> {
+/**
+ * Gives each offer its handle. With `enables`, a model that is there already is switched on, since a shortlist with a
+ * hole would give a wrong pick.
+ */
+export function addModels(offers: Offer[], enables: boolean, { plugins, notify }: Terminal) {
   const faults: string[] = [];
   const catalog = loadCatalog(plugins, faults);
   throwIfAny(faults);
-  const taken = new Set(catalog.keys());
-  const entries: [string, Dict][] = [];
-  for (const model of slugs) {
-    const [known] = [...catalog].find(([, entry]) => entry.provider === "openrouter" && entry.model === model) ?? [];
-    if (known) {
-      const advice = catalog.get(known)?.enabled ? "" : ' It runs only if you name it, or give it "enabled": true.';
-      notify(`Kept ${known}, which is ${model} already.${advice}`);
-      continue;
-    }
-    const { endpoints } = await fetchData(access, `/models/${model}/endpoints`, ListingSchema).catch((error) => {
-      if (error.status === 404) return { endpoints: [] };
-      throw new InputError(
-        `cannot look up ${model} (${describeLookUpFailure(error, access)}), so nothing was added. Try again.`,
-      );
-    });
-    const pin = choosePin(model, endpoints, needs);
+  const isThere = isFile(CATALOG);
+  const [taken, changes, entries] = [new Set(catalog.keys()), [] as string[], [] as [string, Dict][]];
+  let text = isThere ? readText(CATALOG) : "{}\n";
+  const placed = offers.map((offer) => {
+    const { id: model, pin } = offer;
+    const own = [...catalog].filter(([, entry]) => entry.provider === "openrouter" && entry.model === model);
+    const [known, entry] = own.find(([, { enabled }]) => enabled) ?? own[0] ?? [];
     const handle = [model.replace(/.*\//, ""), model.replace("/", "-"), model].find(
       (name) => name !== "all" && !taken.has(name),
     );
-    if (pin && handle) entries.push([handle, { model, ...pin }]);
-    else notify(`Left out ${model}: ${pin ? "its handles are taken" : "no provider serves it now as needed"}.`);
-    taken.add(handle ?? "");
-  }
-  if (entries.length === 0) return;
-  const isThere = isFile(CATALOG);
-  const text = withEntries(isThere ? readText(CATALOG) : "{}\n", entries);
+    if (known && enables && !entry.enabled && !entry.judge) {
+      text = applyEdits(text, modify(text, [known, "enabled"], true, {}));
+      changes.push(`Enabled ${known}, which is ${model} already.`);
+    } else if (known) {
+      const advice = entry.enabled ? "" : ' It runs only if you name it, or give it "enabled": true.';
+      notify(`Kept ${known}, which is ${model} already.${advice}`);
+    } else if (handle) {
+      taken.add(handle);
+      entries.push([handle, { model, ...pin }]);
+      changes.push(`Added ${handle}, pinned to ${pin.provider_order}.`);
+    } else notify(`Left out ${model}: its handles are taken.`);
+    return { ...offer, handle: known ?? handle ?? null };
+  });
+  if (changes.length === 0) return placed;
+  if (entries.length > 0) text = withEntries(text, entries);
   const usesCrlf = isThere && fs.readFileSync(CATALOG).includes("\r\n");
   writeFile(isThere ? fs.realpathSync(CATALOG) : CATALOG, usesCrlf ? text.replaceAll("\n", "\r\n") : text);
-  for (const [handle, { provider_order }] of entries) notify(`Added ${handle}, pinned to ${provider_order}.`);
+  for (const change of changes) notify(change);
+  return placed;
 }

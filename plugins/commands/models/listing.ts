@@ -1,13 +1,14 @@
 /** The `models` command: OpenRouter's models with their prices, cheapest first. */
 
-import { ascending } from "d3-array";
-import { unique } from "radashi";
+import { ascending, sort } from "d3-array";
+import { cluster, mapValues, unique } from "radashi";
 import { z } from "zod";
 import type { Command, Contestant, Table } from "../../../eval.ts";
 import {
   count,
   EXIT,
   findEntry,
+  fixed,
   InputError,
   makeContestant,
   money,
@@ -16,24 +17,12 @@ import {
   suggest,
   terminalTable,
   throwIfAny,
-  tidy,
   validate,
   withCommas,
 } from "../../../eval.ts";
-import { describeLookUpFailure, fetchData } from "../../lib/openrouter.ts";
 import { addModels } from "./adding.ts";
-
-const ListedSchema = z.object({
-  id: z.string(),
-  name: z.string().default(""),
-  pricing: z.object({ prompt: z.coerce.number(), completion: z.coerce.number() }).nullish(),
-  context_length: z.number().nullish(),
-  supported_parameters: z.array(z.string()).nullish(),
-  architecture: z
-    .object({ input_modalities: z.array(z.string()).nullish(), output_modalities: z.array(z.string()).nullish() })
-    .nullish(),
-  alias_target: z.unknown().optional(),
-});
+import type { Model, Offer } from "./offers.ts";
+import { bestOffer, DAY_MS, fetchEndpoints, fetchModels, isHealthy, offerAt, takesAll, totalPrice } from "./offers.ts";
 
 const FlagsSchema = z.object({
   maxPrice: z.number().min(0).default(Infinity),
@@ -46,110 +35,134 @@ const FlagsSchema = z.object({
     )
     .default([]),
   limit: z.int().positive().optional(),
+  newerThan: z.number().positive().optional(),
+  free: z.boolean().optional(),
+  shortlist: z.boolean().default(false),
+  endpoints: z.boolean().optional(),
   add: z.boolean().optional(),
   json: z.boolean().optional(),
 });
+type Flags = z.infer<typeof FlagsSchema>;
 
 /** A run of every enabled model should not become hundreds of them by one short command. */
-const MOST_ADDED = 50;
+const MOST_MODELS = 50;
 
-interface Offer {
-  id: string;
-  name: string;
-  /** USD a million tokens. */
-  price: { input: number; output: number };
-  context_length: number | null;
-  /** Its kinds of input and its parameters. */
-  takes: string[];
-}
+const LOOK_UPS_AT_ONCE = 12;
+/** An endpoint is taken to cost at least this share of the list's price, which spares most look-ups. */
+const LEAST_PRICE_SHARE = 0.25;
 
-/** An alias or a router stands for other models, so it has no price of its own and cannot be pinned. */
-function toOffer({
-  id,
-  name,
-  pricing,
-  context_length = null,
-  architecture,
-  ...rest
-}: z.infer<typeof ListedSchema>): Offer[] {
-  const writesText = architecture?.output_modalities?.includes("text") !== false;
-  if (!pricing || pricing.prompt < 0 || rest.alias_target || /^(~|openrouter\/)/.test(id) || !writesText) return [];
-  const price = { input: tidy(pricing.prompt * 1e6), output: tidy(pricing.completion * 1e6) };
-  return [
-    {
-      id,
-      name,
-      price,
-      context_length,
-      takes: [...(architecture?.input_modalities ?? []), ...(rest.supported_parameters ?? [])],
-    },
+/** Slugs name their own models, even free ones. Other words must all occur in a model's slug or name. */
+function findModels(all: Model[], words: string[], { add, free, needs, newerThan = Infinity }: Flags): Model[] {
+  const [ids, known] = [
+    all.map(({ id }) => id),
+    unique(["tools", "image", "file", ...all.flatMap(({ takes }) => takes)]),
   ];
-}
-
-async function fetchOffers(access: Contestant): Promise<Offer[]> {
-  const listed = await fetchData(access, "/models", z.array(ListedSchema)).catch((error) => {
-    throw new InputError(`cannot fetch OpenRouter's models (${describeLookUpFailure(error, access)}). Try again.`);
-  });
-  const total = ({ price }: Offer) => price.input + price.output;
-  return listed.flatMap(toOffer).sort((a, b) => total(a) - total(b) || ascending(a.id, b.id));
-}
-
-/** Slugs name their own models. Other words must all occur in a model's slug or name. */
-function findOffers(offers: Offer[], words: string[], mustBeSlugs: boolean): Offer[] {
-  const ids = offers.map(({ id }) => id);
-  const slugs = words.filter((word) => ids.includes(word) || (mustBeSlugs && /^[^/]+\/[^/]+$/.test(word)));
-  const unknown = slugs.filter((slug) => !ids.includes(slug));
-  throwIfAny(unknown.map((slug) => `OpenRouter has no model ${quote(slug)} that can be pinned. ${suggest(slug, ids)}`));
+  const slugs = words.filter((word) => ids.includes(word) || (add && /^[^/]+\/[^/]+$/.test(word)));
+  throwIfAny([
+    ...needs
+      .filter((need) => !known.includes(need))
+      .map((need) => `--needs: no model takes ${quote(need)}. ${suggest(need, known)}`),
+    ...slugs
+      .filter((slug) => !ids.includes(slug))
+      .map(
+        (slug) =>
+          `OpenRouter has no chat model ${quote(slug)} that can be pinned and is not about to expire. ${suggest(slug, ids)}`,
+      ),
+  ]);
   const terms = words.filter((word) => !slugs.includes(word)).map((word) => word.toLowerCase());
-  const hasTerms = ({ id, name }: Offer) => terms.every((term) => `${id} ${name}`.toLowerCase().includes(term));
-  return offers.filter(
-    (offer) => slugs.includes(offer.id) || ((terms.length > 0 || slugs.length === 0) && hasTerms(offer)),
-  );
+  const hasTerms = ({ id, name }: Model) =>
+    (terms.length > 0 || slugs.length === 0) && terms.every((term) => `${id} ${name}`.toLowerCase().includes(term));
+  const isFree = (model: Model) => model.id.endsWith(":free") || totalPrice(model) === 0;
+  return all
+    .filter((model) => slugs.includes(model.id) || (hasTerms(model) && (free || !isFree(model))))
+    .filter(({ created }) => Date.now() - created * 1000 <= newerThan * DAY_MS)
+    .filter(takesAll(needs));
 }
 
-function offersTable(offers: Offer[]): Table {
-  const rows = offers.map(({ id, price, context_length, takes }) => [
+const indexOf = ({ intelligence_index }: Model) => intelligence_index ?? -Infinity;
+const cheapestFirst = <Each extends Model>(models: Each[]) =>
+  sort(models, (a, b) => totalPrice(a) - totalPrice(b) || indexOf(b) - indexOf(a) || ascending(a.id, b.id));
+
+/** The filters that depend on a price. */
+function narrow<Each extends Model>(models: Each[], { maxPrice, shortlist, limit }: Flags): Each[] {
+  const kept: Each[] = [];
+  for (const model of cheapestFirst(models.filter(({ price }) => price.input <= maxPrice))) {
+    if (!shortlist || indexOf(model) > (kept.at(-1)?.intelligence_index ?? -Infinity)) kept.push(model);
+  }
+  return kept.slice(0, limit);
+}
+
+/** Each model takes a look-up, so one that would not be shown even at its cheapest gets none. */
+async function findOffers(models: Model[], flags: Flags, access: Contestant, leaveOut: (id: string) => void) {
+  const offers: Offer[] = [];
+  const lookUp = async (model: Model) => {
+    const offer = bestOffer(model, await fetchEndpoints(model, access), flags.needs);
+    if (offer) offers.push(offer);
+    else leaveOut(model.id);
+  };
+  const mayBeShown = (model: Model) => {
+    const hoped = { ...model, price: mapValues(model.price, (usd) => usd * LEAST_PRICE_SHARE) };
+    return narrow([...offers, hoped], flags).includes(hoped);
+  };
+  for (const some of cluster(cheapestFirst(models), LOOK_UPS_AT_ONCE))
+    await Promise.all(some.filter(mayBeShown).map(lookUp));
+  return narrow(offers, flags);
+}
+
+/** Every endpoint of these models, the failing ones and the service tiers too. */
+async function findEndpoints(all: Model[], flags: Flags, access: Contestant) {
+  const models = narrow(all, { ...flags, maxPrice: Infinity });
+  if (models.length > MOST_MODELS)
+    throw new InputError(`--endpoints: ${models.length} models fit. Name one, or pass --limit 12.`);
+  const ofModel = async (model: Model) => {
+    const endpoints = await fetchEndpoints(model, access);
+    const offers = endpoints.map((each) => ({ ...offerAt(model, each, endpoints), healthy: isHealthy(each) }));
+    return narrow(offers.filter(takesAll(flags.needs)), { ...flags, shortlist: false, limit: undefined });
+  };
+  return (await Promise.all(models.map(ofModel))).flat();
+}
+
+function offersTable(offers: (Offer & { healthy?: boolean })[], noun: string): Table {
+  const rows = offers.map(({ id, pin, quantization, price, context_length, intelligence_index, takes, healthy }) => [
     id,
     money(price.input),
     money(price.output),
     context_length ? withCommas(context_length) : "–",
+    fixed(intelligence_index, 1),
+    `${pin.provider_order}${healthy === false ? " (failing)" : ""}`,
+    quantization,
     ["tools", "image", "file", "reasoning"].filter((each) => takes.includes(each)).join(", "),
   ]);
   return {
-    title: count(offers.length, "model"),
-    note: "Prices are for a million tokens.",
-    head: ["Model", "Input", "Output", "Context", "Takes"],
+    title: count(offers.length, noun),
+    note: "Prices are the most that the pin can cost, for a million tokens.",
+    head: ["Model", "Input", "Output", "Context", "Index", "Pin", "Quantization", "Takes"],
     rows,
   };
 }
 
-export const modelsCommand: Command["action"] = async (operands, flags, terminal) => {
-  const { maxPrice, needs, limit, add = false, json } = validate(FlagsSchema, { value: flags, place: placeOfFlag });
+export const modelsCommand: Command["action"] = async (operands, given, terminal) => {
+  const flags = validate(FlagsSchema, { value: given, place: placeOfFlag });
+  const { add, endpoints, json, newerThan, shortlist } = flags;
+  if (add && endpoints) throw new InputError("--endpoints: it only lists, so it cannot go with --add");
   const access = makeContestant("models", findEntry("openrouter/auto", new Map(), "models"), terminal.plugins);
-  const all = await fetchOffers(access);
-  const known = unique(["tools", "image", "file", ...all.flatMap(({ takes }) => takes)]);
-  throwIfAny(
-    needs
-      .filter((need) => !known.includes(need))
-      .map((need) => `--needs: no model takes ${quote(need)}. ${suggest(need, known)}`),
-  );
-  const offers = findOffers(all, operands.flatMap((operand) => operand.split(/[\s,]+/)).filter(Boolean), add)
-    .filter(({ price, takes }) => price.input <= maxPrice && needs.every((need) => takes.includes(need)))
-    .slice(0, limit);
-  if (add && offers.length === 0) throw new InputError("--add: no model fits, so none was added");
-  if (add && offers.length > MOST_ADDED) {
+  const words = operands.flatMap((operand) => operand.split(/[\s,]+/)).filter(Boolean);
+  const models = findModels(await fetchModels(access), words, flags);
+  const leaveOut = (id: string) =>
+    words.includes(id) && terminal.notify(`Left out ${id}: no healthy provider serves it now as needed.`);
+  const offers = endpoints
+    ? await findEndpoints(models, flags, access)
+    : await findOffers(models, flags, access, leaveOut);
+  // A week may bring no new model, and the job that looks for them has not failed.
+  if (add && offers.length === 0 && !newerThan) throw new InputError("--add: no model fits, so none was added");
+  if (add && offers.length > MOST_MODELS) {
     throw new InputError(
-      `--add: ${offers.length} models fit, over the limit of ${MOST_ADDED}. Narrow them, or pass --limit 12.`,
+      `--add: ${offers.length} models fit, over the limit of ${MOST_MODELS}. Narrow them, or pass --shortlist.`,
     );
   }
-  const text = offers.length > 0 ? terminalTable(offersTable(offers)) : "No model fits.";
-  await terminal.print(`${json ? JSON.stringify(offers, null, 2) : text}\n`);
-  if (add)
-    await addModels(
-      offers.map(({ id }) => id),
-      needs,
-      access,
-      terminal,
-    );
+  const text =
+    offers.length > 0 ? terminalTable(offersTable(offers, endpoints ? "endpoint" : "model")) : "No model fits.";
+  const rows = add ? addModels(offers, shortlist, terminal) : offers;
+  await terminal.print(`${json ? JSON.stringify(rows, null, 2) : text}\n`);
   return EXIT.done;
 };

@@ -1,0 +1,26 @@
+/** What becomes of a model that cannot be served. */
+
+import { unique } from "radashi";
+import type { Contestant, Plan } from "../../eval.ts";
+import { calledIn, withNotes } from "./plans.ts";
+
+declare module "../../eval.ts" {
+  interface Contestant {
+    /** Why it cannot be served, with the fix, once a call has shown that. Asking again will not help. */
+    unserved?(): string | undefined;
+  }
+}
+
+/** Each cause is a fault of the plan. But a search goes on without those models, if it has others and can spare them. */
+export function withoutUnserved(plan: Plan, causes: Map<Contestant, string[]>): Plan {
+  const unserved = calledIn(plan).filter((each) => causes.get(each)?.length);
+  const left = plan.contestants.filter((each) => !unserved.includes(each));
+  const isNeeded = (each: Contestant) => plan.judges.includes(each) || plan.inFull?.includes(each.profile.name);
+  const goesOn = plan.settings.pick && left.some(({ profile }) => !profile.simulated) && !unserved.some(isNeeded);
+  const messages = unserved.map(
+    (each) => `${goesOn ? "Set aside" : "model"} ${each.profile.handle}: ${causes.get(each)?.join(" ")}`,
+  );
+  if (!goesOn) return { ...plan, faults: [...(plan.faults ?? []), ...messages] };
+  const goals = plan.info.goals?.filter(({ model }) => !unserved.some(({ profile }) => profile.name === model));
+  return withNotes({ ...plan, contestants: left, info: { ...plan.info, goals } }, unique(messages));
+}
