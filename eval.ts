@@ -2241,6 +2241,7 @@ const namePattern = (name: string) => new RegExp(`^${name.split("*").map(escapeR
 function mayBeSelected({ value }: Source, file: string, { tasks = [], categories = [] }: RunOptions): boolean {
   const { id = path.parse(file).name, category = "general", dataset } = isDict(value) ? value : ({} as Dict);
   const mayFit = (own: string, names: string[]) => {
+    if (names.some((name) => name.startsWith("!") && namePattern(name.slice(1)).test(own))) return false;
     const wanted = names.filter((name) => !name.startsWith("!")).map((name) => name.replace(/(?<=\*).*|\/.*/, ""));
     return wanted.length === 0 || wanted.some((name) => namePattern(name).test(own));
   };
@@ -2728,7 +2729,7 @@ function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: s
   const matching = (name: string) => {
     const pattern = namePattern(name);
     const matches = all.filter((task) => pattern.test(task[key]));
-    if (matches.length > 0) return matches;
+    if (matches.length > 0 || (names.includes(`!${name}`) && isFile(`tasks/${name}.json`))) return matches;
     const known = unique(all.map((task) => task[key].split("/")[0]));
     faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
     return [];

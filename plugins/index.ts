@@ -16,6 +16,7 @@ import { directProviders } from "./providers/direct.ts";
 import { mock } from "./providers/mock.ts";
 import { openRouter } from "./providers/openrouter.ts";
 import { promptCache } from "./providers/prompt-cache.ts";
+import { withTrueLatencies } from "./providers/timing.ts";
 import { COMPARISONS, closingStudies, decision } from "./studies/index.ts";
 import { prepareDecision } from "./studies/trying.ts";
 
@@ -39,6 +40,7 @@ export const PLUGINS: Plugin[] = [
   // Attachments are held against OpenRouter's listing, and wrap the providers that applications know themselves by.
   openRouter,
   applications,
+  { planSteps: [withTrueLatencies] },
   // A search replaces the way in which trials are made, so it comes before those that wrap it.
   picking,
   promptCache,

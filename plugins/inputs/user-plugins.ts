@@ -35,6 +35,7 @@ const adaptChecker = (plugin: PluginChecker): Checker => ({
     value: z.unknown().optional(),
   }),
   takesNumbers: true,
+  isUsersCode: true,
   run: withSharedRules(async (check, answer, { task }) =>
     readGrade(await plugin(check, structuredClone(answer), task as Task), check.type),
   ),
