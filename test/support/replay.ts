@@ -1,4 +1,8 @@
-/** Plays a table of outcomes through the search. A table has, for each model, `rates` and `costs` by task. */
+/**
+ * Plays a table of outcomes through the search. A table has, for each model, `rates` and `costs` by task. It may have
+ * `inTime` by task too, and `coldExtra`: what a call costs more if no call about its document has returned yet.
+ */
+import memoize from "memoize";
 import { Search } from "../../plugins/commands/pick/search.ts";
 
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -34,24 +38,38 @@ export const withTasks = (table, tasks) =>
 const known = (values) => values.filter((value) => value !== null);
 
 /** A full run's verdict, by the formulas of docs/statistics.md. */
-export function levelOf({ rates }, bar, trials = 1) {
-  const scored = known(rates);
+function levelAt(rates, bar, trials, quantile) {
+  const scored = known(rates).map((rate) => (typeof rate === "string" ? 0 : rate));
   const [rate, padded] = [mean(scored), [...scored, 0, 1]];
   const center = mean(padded);
   const variance = mean(padded.map((value) => (value - center) ** 2));
   const size = scored.length * Math.min(trials, Math.max(1, (center * (1 - center)) / variance));
-  const weight = 1.959964 ** 2 / size;
+  const weight = quantile ** 2 / size;
   const low = (rate + weight / 2 - Math.sqrt(weight * rate * (1 - rate) + weight ** 2 / 4)) / (1 + weight);
   if (low >= bar - 1e-10) return "clears";
   return rate >= bar - 1e-10 ? "reaches" : "below";
 }
 
-/** The index of a full run's pick, or -1. */
-export function fullRunPick(table, bar, trials = 1) {
+/** The worst over the bar and the `others`, which are as the search takes them. */
+export function levelOf({ rates, inTime }, { bar, others = [], trials = 1 }, quantile = 1.959964) {
+  const levels = [{ bar, tasks: range(rates.length) }, ...others].map(({ bar, tasks, isTimed }) =>
+    levelAt(
+      tasks.map((task) => (isTimed ? inTime : rates)[task]),
+      bar,
+      trials,
+      quantile,
+    ),
+  );
+  return ["below", "reaches", "clears"].find((level) => levels.includes(level));
+}
+
+/** The index of a full run's pick, or -1. It makes one cold call for each document. */
+export function fullRunPick(table, options) {
+  const coldShare = new Set(options.documents).size / table[0].rates.length;
   const models = table.map((model, index) => ({
     index,
-    level: levelOf(model, bar, trials),
-    cost: mean(known(model.costs)),
+    level: levelOf(model, options),
+    cost: mean(known(model.costs)) + coldShare * (model.coldExtra ?? 0),
     rate: mean(known(model.rates)),
   }));
   models.sort((a, b) => a.cost - b.cost || b.rate - a.rate);
@@ -59,31 +77,40 @@ export function fullRunPick(table, bar, trials = 1) {
   return (cheapestThat("clears") ?? cheapestThat("reaches"))?.index ?? -1;
 }
 
-/** A rate of "error" stands for a call that fails. */
-export function outcomeOf(table, model, task) {
-  const { rates, costs } = table[model];
-  return rates[task] === "error" ? { error: true } : { rate: rates[task], cost: costs[task] };
+/** A rate of "error" stands for a call that fails, and "rejected" for one that always will. */
+function outcomeOf({ rates, costs, warmCosts = costs, inTime, coldExtra = 0 }, task, isCold) {
+  if (rates[task] === "error") return { error: true };
+  if (rates[task] === "rejected") return { rate: 0, isRejected: true };
+  const cost = isCold ? costs[task] + coldExtra : costs[task];
+  return { rate: rates[task], inTime: inTime?.[task], cost, warmCost: warmCosts[task] ?? undefined };
 }
 
 /**
  * Searches with `concurrency` calls in flight, which take random times and so return out of order. `stored` lists the
  * calls whose answers are known at the start. `busy` is the share of the slots' time that was used.
  */
-export function replay(table, { bar, trials = 1, concurrency = 8, seed = 0, stored = [], maxCalls = Infinity }) {
-  const judge = (model) => levelOf(table[model], bar, trials);
-  const search = new Search({ bar, tasks: table[0].rates.length, trials, models: table, judge });
-  const record = ({ model, task }) => search.record(model, task, outcomeOf(table, model, task));
+export function replay(table, options) {
+  const { bar, others, trials, documents, concurrency = 8, seed = 0, stored = [], maxCalls = Infinity } = options;
+  const judge = memoize((model) => ({ level: levelOf(table[model], options) }));
+  const search = new Search({ bar, others, tasks: table[0].rates.length, trials, models: table, judge });
+  const warm = table.map(() => new Set());
+  const record = ({ model, task, outcome = outcomeOf(table[model], task) }) => {
+    warm[model].add(documents?.[task]);
+    search.record(model, task, outcome);
+  };
   stored.forEach(record);
 
   const [random, calls, inFlight] = [seeded(seed), [], []];
-  let [now, callTime] = [0, 0];
+  let [now, callTime, spent] = [0, 0, 0];
   for (;;) {
     const call = inFlight.length < concurrency && calls.length < maxCalls && search.next();
     if (call) {
       const seconds = Math.exp(0.5 * normal(random));
       callTime += seconds;
       calls.push(call);
-      inFlight.push({ ...call, ends: now + seconds });
+      const outcome = outcomeOf(table[call.model], call.task, documents && !warm[call.model].has(documents[call.task]));
+      spent += outcome.cost ?? 0;
+      inFlight.push({ ...call, outcome, ends: now + seconds });
     } else if (inFlight.length > 0) {
       const returned = inFlight.sort((a, b) => b.ends - a.ends).pop();
       now = returned.ends;
@@ -95,7 +122,7 @@ export function replay(table, { bar, trials = 1, concurrency = 8, seed = 0, stor
     calls,
     standings,
     pick: standings.findIndex(({ state }) => state === "pick"),
-    spent: sum(calls.map(({ model, task }) => table[model].costs[task])),
+    spent,
     busy: callTime / (now * concurrency),
   };
 }

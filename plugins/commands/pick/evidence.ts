@@ -1,14 +1,24 @@
 /** What one model's answers so far show about its result in a full run. */
 
-import { tidy, Z_95 } from "../../../eval.ts";
+import { isPresent, tidy, Z_95 } from "../../../eval.ts";
 import type { Level } from "../../lib/decision.ts";
 import { LEVELS } from "../../lib/decision.ts";
 
-/**
- * One task, over all its trials. `rate` is the share that passed, or null if the task counts in no rate. `cost` is USD
- * per trial, or null if unknown. With both null, as for a refusal, the task is left out of the cost too.
- */
-export type Outcome = { rate: number | null; cost: number | null } | { error: true };
+/** One task, over all its trials. */
+export type Outcome = { error: true } | Answered;
+
+export interface Answered {
+  /** The share that passed, or null if the task counts in no rate. */
+  rate: number | null;
+  /** The share that came within the time limit. */
+  inTime?: number | null;
+  /** USD per trial in production: null if unknown, and unset if the task is left out of the cost. */
+  cost?: number | null;
+  /** The same, had all that could be cached been cached. */
+  warmCost?: number;
+  /** Every request failed, and would again. That is a miss only for a model that answers others. */
+  isRejected?: boolean;
+}
 
 /** A sample rules a share out when another share explains it 200 times better. */
 const DECISIVE = Math.log(200);
@@ -28,7 +38,8 @@ class Totals {
   priced = 0;
   unpriced = 0;
   cost = 0;
-  costSquares = 0;
+  warmCost = 0;
+  warmSquares = 0;
 
   add(outcome: Outcome): void {
     this.tasks++;
@@ -37,16 +48,17 @@ class Totals {
       this.scored++;
       return;
     }
-    const { rate, cost } = outcome;
+    const { rate, cost, warmCost = cost ?? 0 } = outcome;
     if (rate !== null) {
       this.scored++;
       this.misses += 1 - rate;
     }
-    if (cost !== null) {
+    if (isPresent(cost)) {
       this.priced++;
       this.cost += cost;
-      this.costSquares += cost ** 2;
-    } else if (rate !== null) this.unpriced++;
+      this.warmCost += warmCost;
+      this.warmSquares += warmCost ** 2;
+    } else if (cost === null && rate !== null) this.unpriced++;
   }
 
   get missRate(): number {
@@ -75,6 +87,7 @@ function showsMoreThan(allowed: number, total: number, found: number, size: numb
   return size * divergence(found / size, share) + rest * divergence((allowed - found) / rest, share) > DECISIVE;
 }
 
+/** For one requirement. Its tasks are numbered in the random order. */
 export class Evidence {
   /** Exact knowledge, however the tasks were chosen. */
   readonly all = new Totals();
@@ -116,36 +129,52 @@ export class Evidence {
     return scorable * (1 - bar - margin + 1e-9);
   }
 
-  private mayEndAt(level: Level): boolean {
+  /** `ofErrors` is 1 to count each error as a miss. */
+  mayEndAt(level: Level, ofErrors = 0): boolean {
     const { all, sample, scorable } = this;
     const allowed = this.allowedMisses(level);
-    return all.misses <= allowed && !showsMoreThan(allowed, scorable, sample.misses, sample.scored);
+    const [inAll, inSample] = [all, sample].map(({ misses, errors }) => misses + ofErrors * errors);
+    return inAll <= allowed && !showsMoreThan(allowed, scorable, inSample, sample.scored);
   }
 
   bestLevel(): Level {
     return LEVELS.find((level) => this.mayEndAt(level)) ?? "below";
   }
 
+  /** About how many more of its tasks would put it out. It starts from an imaginary miss, so that each gets a try. */
+  tasksToFail(level: Level): number {
+    const { all, sample, scorable } = this;
+    const allowed = this.allowedMisses(level);
+    const [share, missRate] = [allowed / scorable, (sample.misses + 1) / (sample.scored + 4)];
+    const bySample = missRate > share ? DECISIVE / divergence(missRate, share) - sample.scored : Infinity;
+    return Math.min(bySample, (allowed + 1 - all.misses) / missRate);
+  }
+
   /** Where it ends if it goes on as it began. Hard tasks make a model look worse, so the kinder rate counts. */
   likelyLevel(): Level {
-    if (this.answered === 0) return "below";
     const misses = Math.min(this.sample.missRate, this.all.missRate) * this.scorable;
     return LEVELS.find((level) => this.mayEndAt(level) && misses <= this.allowedMisses(level)) ?? "below";
   }
 
-  /** A lower bound of its cost per trial. The margin is a factor, as costs are skewed. */
+  /** What its cold calls so far add to each trial of a full run. A random order has most of them at its start. */
+  private get coldShare(): number {
+    return (this.all.cost - this.all.warmCost) / this.tasks;
+  }
+
+  /** A lower bound of its cost per trial, in which every call to come is warm. The margin is a factor, as costs are skewed. */
   lowestCost(): number {
-    const { priced, cost, costSquares } = this.sample;
+    const { priced, warmCost, warmSquares } = this.sample;
     const ifTheRestIsFree = this.all.cost / this.tasks;
-    if (cost === 0) return ifTheRestIsFree;
-    const mean = cost / priced;
-    const relativeVariance = (costSquares / mean ** 2 - priced + COST_DOUBT) / priced;
+    if (warmCost === 0) return ifTheRestIsFree;
+    const mean = warmCost / priced;
+    const relativeVariance = (warmSquares / mean ** 2 - priced + COST_DOUBT) / priced;
     const error = Math.sqrt((relativeVariance / priced) * (1 - priced / this.tasks));
-    return Math.max(ifTheRestIsFree, mean * Math.exp(-COST_ERRORS * error));
+    return Math.max(ifTheRestIsFree, this.coldShare + mean * Math.exp(-COST_ERRORS * error));
   }
 
   likelyCost(): number | null {
-    return this.sample.meanCost ?? this.all.meanCost;
+    const { priced, warmCost } = this.sample.priced > 0 ? this.sample : this.all;
+    return priced > 0 ? tidy(this.coldShare + warmCost / priced) : null;
   }
 
   isCostUnknown(): boolean {

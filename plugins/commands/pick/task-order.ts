@@ -29,7 +29,7 @@ export class Hardness {
 
 const [UNASKED, IN_ORDER, AS_HARD, RETURNED] = [0, 1, 2, 3];
 
-/** One model's way through the tasks. */
+/** One model's way through the tasks of one requirement. */
 export class TaskOrder {
   inFlight = 0;
   private readonly states: Uint8Array;
@@ -46,9 +46,14 @@ export class TaskOrder {
     return this.onHard.misses / this.onHard.answers;
   }
 
+  get hasTasksLeft(): boolean {
+    while (this.states[this.firstUnasked] > UNASKED) this.firstUnasked++;
+    return this.firstUnasked < this.states.length;
+  }
+
   takeInOrder(): number {
     while (this.states[this.firstUnasked] !== UNASKED) this.firstUnasked++;
-    return this.take(this.firstUnasked, IN_ORDER);
+    return this.take(this.firstUnasked);
   }
 
   takeHardest(): number {
@@ -71,7 +76,8 @@ export class TaskOrder {
     this.states[task] = RETURNED;
   }
 
-  private take(task: number, state: number): number {
+  /** A task that was chosen for another requirement is taken here too. */
+  take(task: number, state = IN_ORDER): number {
     this.states[task] = state;
     this.inFlight++;
     return task;

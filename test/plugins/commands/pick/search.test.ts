@@ -49,7 +49,7 @@ test("it finds a full run's pick on made-up tables, for a part of the cost", () 
     const run = replay(table, { bar, trials, seed });
     assert.ok(!statesOf(run).includes("open"));
     const share = run.spent / sum(table.flatMap(({ costs }) => costs));
-    return { found: Number(run.pick === fullRunPick(table, bar, trials)), share };
+    return { found: Number(run.pick === fullRunPick(table, { bar, trials })), share };
   });
   assert.ok(mean(runs.map(({ found }) => found)) >= 0.99);
   assert.ok(mean(runs.map(({ share }) => share)) < 0.35);
@@ -88,7 +88,7 @@ test("no model clears a bar of 1, so the cheapest perfect one ends the search", 
 test("several trials let a model clear with a rate that one trial would not", () => {
   // At .95, 50 trials have a lower bound of .85, and 250 one of .916.
   const table = [model(50, 1, (task) => (task % 4 === 3 ? 0.8 : 1)), model(50, 5)];
-  const search = new Search({ bar: 0.9, tasks: 50, trials: 5, models: table, judge: () => "clears" });
+  const search = new Search({ bar: 0.9, tasks: 50, trials: 5, models: table, judge: () => ({ level: "clears" }) });
   for (let call = search.next(); call; call = search.next()) {
     const { rates, costs } = table[call.model];
     search.record(call.model, call.task, { rate: rates[call.task], cost: costs[call.task] });
@@ -180,6 +180,71 @@ test("a model that would win but for its errors is undecided, and a resumed sear
   assert.deepEqual([second.pick, second.calls.length], [0, 40]);
 });
 
+// Wilson's lower bound is .9036 for 189 of 200, and .8978 for 188.
+test("a model is the pick in spite of its errors, if it clears with them counted as misses", () => {
+  const withErrors = (errors) =>
+    model(
+      200,
+      1,
+      failsOn((task) => task % 10 === 3 && task < 10 * errors),
+    );
+  const [few, more] = [11, 12].map((errors) => replay([withErrors(errors), model(200, 5)], { bar: 0.9 }));
+  assert.deepEqual(
+    [statesOf(few), statesOf(more)],
+    [
+      ["pick", "costs more"],
+      ["undecided", "pick"],
+    ],
+  );
+  assert.ok(callsTo(1, few) < 10);
+});
+
+test("a rejected request is a miss for a model that answers others, and no verdict on one that answers none", () => {
+  const rejecting = (isRejected) => model(200, 1, (task) => (isRejected(task) ? "rejected" : 1));
+  const outcomes = [(task) => task % 50 === 0, (task) => task % 2, () => true].map(
+    (isRejected) => replay([rejecting(isRejected), model(200, 5)], { bar: 0.9 }).standings[0].state,
+  );
+  assert.deepEqual(outcomes, ["pick", "cannot clear", "undecided"]);
+});
+
+test("cold calls do not put out the model that is cheapest once its cache is warm", () => {
+  const documents = range(400).map((task) => task % 20);
+  const run = replay([model(400, 1, undefined, { coldExtra: 9 }), model(400, 3), model(400, 9)], {
+    bar: 0.9,
+    documents,
+  });
+  assert.deepEqual(statesOf(run), ["pick", "costs more", "costs more"]);
+});
+
+test("a model that might cache and never does is out before it has cost what the pick does", () => {
+  const never = model(400, 10, undefined, { warmCosts: Array(400).fill(1) });
+  const run = replay([never, model(400, 3)], { bar: 0.9, concurrency: 1 });
+  assert.deepEqual(statesOf(run), ["costs more", "pick"]);
+  assert.ok(callsTo(0, run) * 10 < 400 * 3);
+});
+
+test("a small category with a high bar is asked early, and puts a model out on its own", () => {
+  const safety = range(1000).filter((task) => task % 10 === 9);
+  const careless = model(1000, 1, (task) => task % 50 !== 49);
+  const run = replay([careless, model(1000, 5)], { bar: 0.8, others: [{ bar: 0.95, tasks: safety }] });
+  assert.deepEqual([statesOf(run), run.standings[0].weakest.index], [["cannot clear", "pick"], 1]);
+  assert.ok(callsTo(0, run) < 20, "in the plain order, its first miss is task 49");
+});
+
+test("a slow model is out after a few answers, however right", () => {
+  const timed = (cost, isInTime) => model(500, cost, undefined, { inTime: range(500).map((task) => +isInTime(task)) });
+  const others = [{ bar: 0.95, tasks: range(500), isTimed: true }];
+  const run = replay([timed(1, (task) => task % 2), timed(5, missesEvery(100))], { bar: 0.8, others });
+  assert.deepEqual([statesOf(run), run.standings[0].weakest.index], [["cannot clear", "pick"], 1]);
+  assert.ok(callsTo(0, run) < 12);
+});
+
+test("where a category is too small for a proof, the pick is the cheapest that reaches every bar", () => {
+  const table = [model(200, 1, (task) => task !== 7), model(200, 2, missesEvery(6)), model(200, 9)];
+  const run = replay(table, { bar: 0.8, others: [{ bar: 0.95, tasks: [6, 7, 8, 9] }] });
+  assert.deepEqual(statesOf(run), ["cannot clear", "pick", "costs more"]);
+});
+
 test("a model with errors is still put out by its answers", () => {
   const weak = model(200, 1, (task) => (task === 0 ? "error" : task % 2));
   const dear = model(200, 50, (task) => (task === 0 ? "error" : 1));
@@ -187,7 +252,7 @@ test("a model with errors is still put out by its answers", () => {
 });
 
 test("when every model has errors, only the likeliest pick goes on to the end", () => {
-  const isError = (task) => task % 50 === 20;
+  const isError = (task) => task % 3 === 1;
   const table = [1, 3, 9].map((cost) => model(500, cost, failsOn(isError)));
   const run = replay(table, { bar: 0.9 });
   assert.deepEqual(statesOf(run), ["undecided", "undecided", "undecided"]);
@@ -199,7 +264,7 @@ test("a search that starts from its own answers, in any order, asks nothing and 
   const rounded = ({ standings }) =>
     standings.map((each) => ({
       ...each,
-      costOfRest: each.costOfRest.toFixed(6),
+      costPerTrial: each.costPerTrial.toFixed(9),
       leastCost: each.leastCost.toFixed(9),
     }));
   for (const seed of range(60)) {
@@ -216,8 +281,8 @@ test("a search that is cut short names no pick, says what is left, and can be re
   const table = [model(100, 1, () => false), model(100, 2), model(100, 200)];
   const cut = replay(table, { bar: 0.8, trials: 3, maxCalls: 40 });
   assert.deepEqual(statesOf(cut), ["cannot clear", "open", "open"]);
-  const { leads, costOfRest } = cut.standings[1];
-  assert.deepEqual([leads, costOfRest], [true, 2 * 3 * (100 - callsTo(1, cut))]);
+  const { leads, costPerTrial, answered } = cut.standings[1];
+  assert.deepEqual([leads, costPerTrial, answered], [true, 2, callsTo(1, cut)]);
   assert.deepEqual(statesOf(replay(table, { bar: 0.8, trials: 3, stored: cut.calls })), [
     "cannot clear",
     "pick",
@@ -231,7 +296,7 @@ test("a complete model is not the pick while a cheaper one may clear", () => {
 });
 
 test("while the leader's last call is slow, dearer models are not asked to fill the time", () => {
-  const search = new Search({ bar: 0.8, tasks: 100, models: [{}, {}], judge: () => "clears" });
+  const search = new Search({ bar: 0.8, tasks: 100, models: [{}, {}], judge: () => ({ level: "clears" }) });
   for (const task of range(99)) search.record(0, task, { rate: 1, cost: 1 });
   for (const task of range(5)) search.record(1, task, { rate: 1, cost: 10 });
   assert.deepEqual([search.next(), search.next()], [{ model: 0, task: 99 }, undefined]);
@@ -251,7 +316,7 @@ test("the same input gives the same calls", () => {
 });
 
 test("an outcome that is recorded twice is refused, not counted twice", () => {
-  const search = new Search({ bar: 0.8, tasks: 10, models: [{}], judge: () => "clears" });
+  const search = new Search({ bar: 0.8, tasks: 10, models: [{}], judge: () => ({ level: "clears" }) });
   search.record(0, 3, { rate: 1, cost: 1 });
   assert.throws(() => search.record(0, 3, { rate: 1, cost: 1 }), /Task 3 was recorded twice/);
 });

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { subjectOf } from "../../../../plugins/lib/reviews/store.ts";
 import { assertFields } from "../../../support/cases.ts";
+import { madeUpCatalog, onCatalog, pricing } from "../../../support/catalog-stand-in.ts";
 import { byName, pickFields } from "../../../support/results.ts";
 import { judged, numberIn, questions, replyTo } from "../../../support/reviewing.ts";
 import { isJudge, judges, scripted } from "../../../support/scripted.ts";
@@ -176,8 +178,12 @@ test("a task that only a stopped model passed is not failed by every model", asy
   await space.run(...PICK, "--models", "tiny,small,fair");
   const passed = new Set(space.records().flatMap((record) => (record.passed ? record.task : [])));
   const fairsMisses = Array.from({ length: 12 }, (_, index) => `t/${10 * index + 10}`);
-  const failedByAll = fairsMisses.filter((id) => !passed.has(id));
-  assert.ok(failedByAll.length < 12, "a stopped model has passed one of them");
+  const askedOthers = new Set(space.records().flatMap(({ model, task }) => (model === "fair" ? [] : task)));
+  const failedByAll = fairsMisses.filter((id) => !passed.has(id) && askedOthers.has(id));
+  assert.ok(
+    fairsMisses.some((id) => passed.has(id)),
+    "a stopped model has passed one of them",
+  );
   assert.deepEqual(space.summary().notable_tasks.failed_by_all, failedByAll);
 });
 
@@ -235,4 +241,123 @@ test("--rerun-errored asks a search's errors again, and nothing else", async (t)
     calls.map(({ prompt }) => prompt),
     [`question ${errored.task.slice(2)}`],
   );
+});
+
+test("--rerun-errored asks as many calls as its dry run says, also where a task has only some of its trials", async (t) => {
+  let isDown = true;
+  const files = { ...pingRows(60), "models.json": catalog("alpha", "beta") };
+  const space = await scripted(t, files, (call) => (isDown && call.number === 4 ? { status: 500 } : "pong"));
+  await space.exits(3, [...PICK, "--trials", "3", "--retries", "0", "--max-cost", "0.004", "--concurrency", "1"]);
+  isDown = false;
+  const again = ["--rerun-errored", "latest", "--max-cost", "1"];
+  assert.equal(JSON.parse((await space.run(...again, "--dry-run", "--json")).stdout).calls, 1);
+  assert.equal((await space.exits(3, again)).calls.length, 1);
+});
+
+test("a task past a cheap model's context is its miss, and it is still the pick", async (t) => {
+  const isTooLong = (call) => handleOf(call) === "fair" && numberOf(call) === 7;
+  const space = await field(t, (call) => (isTooLong(call) ? failure(400, "past the context length") : byReach(call)));
+  await space.run(...PICK);
+  assertFields(space.summary(), { pick: "fair", proven: true, incomplete: false });
+  assert.deepEqual(stopsOf(space.summary()), STOPS);
+  assert.equal(byName(space.summary().models).fair.pass_rate, 114 / 120);
+});
+
+test("a model that clears with a passing error counted as a miss is the pick, and spares the dearer ones", async (t) => {
+  const isDown = (call) => handleOf(call) === "fair" && numberOf(call) === 7;
+  const space = await field(t, (call) => (isDown(call) ? failure(503) : byReach(call)));
+  await space.exits(3, [...PICK, "--retries", "0"]);
+  assert.deepEqual([space.summary().pick, stopsOf(space.summary())], ["fair", STOPS]);
+});
+
+test("the current model and a baseline's answer every task, so one that has collapsed fails the gate", async (t) => {
+  const space = await field(t);
+  await space.run(...PICK, "--current", "dear");
+  assertFields(byName(space.summary().models).dear, { trials: ROWS, stopped_early: undefined });
+  await space.run("--models", "dearest");
+  const baseline = space.summary().run_id;
+  space.deleteCache();
+  space.server.answer = (call) => ({ ...byReach(call), ...(handleOf(call) === "dearest" && { text: "miss" }) });
+  await space.exits(1, [...PICK, "--baseline", baseline]);
+  assertFields(byName(space.summary().models).dearest, { trials: ROWS, pass_rate: 0 });
+});
+
+test("overruling a stopped model's misses reopens it", async (t) => {
+  let isHarsh = true;
+  const answer = (call) =>
+    isJudge(call) ? JSON.stringify({ verdicts: [call.prompt.includes("!") || !isHarsh] }) : replyTo(call);
+  const args = ["pick", "--judge", "judge", "--bar", "0.7"];
+  const space = await judged(t, questions(100), { models: ["alpha", "beta"], answer, args });
+  assert.deepEqual(stopsOf(space.summary()), { beta: undefined, alpha: "cannot clear" });
+  const overrules = space
+    .records()
+    .filter(({ passed }) => !passed)
+    .map((record) => `${JSON.stringify({ ...subjectOf(record), passed: true, date: new Date() })}\n`);
+  isHarsh = false;
+  assert.equal((await space.run(...args)).calls.length, 0);
+  space.write({ "reviews.jsonl": overrules.join("") });
+  await space.run(...args);
+  assert.equal(space.summary().pick, "alpha");
+});
+
+test("a search holds every model to each requirement, and says which one put it out", async (t) => {
+  const files = {
+    ...pingRows(200),
+    ...pingRows(80, { category: "safety", prompt: "question {{ n }} of safety" }, "s"),
+    "models.json": catalog("careless", "slow", "close", "right"),
+  };
+  const space = await scripted(t, files, async (call) => {
+    const [handle, number, isSafety] = [handleOf(call), numberOf(call), call.prompt.includes("safety")];
+    if (handle === "slow") await sleep(1100);
+    const misses = { careless: isSafety, close: !isSafety && number % 4 === 0 }[handle];
+    return { text: misses ? "miss" : "pong", cost: handle === "right" ? 0.01 : 0.001 };
+  });
+  const flags = ["--bar", "0.8", "--bar", "safety=0.9", "--max-latency", "1"];
+  const { stdout } = await space.run("pick", ...flags);
+  const { careless, slow, close } = byName(space.summary().models);
+  assert.equal(space.summary().pick, "right");
+  assert.deepEqual(
+    [careless, slow, close].map(({ ruled_out }) => ruled_out.requirement.name),
+    ["safety", "latency", "overall"],
+  );
+  assert.match(stdout, /careless .* 90% in safety .*\(0 of \d so far\)/);
+  assert.match(stdout, /slow .* misses 95% of answers within 1 s/);
+  // It passes 230 of 280, which is 82%.
+  assert.match(
+    stdout,
+    new RegExp(`close .* ${close.passed} of ${close.trials} .* 80% overall cannot be proven on 280 tasks`),
+  );
+  assert.doesNotMatch(stdout, /cannot clear/);
+  assert.equal((await space.run("pick", ...flags)).calls.length, 0);
+  await space.exits(3, ["show", "--bar", "safety=0.5"]);
+});
+
+const listed = (prices) =>
+  madeUpCatalog(
+    Object.fromEntries(Object.entries(prices).map(([handle, each]) => [`acme/${handle}-1`, { pricing: each }])),
+  );
+
+test("after a change of prices, a search follows the new ones and asks only what it lacks", async (t) => {
+  const files = { ...pingRows(60), "models.json": catalog("a", "b", "c") };
+  const space = await onCatalog(t, files, listed({ a: pricing(1, 1), b: pricing(2, 2), c: pricing(40, 40) }));
+  const first = await space.run(...PICK);
+  assert.equal(space.summary().pick, "a");
+  space.server.catalog = listed({ a: pricing(5, 5), b: pricing(0.2, 0.2), c: pricing(40, 40) });
+  const { calls } = await space.run(...PICK);
+  assertFields(space.summary(), { pick: "b", proven: true });
+  assert.equal(calls.length, 60 - first.calls.filter((call) => handleOf(call) === "b").length);
+});
+
+test("with 20 documents, the model whose cold calls are dearest is the pick, as in a full run", async (t) => {
+  const rows = Array.from({ length: 200 }, (_, n) => ({ n, document: `Document ${n % 20}. `.repeat(800) }));
+  const files = {
+    ...pingRows(0, { dataset: "../t.jsonl", prompt: "{{ document }}\nquestion {{ n }}" }),
+    "t.jsonl": rows.map((row) => JSON.stringify(row)).join("\n"),
+    "models.json": catalog("caching", "flat"),
+  };
+  const space = await onCatalog(t, files, listed({ caching: pricing(10, 10, { read: 1 }), flat: pricing(3, 3) }));
+  await space.run(...PICK);
+  assert.deepEqual(stopsOf(space.summary()), { caching: undefined, flat: "costs more" });
+  await space.run("--bar", "0.8");
+  assert.equal(space.summary().pick, "caching");
 });
