@@ -5,7 +5,7 @@ import { closest } from "fastest-levenshtein";
 import memoize from "memoize";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Answer, Contestant, Dict, Plan, Plugin, Provider, Task } from "../../eval.ts";
+import type { Answer, Contestant, Dict, Plan, Plugin, Profile, Provider, Task } from "../../eval.ts";
 import {
   baseSlug,
   CallError,
@@ -130,6 +130,14 @@ function withLimitNamed(provider: Provider, name: string): Provider {
   return { ...provider, service: { ...service, body } };
 }
 
+/** A request can also ask for a service tier. ":nitro" only lets one in, beside the usual endpoint. */
+function atTier({ model, params }: Profile, allowed: Endpoint[], all: Endpoint[]): Endpoint[] {
+  const tier = (params.extra_body as Dict)?.service_tier ?? (/:floor\b/.test(model) && "flex");
+  const named = (name: unknown) => all.filter((each) => allowed.some(({ tag }) => each.tag === `${tag}/${name}`));
+  if (tier && named(tier).length > 0) return named(tier);
+  return /:nitro\b/.test(model) ? [...allowed, ...named("priority")] : allowed;
+}
+
 /** Holds a model, its pins and its parameters against OpenRouter's lists. */
 async function checkRouting(contestant: Contestant, asked: Dict[], listModels: () => Promise<ModelList>) {
   const { model, pins } = contestant.profile;
@@ -139,7 +147,7 @@ async function checkRouting(contestant: Contestant, asked: Dict[], listModels: (
   const validPins = `Valid pins: ${tagsOf(listing.endpoints)}.`;
   if (wrongPins.length > 0)
     throw new InputError(`${wrongPins.map(quote).join(", ")} does not serve ${model}. ${validPins}`);
-  const endpoints = allowedBy(contestant.entry, listing.endpoints);
+  const endpoints = atTier(contestant.profile, allowedBy(contestant.entry, listing.endpoints), listing.endpoints);
   if (endpoints.length === 0) throw new InputError(`no endpoint fits its pins and "quantizations". ${validPins}`);
   const paramSets = asked.map((own): Dict => ({ ...contestant.profile.params, ...own }));
   const causes = findUnsupported(endpoints, listing.endpoints, paramSets);
@@ -154,7 +162,7 @@ async function checkRouting(contestant: Contestant, asked: Dict[], listModels: (
   const provider = withLimitNamed(contestant.provider, limitNameAt(endpoints));
   return {
     ...contestant,
-    provider: pins.length > 0 ? heldToPin(provider, endpoints) : provider,
+    provider: pins.length > 0 ? heldToPin(provider, allowedBy({ provider_order: pins }, listing.endpoints)) : provider,
     listing: { endpoints, modalities: listing.architecture?.input_modalities, price: highestPrice(endpoints) },
   };
 }

@@ -139,11 +139,12 @@ function bill(pieces, chosen, completion_tokens, cache) {
 
 /** How many of a stream's last chunks each ending leaves out. */
 const ENDS_BEFORE = { cut: -2, stall: -2, "before usage": -1 };
-const NO_PARAMETERS = ["model", "messages", "stream", "provider", "plugins"];
+const NO_PARAMETERS = ["model", "service_tier", "messages", "stream", "provider", "plugins"];
 
 /** The endpoint that serves a request, or the failure that OpenRouter would answer with. */
 function route(body, { catalog, trains, keeps }) {
-  const { model, provider = {}, response_format, max_tokens = 0 } = body;
+  const { provider = {}, response_format, max_tokens = 0 } = body;
+  const model = body.model.replace(/:(floor|nitro)$/, "");
   const listing = catalog.endpoints[model]?.data;
   if (!listing?.endpoints.length || model.endsWith(":batch")) return failure(404, `No endpoints found for ${model}.`);
   const isTier = (tag) => /\/(flex|priority|fast|ultrafast)$/.test(tag);
@@ -167,7 +168,9 @@ function route(body, { catalog, trains, keeps }) {
 
   const isBarred = (each) =>
     (provider.data_collection === "deny" && trains(each)) || (provider.zdr && (trains(each) || keeps(each)));
-  const chosen = able.find((each) => !isBarred(each));
+  const usual = able.find((each) => !isBarred(each));
+  const tier = body.service_tier ?? { floor: "flex", nitro: "priority" }[body.model.split(":").at(-1)];
+  const chosen = listing.endpoints.find(({ tag }) => tag === `${usual?.tag}/${tier}`) ?? usual;
   if (!chosen) return failure(404, "No endpoints found matching your data policy (Paid model training).");
 
   const pieces = piecesOf(body, listing);
