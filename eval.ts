@@ -1076,6 +1076,7 @@ export function unlessEmpty(answer: Answer, request?: ModelRequest): Answer {
 /** Reads a body to its end. The client's own reader hides cut streams and loses the usage after an error. */
 function readReply({ incoming, sentAt }: NodeResponse, reply: Reply, signal: AbortSignal): Promise<Answer> {
   const read = { inAll: 0, sinceEvent: 0, atS: 0 };
+  reply.add({ id: nameOrUnset(incoming.headers["x-generation-id"]) }, 0); // It may be cut before its first chunk.
   let plainBody: string | null = ""; // Some servers answer with one JSON object, even an error, under 200.
   return new Promise<string | undefined>((end, fail) => {
     const parser = createParser({

@@ -24,7 +24,8 @@ const SHELL_SETUP = `
   npm() { :; }
 `;
 
-const servedBy = (tag) => ({ pricing: endpoint().pricing, endpoints: [endpoint({ tag })] });
+const benchmarks = { artificial_analysis: { intelligence_index: 30 } };
+const servedBy = (tag) => ({ pricing: endpoint().pricing, benchmarks, endpoints: [endpoint({ tag })] });
 const models = {
   "anthropic/claude-haiku-4.5": servedBy("anthropic"),
   "openai/gpt-5.6-luna": servedBy("openai"),
