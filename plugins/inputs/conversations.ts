@@ -2,7 +2,7 @@
 
 import { sum } from "d3-array";
 import { z } from "zod";
-import type { Answer, Check, KeyPath, Message, Plugin, Plugins, Task } from "../../eval.ts";
+import type { Answer, Check, KeyPath, Message, ModelRequest, Plugin, Plugins, Task } from "../../eval.ts";
 import {
   AnyDict,
   argumentFits,
@@ -12,6 +12,7 @@ import {
   parseJson,
   runCheck,
   strict,
+  sumKnown,
   TASK_KEYS,
   Text,
   textOf,
@@ -22,6 +23,7 @@ import {
   withoutUnset,
 } from "../../eval.ts";
 import { MessageSchema, toolList } from "../lib/chat-shapes.ts";
+import { checksState } from "../lib/shared-keys.ts";
 
 const FollowUpSchema = z.preprocess(
   (turn) => (typeof turn === "string" ? { prompt: turn } : turn),
@@ -35,15 +37,19 @@ const RESULT_KEYS = {
 };
 
 /** What a tool gives back for a call: the first of its `results` that the arguments fit best, else its `result`. */
-function resultFor({ tools }: Task, call: Answer["tool_calls"][number]): unknown {
+export function cannedResult({ tools }: Task, call: Answer["tool_calls"][number]): unknown {
   const tool = tools?.find(({ name }) => name === call.name) as z.infer<z.ZodObject<typeof RESULT_KEYS>> | undefined;
   const fitting = (how: "exact" | "word") => tool?.results?.find(({ when }) => argumentFits(call.arguments, when, how));
   return (fitting("exact") ?? fitting("word") ?? tool)?.result;
 }
 
-/** A turn's calls and their results as messages, or undefined if a call has no result. */
-function answerCalls(turn: Answer, task: Task, turnNumber: number): Message[] | undefined {
-  const results = turn.tool_calls.map((call) => resultFor(task, call));
+export type Ask = Parameters<Plugins["conversations"][number]>[2];
+export type ResultOf = (call: Answer["tool_calls"][number]) => unknown;
+
+/** A turn's calls and their results as messages, or undefined if a call has no result. They run one after another. */
+async function answerCalls(turn: Answer, resultOf: ResultOf, turnNumber: number): Promise<Message[] | undefined> {
+  const results: unknown[] = [];
+  for (const call of turn.tool_calls) results.push(await resultOf(call));
   if (results.includes(undefined)) return undefined;
   const { ids = [], extras = [], ...echoed } = turn.echo ?? {};
   const tool_calls = turn.tool_calls.map((call, index) => ({
@@ -69,6 +75,8 @@ function joinTurns(turns: Answer[], transcript: Message[]): Answer {
   if (earlier.length === 0) return last;
   const total = (field: "cost_usd" | "input_tokens" | "output_tokens" | "wall_clock_s", of = turns) =>
     totalOf(of.map((turn) => turn[field]));
+  const known = (field: "cached_tokens" | "cache_write_tokens" | "reasoning_tokens") =>
+    sumKnown(turns.map((turn) => turn[field] ?? null));
   return {
     ...last,
     echo: undefined,
@@ -80,6 +88,9 @@ function joinTurns(turns: Answer[], transcript: Message[]): Answer {
     wall_clock_s: total("wall_clock_s"),
     input_tokens: total("input_tokens"),
     output_tokens: total("output_tokens"),
+    cached_tokens: known("cached_tokens"),
+    cache_write_tokens: known("cache_write_tokens") ?? undefined,
+    reasoning_tokens: known("reasoning_tokens"),
     cost_usd: total("cost_usd"),
     charges: turns.flatMap(({ charges = [] }) => charges),
     attempts: sum(turns.map(({ attempts }) => attempts)),
@@ -87,14 +98,14 @@ function joinTurns(turns: Answer[], transcript: Message[]): Answer {
 }
 
 /** `max_turns` bounds the model's turns after each of the user's. */
-const converse: Plugins["conversations"][number] = async (task, opening, ask) => {
+export async function converse(task: Task, opening: ModelRequest, ask: Ask, resultOf: ResultOf): Promise<Answer> {
   const [turns, transcript, followUps]: [Answer[], Message[], string[]] = [[], [], [...(task.follow_ups ?? [])]];
   for (let sinceUser = 1; ; sinceUser++) {
     const turn = await ask({ ...opening, messages: [...opening.messages, ...transcript] });
     turns.push(turn);
     if (turn.refusal || turn.truncated || turn.malformed) break;
     if (turn.tool_calls.length > 0) {
-      const results = answerCalls(turn, task, turns.length);
+      const results = await answerCalls(turn, resultOf, turns.length);
       if (!results) break;
       if (sinceUser === laterTurnsOf(task)?.max_turns)
         return { ...joinTurns(turns, transcript), stop_reason: "max_turns" };
@@ -107,10 +118,10 @@ const converse: Plugins["conversations"][number] = async (task, opening, ask) =>
     }
   }
   return joinTurns(turns, transcript);
-};
+}
 
 /** The reply to the user's nth turn, with the calls made on the way to it. Undefined if the talk never got that far. */
-function replyTo(userTurn: number, answer: Answer): Answer | undefined {
+function replyTo(userTurn: number, answer: Answer): (Answer & { earlierCalls: number }) | undefined {
   const replies = [{ text: "", tool_calls: [] as Answer["tool_calls"] }];
   for (const message of answer.transcript ?? []) {
     const reply = replies[replies.length - 1];
@@ -125,9 +136,11 @@ function replyTo(userTurn: number, answer: Answer): Answer | undefined {
   }
   if (userTurn > replies.length) return undefined;
   const earlierCalls = sum(replies.slice(0, userTurn - 1).map(({ tool_calls }) => tool_calls.length));
-  if (userTurn === replies.length) return { ...answer, tool_calls: answer.tool_calls.slice(earlierCalls) };
+  if (userTurn === replies.length)
+    return { ...answer, earlierCalls, tool_calls: answer.tool_calls.slice(earlierCalls) };
   const end = (answer.transcript ?? []).flatMap(({ role }, index) => (role === "user" ? index : []))[userTurn - 1];
-  return { ...answer, ...replies[userTurn - 1], truncated: false, transcript: answer.transcript?.slice(0, end - 1) };
+  const transcript = answer.transcript?.slice(0, end - 1);
+  return { ...answer, ...replies[userTurn - 1], earlierCalls, truncated: false, transcript };
 }
 
 /** What a follow-up's checker becomes: its checks, on the reply to one turn of the user's. */
@@ -138,11 +151,19 @@ const onTurn = defineChecker(
     if (!reply) return verdict(false, `the conversation ended before turn ${turn}`);
     if (checks.length === 0) return verdict(true, `reached turn ${turn}`);
     const result = await runCheck({ type: "all", checks }, reply, context);
+    const wrong_calls = (result.facts?.wrong_calls as number[] | undefined)?.map((index) => index + reply.earlierCalls);
     return {
       ...result,
       detail: `turn ${turn}: ${result.detail}`,
       marks: reply.text === answer.text ? result.marks : undefined,
+      facts: withoutUnset({ ...result.facts, wrong_calls }),
     };
+  },
+  {
+    misfit: (check, { follow_ups = [] }) =>
+      Number(check.turn) <= follow_ups.length && checksState(check)
+        ? `the state is known only after the last turn, so the checker of turn ${check.turn} cannot be "of" it`
+        : undefined,
   },
 );
 
@@ -187,5 +208,5 @@ export const conversations: Plugin = {
   },
   taskSteps: [readFollowUps],
   checkers: { turn: onTurn },
-  conversations: [converse],
+  conversations: [(task, opening, ask) => converse(task, opening, ask, (call) => cannedResult(task, call))],
 };

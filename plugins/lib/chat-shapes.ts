@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Dict } from "../../eval.ts";
-import { asText, isDict, strict, TOOL_KEYS } from "../../eval.ts";
+import { AnyDict, asText, isDict, strict, Text, TOOL_KEYS } from "../../eval.ts";
 
 const PartSchema = z
   .looseObject({ type: z.enum(["text", "image_url", "file", "input_audio", "video_url", "refusal"]) })
@@ -41,3 +41,6 @@ export function toolList(keys: z.ZodRawShape) {
   };
   return z.array(z.preprocess(unwrap, strict({ ...TOOL_KEYS, ...keys })));
 }
+
+/** A call as a task writes it. */
+export const ToolCallSchema = strict({ tool: Text, args: AnyDict.default({}) });

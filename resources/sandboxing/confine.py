@@ -103,9 +103,10 @@ MACOS_READABLE = [
 ]
 
 
-def readable_paths() -> list[str]:
+def readable_paths(program: str) -> list[str]:
     prefixes = {"/", "/usr", "/usr/local", sys.prefix, sys.base_prefix}
     paths = [os.path.join(top, part) for top in prefixes for part in ("lib", "lib64", "bin", "pyvenv.cfg")]
+    paths += [program, os.path.join(os.path.dirname(os.path.dirname(program)), "lib")]
     paths += [os.path.join(sys.base_prefix, "share/zoneinfo"), "/usr/share/zoneinfo", "/nix/store"]
     paths += ["/etc/ld.so.cache", "/etc/localtime", "/etc/mime.types"]
     return [path for path in [*paths, "/dev/urandom", "/dev/random", "/dev/zero"] if os.path.exists(path)]
@@ -124,13 +125,14 @@ def landlock_version() -> int:
     return libc("syscall", LANDLOCK_CREATE_RULESET, 0, 0, LANDLOCK_ASK_VERSION)
 
 
-def restrict_files(version: int) -> None:
+def restrict_files(version: int, program: str) -> None:
     every_right = (1 << LANDLOCK_RIGHTS_BY_VERSION.get(version, 16)) - 1
     scopes = LANDLOCK_SCOPE_SOCKETS_AND_SIGNALS if version >= 6 else 0
     attributes = struct.pack("QQQ", every_right, 0, scopes)
     ruleset = libc("syscall", LANDLOCK_CREATE_RULESET, attributes, len(attributes), 0)
     rights = {
-        path: EXECUTE | READ_FILE | (READ_FOLDER if os.path.isdir(path) else 0) for path in readable_paths()
+        path: EXECUTE | READ_FILE | (READ_FOLDER if os.path.isdir(path) else 0)
+        for path in readable_paths(program)
     }
     for path, access in {**rights, "/dev/null": READ_FILE | WRITE_FILE, ".": every_right}.items():
         handle = os.open(path, os.O_PATH)
@@ -187,12 +189,12 @@ def restrict_system_calls(version: int, has_broker: bool) -> int:
     )
 
 
-def confine_on_linux() -> int | None:
+def confine_on_linux(program: str) -> int | None:
     """Confines this process to its current folder. Returns the broker's descriptor, if there can be one."""
     version = landlock_version()
     libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     libc("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)
-    restrict_files(version)
+    restrict_files(version, program)
     libc("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))  # Root keeps no privilege.
     try:
         return restrict_system_calls(version, has_broker=True)
@@ -201,13 +203,13 @@ def confine_on_linux() -> int | None:
         return None
 
 
-def macos_profile(folder: str) -> str:
+def macos_profile(folder: str, program: str) -> str:
     def paths(kind: str, *names: str) -> str:
         quoted = [json.dumps(os.path.realpath(name), ensure_ascii=False) for name in names]
         return " ".join(f"({kind} {name})" for name in quoted)
 
     # The whole base prefix, since a framework keeps its library and its real program beside lib and bin.
-    readable = paths("subpath", SCRIPT, PARTS, sys.base_prefix, *MACOS_READABLE, *readable_paths())
+    readable = paths("subpath", SCRIPT, PARTS, sys.base_prefix, *MACOS_READABLE, *readable_paths(program))
     # Later rules win. kern.procargs would give the harness's environment.
     return f"""(version 1) (deny default)
         (allow process-exec process-fork sysctl-read file-read-metadata)
@@ -225,7 +227,7 @@ def macos_profile(folder: str) -> str:
         (allow file-read* file-write* file-map-executable {paths("subpath", folder)})"""
 
 
-def limit_resources(cpu_seconds: int) -> None:
+def limit_resources(cpu_seconds: int, reserves_memory: bool = False) -> None:
     """Each is done if the system lets it be. The warden's own limits hold without them."""
     if sys.platform == "win32":
         return
@@ -234,7 +236,8 @@ def limit_resources(cpu_seconds: int) -> None:
     with contextlib.suppress(OSError):
         os.nice(10)  # The harness is timing answers meanwhile, and must get a core first.
     for kind, limit in [
-        (resource.RLIMIT_AS, MEMORY_BYTES),
+        # Node sets aside far more addresses than it ever fills.
+        (resource.RLIMIT_DATA if reserves_memory else resource.RLIMIT_AS, MEMORY_BYTES),
         (resource.RLIMIT_FSIZE, FILE_BYTES),
         (resource.RLIMIT_CPU, cpu_seconds),
         (resource.RLIMIT_CORE, 0),

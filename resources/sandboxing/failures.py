@@ -4,6 +4,7 @@ or a task that nobody asks, or in an `except` that only prints. What the tests d
 from __future__ import annotations
 
 import ast
+import contextlib
 import os
 import sys
 import time
@@ -72,6 +73,7 @@ class Watch:
         self.suites: list[Any] = []
         self.doctests: list[Any] = []
         self.pytests: list[int] = []
+        self.sides: list[tuple[tuple[int, int], str, object]] = []
 
     def on_imports(self) -> dict[str, Callable[[Any], None]]:
         return {
@@ -89,20 +91,52 @@ class Watch:
     def instrument(self, mark_checks: bool) -> ast.Module:
         """The test code with calls of this object added, on the same lines."""
         tests, tree = self.tests, ast.parse(self.tests.source, TESTS)
-        if not mark_checks and not tests.checking and "try" not in tests.source:
-            return tests.tree
         copy = dict(zip(tests.nodes, ast.walk(tree)))
         for attempt, handler in tests.silent_handlers():
             note = fill_in(f"__watch__.note_swallowed({expects_error(attempt)})", handler)
             body_of(copy[handler]).insert(0, note)
         if mark_checks:
             self.mark_checks(copy)
+        for node in copy.values():
+            if isinstance(node, ast.Assert) and isinstance(node.test, ast.Compare):
+                self.note_sides(node, node.test)
         named = tests.named_tests
         for function in (each for each in tests.functions if each.name in tests.checking):
             body, start = body_of(copy[function]), int(ast.get_docstring(function) is not None)
             entry = [fill_in("__watch__.entered = True", function)] if function in named else []
             body[start:] = [*entry, fill_in(ESCAPES, function, BODY=body[start:] or [fill_in("0", function)])]
         return tree
+
+    def note_sides(self, assertion: ast.Assert, test: ast.Compare) -> None:
+        """Keeps what is compared until the assertion has held, so that a failure can tell it."""
+
+        def noted(side: ast.expr) -> ast.expr:
+            if not any(isinstance(each, (ast.Call, ast.Name)) for each in ast.walk(side)):
+                return side
+            lines = assertion.lineno, assertion.end_lineno
+            call = expression(f"__watch__.note_side({lines}, {ast.unparse(side)!r})", side)
+            call.args.append(side)
+            return call
+
+        test.left, *test.comparators = map(noted, [test.left, *test.comparators])
+        held = ast.BoolOp(ast.And(), [test, expression("__watch__.note_held()", test)])
+        assertion.test = ast.copy_location(held, test)
+
+    def note_side(self, lines: tuple[int, int], source: str, value: object) -> object:
+        self.sides.append((lines, source, value))
+        return value
+
+    def note_held(self) -> bool:
+        self.sides.clear()
+        return True
+
+    def explain(self, error: AssertionError) -> None:
+        """Adds the values to an assertion of the tests that has no message of its own."""
+        frame, line = frames_of(error)[-1]
+        sides = {source: value for (first, last), source, value in self.sides if first <= line <= last}
+        if sides and file_of(frame) == TESTS and not error.args:
+            with contextlib.suppress(Exception):  # The answer's own __repr__ may fail.
+                error.args = (", ".join(f"{source} gave {value!r:.200}" for source, value in sides.items()),)
 
     def mark_checks(self, copy: dict[ast.AST, ast.AST]) -> None:
         """An assertion counts once it has held; any other check, once it is reached."""
@@ -205,6 +239,11 @@ class Watch:
 
     def has_checked(self) -> bool:
         return self.checked or bool(self.pytests) or any(result.attempted for result in self.doctests)
+
+
+def expression(call: str, place: ast.AST) -> ast.Call:
+    made: ast.Call = vars(fill_in(call, place))["value"]
+    return made
 
 
 def is_in_test_case(frame: types.FrameType) -> bool:

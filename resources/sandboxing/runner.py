@@ -107,6 +107,9 @@ def run_tests(tests: TestCode, is_trial_run: bool) -> bytes:
     status = None
     try:
         exec(compile(watch.instrument(is_trial_run), TESTS, "exec"), vars(module))
+    except AssertionError as error:
+        watch.explain(error)
+        raise
     except SystemExit as ending:
         if any(file_of(frame) in (SOLUTION, "<string>") for frame, _ in frames_of(ending)):
             raise FailedError("the answer exited before the tests finished") from None
@@ -126,10 +129,26 @@ def run_tests(tests: TestCode, is_trial_run: bool) -> bytes:
     return b""
 
 
+def run_command(job: dict[str, Any]) -> NoReturn:
+    """Tests in another language bring a runner of their own, which takes over this process."""
+    limit_resources(job["cpu_seconds"], reserves_memory=True)
+    for name, text in job["files"].items():
+        with open(name, "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+    os.environ["OPENSSL_CONF"] = os.devnull  # The system's own is out of reach.
+    if sys.platform == "win32":  # There, exec starts a new process and does not wait for it.
+        import subprocess
+
+        sys.exit(subprocess.call(job["command"]))
+    os.execv(job["command"][0], job["command"])
+
+
 def run_job() -> NoReturn:
     with open(JOB, encoding="utf-8") as file:
         job = json.load(file)
     os.remove(JOB)
+    if "command" in job:
+        run_command(job)
     limit_resources(job["cpu_seconds"])
     report, pid, leave, write, get_pid = os.dup(1), os.getpid(), os._exit, os.write, os.getpid
     os.dup2(2, 1)

@@ -25,10 +25,11 @@ LONGEST_TICK_S = TICK_S + 0.25  # A longer one is a pause, which is not the answ
 OUTPUT_BYTES = 16 << 20
 KEPT_BYTES = 16 << 10
 
-# How Python reports a denial. A file in the code's own folder has a relative name by then.
+# How Python and Node report a denial. A file in the code's own folder has a relative name by then.
 DENIAL = (
     r"\[Errno 1\] Operation not permitted.*|\[Errno 13\] Permission denied(?!: b?'(?!/|\.\.)).*"
     r"|gaierror: .*|getpwuid\(\): uid not found"
+    r"|EACCES: permission denied, \w+ '(?:/|\.\.).*|\bEPERM\b.*|getaddrinfo E\w+.*"
 )
 
 
@@ -57,7 +58,8 @@ class Pipe:
 class Check:
     """One run of the tests, in `folder`/work and in a process group of its own."""
 
-    def __init__(self, folder: str, confined: bool) -> None:
+    def __init__(self, folder: str, confined: bool, program: str) -> None:
+        self.program = program
         self.folder, self.work, self.confined = folder, os.path.join(folder, "work"), confined
         self.report, self.output = Pipe(), Pipe()
         self.broker: Broker | None = None
@@ -107,7 +109,7 @@ class Check:
         os.setpgid(0, 0)
         os.chdir(self.work)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        listener = confine.confine_on_linux() if self.confined else None
+        listener = confine.confine_on_linux(self.program) if self.confined else None
         if listener is not None:
             to_warden.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))])
             os.close(listener)
@@ -119,7 +121,7 @@ class Check:
         if self.confined:
             if sys.platform != "darwin":
                 sys.exit(f"there is no sandbox for {sys.platform}")
-            command = [confine.SANDBOX_EXEC, "-p", confine.macos_profile(self.work), *command]
+            command = [confine.SANDBOX_EXEC, "-p", confine.macos_profile(self.work, self.program), *command]
         process = subprocess.Popen(
             command,
             cwd=self.work,
@@ -178,14 +180,15 @@ class Check:
         output = self.without_paths(printed).strip()[-600:]
         ready, source, report = [*self.report.start.decode(errors="replace").split("\n", 2), "", ""][:3]
         if ready != "ready":
+            language = "Python" if self.program == sys.executable else "Node"
             cause = output.splitlines()[-1] if output else excess or self.exit_code
-            return {"status": "error", "detail": f"Python did not start: {cause}"}
+            return {"status": "error", "detail": f"{language} did not start: {cause}"}
         read = f" (read {source})" if source else ""
-        if not excess and self.exit_code == 0 and report == self.token:
+        if not excess and self.exit_code == 0 and self.report.end.endswith(self.token.encode()):
             return {"status": "pass", "detail": f"the tests passed{read}"}
         report = report.replace(self.token, "")
         # Tests that name the error may have staged it.
-        may_be_denied = self.confined and "PermissionError" not in tests
+        may_be_denied = self.confined and not re.search("PermissionError|EACCES|EPERM", tests)
         if may_be_denied and (denial := self.find_denial(f"{report}\n{printed}")):
             detail = f"the code needs what the sandbox cannot allow, so it has no verdict: {denial}{read}"
             return {"status": "error", "detail": f"{detail}. --no-sandbox runs it unconfined"}
@@ -222,7 +225,10 @@ def run_check(job: dict[str, object], folder: str, confined: bool) -> dict[str, 
     # Only for when this process is killed. Threads can use every core.
     cpu_seconds = math.ceil(timeout_s + 1) * (os.cpu_count() or 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended by SIGTERM"))
-    check = Check(os.path.realpath(folder), confined)
+    command = job.get("command")
+    check = Check(
+        os.path.realpath(folder), confined, command[0] if isinstance(command, list) else sys.executable
+    )
     os.mkdir(folder, stat.S_IRWXU)
     try:
         check.start({**job, "cpu_seconds": cpu_seconds})

@@ -42,7 +42,7 @@ open(${JSON.stringify(space.at("profile"))}, "w").write(sys.argv[2])
 assert sys.argv[1] == "-p" and sys.argv[-1] == "inside"
 ${deny("os.nice", "resource.setrlimit")}
 confine.libc("prctl", confine.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-confine.restrict_files(confine.landlock_version())
+confine.restrict_files(confine.landlock_version(), sys.executable)
 runner.run_job()`;
   space.write({ "stand-in.py": standIn });
   fs.writeFileSync(space.at("sandbox-exec"), `#!/bin/sh\nexec "$3" -B '${space.at("stand-in.py")}' "$@"`, {
