@@ -1,26 +1,38 @@
 /** The review page: shows one answer at a time, and sends each verdict to the server. */
-import { fill, find, findAll, html, isShortcut, refill } from "./page/dom.js";
+import { count, fill, find, findAll, html, isShortcut, refill } from "./page/dom.js";
 import { renderMarkdown } from "./page/markdown.js";
 import { renderRaw } from "./page/marks.js";
+import { keep, recover, save, unsaved } from "./review-saving.js";
 
 /** @import { Turn } from "../plugins/commands/review/exhibits.ts" */
-/** @import { Card } from "../plugins/commands/review/site.ts" */
+/** @import { Card, Change, Mark, Outcome } from "../plugins/commands/review/site.ts" */
 
 /** How much of each end of a long text is shown, since a question comes before its context or after it. */
 const FOLDED_END = innerWidth < 800 ? 200 : 400;
-const RETRY_MS = 1000;
+const TYPING_PAUSE_MS = 1500;
 
 /** @type {Card[]} */
 const cards = JSON.parse(find("#data").textContent ?? "");
 /** @type {HTMLInputElement} */
 const note = find("#note");
-const view = { position: 0, isWhole: false, isRaw: false };
-/** @type {Card[]} Those whose verdict the server has yet to confirm, oldest first. */
-const unsaved = [];
+const view = { position: 0, isWhole: false, isRaw: false, isComparing: false };
+/** @type {Outcome["differences"]} */
+let differences = {};
 
-const firstOpen = () => [...cards, undefined].findIndex((card) => card?.passed === undefined);
+/**
+ * The next answer that has no verdict, or the end.
+ * @param {number} after
+ */
+function nextOpen(after = -1) {
+  const open = [...cards.keys()].filter((index) => cards[index].passed === null);
+  return open.find((index) => index > after) ?? open[0] ?? cards.length;
+}
+
+/** The places that Back and Next lead through, with the end. */
+const stops = () =>
+  [...cards.keys(), cards.length].filter((at) => !view.isComparing || !cards[at] || differences[cards[at].id]);
 /** @param {Card} card */
-const wordFor = ({ passed }) => (passed === undefined ? "" : passed ? "pass" : "fail");
+const wordFor = ({ passed }) => (passed === null ? "" : passed ? "pass" : "fail");
 
 /** @param {string} text */
 function renderFolded(text) {
@@ -38,11 +50,16 @@ function renderFolded(text) {
  */
 function renderFile(name) {
   const image = html("img", { alt: "An image that the model was given" });
-  if (name.startsWith("data:image/")) return fill(image, { src: name });
+  const button = html("button", { class: "picture", title: "Enlarge" }, image);
+  button.addEventListener("click", () => {
+    refill(find("#enlarged"), image.cloneNode());
+    /** @type {HTMLDialogElement} */ (find("#enlarged")).showModal();
+  });
+  if (name.startsWith("data:image/")) return fill(button, {}, [fill(image, { src: name })]);
   if (name.startsWith("files/")) return html("p", {}, html("a", { href: name, target: "_blank" }, "Attached PDF"));
   if (!name.startsWith("images/")) return html("p", { class: "note" }, `Attached: ${name.slice(0, 300)}`);
   fetch(name).then(async (response) => response.ok && fill(image, { src: await response.text() }));
-  return image;
+  return button;
 }
 
 /**
@@ -64,7 +81,7 @@ const renderTurns = (turns, renderText) =>
   );
 
 /** @param {Card} card */
-function drawCard({ prompt, tools, criteria, reference, answer }) {
+function drawCard({ id, prompt, tools, criteria, reference, answer, isCutOff }) {
   /** @param {Turn} turn */
   const renderAsked = ({ text }) => renderFolded(text);
   /** @param {Turn} turn */
@@ -73,10 +90,20 @@ function drawCard({ prompt, tools, criteria, reference, answer }) {
   /** @param {string} text */
   const listItem = (text) => html("li", {}, text);
   refill(find("#prompt"), renderTurns(prompt, renderAsked));
-  refill(find("#tools"), tools.map(listItem));
+  /** @param {Card["tools"][number]} tool */
+  const renderTool = ({ text, parameters }) =>
+    html(
+      "li",
+      {},
+      text,
+      parameters && html("details", { open: view.isWhole }, html("summary", {}, "Parameters"), renderRaw(parameters)),
+    );
+  refill(find("#tools"), tools.map(renderTool));
   refill(find("#criteria"), criteria.map(listItem));
   refill(find("#reference"), reference && renderFolded(reference));
   refill(find("#answer"), renderTurns(answer, renderGiven));
+  find("#cut").hidden = !isCutOff;
+  refill(find("#difference"), view.isComparing && differences[id]);
 }
 
 function drawEnd() {
@@ -89,14 +116,33 @@ function drawEnd() {
     return button;
   });
   refill(find("#verdicts"), buttons);
+  drawFigures();
+}
+
+/** The server has figures only once it has every verdict. */
+async function drawFigures() {
+  find("#figures").hidden = true;
+  const response = unsaved.size > 0 ? undefined : await fetch("/outcome").catch(() => undefined);
+  if (!response?.ok) return;
+  /** @type {Outcome} */
+  const outcome = await response.json();
+  differences = outcome.differences;
+  const total = Object.keys(differences).length;
+  refill(
+    find("#rates"),
+    outcome.rates.map((rate) => html("p", {}, rate)),
+  );
+  refill(find("#decision"), outcome.decision);
+  refill(fill(find("#compare"), { hidden: total === 0 }), `Step through ${count(total, "disagreement")}`);
+  find("#figures").hidden = false;
 }
 
 function drawProgress() {
   const { position } = view;
-  const left = cards.filter(({ passed }) => passed === undefined).length;
+  const left = cards.filter(({ passed }) => passed === null).length;
   refill(find("#position"), cards[position] ? `Answer ${position + 1} of ${cards.length}` : "All reviewed");
   refill(find("#tally"), left > 0 && `${left} to go`);
-  refill(find("#saved"), unsaved.length > 0 ? "Saving…" : "Every verdict is saved in reviews.jsonl.");
+  refill(find("#saved"), unsaved.size > 0 ? "Saving…" : "Every verdict is saved in reviews.jsonl.");
   refill(
     find("#progress"),
     cards.map((card, index) => html("i", { class: index === position ? "current" : wordFor(card) })),
@@ -106,9 +152,9 @@ function drawProgress() {
 function draw() {
   const card = cards.at(view.position);
   find("#end").hidden = card !== undefined;
-  for (const part of findAll("#card, #views, #next, #noting, #pass, #fail")) part.hidden = !card;
-  fill(find("#back"), { disabled: view.position === 0 });
-  fill(find("#next"), { disabled: card?.passed === undefined });
+  for (const part of findAll("#card, #views, #next, #noting, #undo, #pass, #fail")) part.hidden = !card;
+  fill(find("#back"), { disabled: view.position <= stops()[0] });
+  for (const button of findAll("#next, #undo")) fill(button, { disabled: card?.passed === null });
   fill(find("#pass"), { "aria-pressed": String(card?.passed === true) });
   fill(find("#fail"), { "aria-pressed": String(card?.passed === false) });
   fill(find("#whole"), { "aria-pressed": String(view.isWhole) });
@@ -126,49 +172,64 @@ const focusPage = () => find(cards[view.position] ? "#given" : "#end").focus({ p
 function goTo(position) {
   focusPage(); // A note that is being typed ends here, while its own answer is still shown.
   view.position = position;
+  view.isComparing &&= position < cards.length;
   draw();
   for (const part of findAll("main, .pane")) part.scrollTo(0, 0);
   focusPage();
 }
 
 /**
- * Why the verdict was not saved, or nothing.
- * @param {Card} card
+ * @param {string} selector
+ * @param {string} text
  */
-async function send({ id, passed, note }) {
-  const request = { method: "POST", headers: { "content-type": "application/json" } };
-  try {
-    const response = await fetch("/reviews", { ...request, body: JSON.stringify({ id, passed, note }) });
-    return response.ok ? "" : await response.text();
-  } catch {
-    return "The server has stopped. Start the review command again, and keep this page open.";
-  }
-}
+const announce = (selector, text) => refill(fill(find(selector), { hidden: !text }), text);
 
 /**
- * Sends verdicts in their order, and keeps trying, so that the reviewer never waits and none is lost.
- * @param {Card} card
+ * Takes in what is stored. The answer in sight keeps what the reviewer has seen, unless it is the one that was saved.
+ * @param {Record<string, Mark>} marks
+ * @param {Change} change
  */
-async function save(card) {
-  if (unsaved.push(card) > 1) return;
-  while (unsaved.length > 0) {
-    const trouble = await send(unsaved[0]);
-    refill(fill(find("#trouble"), { hidden: !trouble }), `Not saved yet. ${trouble}`);
-    if (trouble) await new Promise((resume) => setTimeout(resume, RETRY_MS));
-    else unsaved.shift();
-    drawProgress();
+function takeMarks(marks, change) {
+  if (change.passed !== change.seen.passed && change.passed !== marks[change.id].passed) {
+    const place = cards.findIndex(({ id }) => id === change.id) + 1 || "of an earlier page";
+    announce("#notice", `Answer ${place} was decided in another tab first, and that stands. Go back to change it.`);
+  }
+  for (const [index, card] of cards.entries()) {
+    const [mark, isInSight] = [marks[card.id], index === view.position];
+    if (!mark || unsaved.has(card) || (isInSight && card.id !== change.id)) continue;
+    const isNews = card.passed !== mark.passed || card.note.trim() !== mark.note;
+    Object.assign(card, isNews && mark, { seen: mark });
+    if (isInSight && isNews) draw();
   }
 }
 
-/** The end comes only once no answer is left open. */
-const goOn = () => goTo(view.position + 1 < cards.length ? view.position + 1 : firstOpen());
+/** @param {Card} card */
+const store = (card) =>
+  save(card, (reply, change) => {
+    announce("#trouble", typeof reply === "string" ? `Not saved yet. ${reply}` : "");
+    if (typeof reply !== "string") takeMarks(reply, change);
+    if (cards[view.position]) drawProgress();
+    else goTo(nextOpen());
+  });
 
-/** @param {boolean} passed */
+/** The end comes only once no answer is left open. */
+function goOn() {
+  const next = stops().find((at) => at > view.position) ?? cards.length;
+  goTo(next < cards.length ? next : nextOpen());
+}
+
+/** @param {boolean | null} passed */
 function decide(passed) {
-  const card = cards[view.position];
-  card.passed = passed;
-  save(card);
-  goOn();
+  announce("#notice", "");
+  store(Object.assign(cards[view.position], { passed }));
+  if (passed === null) draw();
+  else if (view.isComparing) goOn();
+  else goTo(nextOpen(view.position));
+}
+
+function compare() {
+  view.isComparing = true;
+  goTo(stops()[0]);
 }
 
 /** @param {"isWhole" | "isRaw"} setting */
@@ -181,29 +242,54 @@ function toggle(setting) {
 const CONTROLS = [
   ["#pass", ["p"], () => decide(true)],
   ["#fail", ["f"], () => decide(false)],
-  ["#back", ["arrowleft", "b"], () => goTo(view.position - 1)],
+  ["#back", ["arrowleft", "b"], () => goTo(stops().findLast((at) => at < view.position) ?? 0)],
+  ["#undo", ["z"], () => decide(null)],
+  ["#compare", ["d"], compare],
   ["#next", ["arrowright"], goOn],
   ["#noting", ["n"], () => note.focus()],
   ["#whole", ["u"], () => toggle("isWhole")],
   ["#raw", ["r"], () => toggle("isRaw")],
 ];
-for (const [selector, , act] of CONTROLS) find(selector).addEventListener("click", act);
+for (const [selector, , act] of CONTROLS) {
+  // The second half of a double click would decide on an answer that nobody has read.
+  find(selector).addEventListener(
+    "click",
+    ({ detail }) => (detail < 2 || !["#pass", "#fail"].includes(selector)) && act(),
+  );
+}
+find("#enlarged").addEventListener("click", () => /** @type {HTMLDialogElement} */ (find("#enlarged")).close());
 
 document.addEventListener("keydown", (event) => {
   if (event.target === note && ["Enter", "Escape"].includes(event.key) && !event.isComposing) return focusPage();
   const [selector] = CONTROLS.find(([, keys]) => keys.includes(event.key.toLowerCase())) ?? [];
   // A key that is held down must not decide on answers that nobody has read.
-  if (!selector || !isShortcut(event) || (event.repeat && !event.key.startsWith("Arrow"))) return;
+  if (
+    !selector ||
+    !isShortcut(event) ||
+    find("#enlarged").checkVisibility() ||
+    (event.repeat && !event.key.startsWith("Arrow"))
+  )
+    return;
   event.preventDefault();
   if (find(selector).checkVisibility()) find(selector).click();
 });
 
+let typing = 0;
 note.addEventListener("input", () => {
-  cards[view.position].note = note.value;
+  const card = Object.assign(cards[view.position], { note: note.value });
+  keep(card);
+  clearTimeout(typing);
+  typing = window.setTimeout(store, TYPING_PAUSE_MS, card);
 });
 note.addEventListener("change", () => {
-  if (cards[view.position].passed !== undefined) save(cards[view.position]);
+  clearTimeout(typing);
+  store(cards[view.position]);
 });
-addEventListener("beforeunload", (event) => unsaved.length > 0 && event.preventDefault());
 
-goTo(firstOpen());
+goTo(nextOpen());
+const recovered = await recover();
+for (const { reply, change } of recovered) {
+  if (typeof reply === "string") announce("#notice", `This browser keeps a review that is not saved. ${reply}`);
+  else takeMarks(reply, change);
+}
+if (recovered.length > 0) goTo(nextOpen());

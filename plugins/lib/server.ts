@@ -12,8 +12,8 @@ type Content = string | Buffer | { type: string; body: string | Buffer };
 /** A route is an address's path as it was sent. An InputError's message goes to the page, under status 400. */
 export interface Site {
   /** Undefined if there is no such page. */
-  read(route: string): Content | undefined | Promise<Content | undefined>;
-  /** By route: what a POST of a JSON object does. */
+  read(route: string, cookies: string): Content | undefined | Promise<Content | undefined>;
+  /** By route: what a POST of a JSON object does. What it returns goes back as JSON. */
   writes?: Record<string, (body: Dict) => unknown>;
 }
 
@@ -26,6 +26,8 @@ const HEADERS = {
   "cross-origin-resource-policy": "same-origin",
 };
 
+export const asJson = (value: unknown) => ({ type: "application/json", body: JSON.stringify(value ?? null) });
+
 type Reply = [status: number, content: Content];
 const plain = (status: number, body: string): Reply => [status, { type: "text/plain; charset=utf-8", body }];
 
@@ -37,8 +39,7 @@ async function write(request: http.IncomingMessage, act: (body: Dict) => unknown
   if (!(Number(length) <= BODY_BYTES)) return plain(413, `A write must state its length, up to ${BODY_BYTES / MB} MB.`);
   const body = parseJson(await text(request));
   if (!isDict(body)) return plain(400, "A write must be one JSON object.");
-  await act(body);
-  return plain(200, "Saved.");
+  return [200, asJson(await act(body))];
 }
 
 async function answer(request: http.IncomingMessage, { read, writes = {} }: Site): Promise<Reply> {
@@ -47,13 +48,13 @@ async function answer(request: http.IncomingMessage, { read, writes = {} }: Site
   const [route] = (request.url ?? "").split("?");
   if (request.method === "POST" && Object.hasOwn(writes, route)) return write(request, writes[route]);
   if (request.method !== "GET" && request.method !== "HEAD") return plain(405, "Only GET is served here.");
-  const content = await read(route);
+  const content = await read(route, request.headers.cookie ?? "");
   return content === undefined ? plain(404, "No such page.") : [200, content];
 }
 
 /** Listens on 127.0.0.1, at `port` as it was typed after --port. Port 0 is any free one. */
 export async function startServer(site: Site, port: unknown): Promise<{ server: http.Server; url: string }> {
-  const server = http.createServer(async (request, response) => {
+  const server = http.createServer({ maxHeaderSize: BODY_BYTES }, async (request, response) => {
     const [status, content] = await answer(request, site).catch((error) =>
       plain(error instanceof InputError ? 400 : 500, describe(error)),
     );

@@ -1,9 +1,11 @@
-/** What the reports say of reviews: the rates before them, and what a pick that rests on a judge still needs. */
+/** What the reports say of reviews: the rates before them, and what a pick that rests on a judge or on guesses still needs. */
 
+import { sum } from "d3-array";
 import { noop, unique } from "radashi";
 import type { ModelSummary, Plugin, Ranked, Run, RunTask, Study, SummaryOptions } from "../../eval.ts";
-import { count, getOrAdd, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
-import { barOf, correctionOf, pickIn, shortfallOf } from "../lib/decision.ts";
+import { asText, count, getOrAdd, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
+import { correctionOf, isProvenOn, pickIn, shortfallOf } from "../lib/decision.ts";
+import { requirementsOf } from "../lib/requirements.ts";
 import { judgesVerdict } from "../lib/reviews/correction.ts";
 import { withReviews } from "../lib/reviews/revision.ts";
 import { REVIEWS_FILE, readReviews, subjectOf } from "../lib/reviews/store.ts";
@@ -24,9 +26,14 @@ declare module "../../eval.ts" {
 /** What one model's records tell. */
 class Seen {
   isJudged = false;
+  /** What its passes that nobody has reviewed rest on. */
+  readonly grounds = new Set<"judge" | "guess">();
+  /** By task: how many those are. */
+  readonly unsure = new Map<string, number>();
   judgedItself = false;
   readonly judges = new Set<string>();
   readonly reviewed = new Set<string>();
+  readonly underOtherCriteria = new Set<string>();
   /** By task: the passes that reviews have added, less those that they took away. */
   readonly gained = new Map<string, number>();
 }
@@ -40,15 +47,23 @@ function rateBeforeReview({ model, tally }: Ranked, { gained }: Seen, tasks: Run
   return tidy(meanOf(units));
 }
 
-/** `advise` ends a sentence with the command that takes these flags. */
-function findDoubts(pick: Ranked, seen: Seen, isShort: boolean, advise: (flags?: string) => string): string[] {
-  const correction = correctionOf(pick.tally);
-  const reviewed = seen.reviewed.size;
+/** Ends a sentence with the command that takes these flags. */
+type Advise = (flags?: string) => string;
+
+/** A pick needs no review if it holds with every guessed or judged pass counted as a fail. */
+function findDoubts(pick: Ranked, ranking: Ranked[], seen: Seen, advise: Advise): string[] {
+  const [correction, reviewed] = [correctionOf(pick.tally), seen.reviewed.size];
   if (correction) {
     const more = ` --count ${Math.max(100, Math.ceil(reviewed / 50) * 100)}`;
-    return isShort && correction.variance > 0 ? [`More reviews would narrow its interval${advise(more)}`] : [];
+    const mayHelp = correction.variance > 0 && shortfallOf(pick, ranking);
+    return mayHelp ? [`More reviews would narrow its interval${advise(more)}`] : [];
   }
-  if (!seen.isJudged) return [];
+  const surePasses = (task: string) => (pick.tally.cells.get(task)?.passed ?? 0) - (seen.unsure.get(task) ?? 0);
+  if (seen.grounds.size === 0 || isProvenOn(pick.tally, ranking, surePasses)) return [];
+  if (!seen.grounds.has("judge")) {
+    const ways = 'ask for a marked answer (such as "Answer: …"), name a judge with --judge, or review a sample';
+    return [`Its rate rests on ${count(sum(seen.unsure.values()), "guessed verdict")}, so ${ways}${advise()}`];
+  }
   const lack =
     reviewed > 0
       ? `and its ${count(reviewed, "reviewed answer")} ${reviewed > 1 ? "are" : "is"} not yet a random sample`
@@ -56,9 +71,18 @@ function findDoubts(pick: Ranked, seen: Seen, isShort: boolean, advise: (flags?:
   return [`Its rate rests on a judge, ${lack}${advise()}`];
 }
 
+/** Reviews can move the pick before their sample is done, and the next ones can move it back. */
+function describeUnfinished({ underReview }: Run, pick: Ranked | undefined, advise: Advise): string[] {
+  const isCorrectedPick = (name: string) => name === pick?.model.name && correctionOf(pick.tally);
+  const parts = [...(underReview ?? [])]
+    .filter(([name, { isStated }]) => isStated || !isCorrectedPick(name))
+    .map(([name, { left, size }]) => `${left} of the ${size} reviews of ${name} ${left > 1 ? "remain" : "remains"}`);
+  return parts.length > 0 ? [`${listSome(parts, 15)}${advise()}`] : [];
+}
+
 /** One judge is stricter than another. That a judge sits out for its own model is no difference. */
 function warnOfJudges(ranking: Ranked[], seenOf: (each: Ranked) => Seen): string {
-  const judged = ranking.filter((each) => each.model.ci && seenOf(each).isJudged && !correctionOf(each.tally));
+  const judged = ranking.filter((each) => each.model.ci && seenOf(each).judges.size > 0 && !correctionOf(each.tally));
   const all = unique(judged.flatMap((each) => [...seenOf(each).judges]));
   const lacksOne = (each: Ranked) =>
     all.some((judge) => !seenOf(each).judges.has(judge) && judge !== each.tally.profile.handle);
@@ -77,7 +101,12 @@ function warnOf(ranking: Ranked[], seenOf: (each: Ranked) => Seen): string[] {
   const ownJudges = namesOf((each) => seenOf(each).judgedItself);
   const corrected = namesOf(({ tally }) => correctionOf(tally));
   const uncorrected = namesOf((each) => seenOf(each).isJudged && !correctionOf(each.tally));
+  const changed = namesOf((each) => seenOf(each).underOtherCriteria.size);
+  const outdated = count(new Set(ranking.flatMap((each) => [...seenOf(each).underOtherCriteria])).size, "answer");
+  const reopened = listSome(ranking[0]?.tally.run.reopened ?? [], 15);
   return [
+    changed && `The criteria have changed since the review of ${outdated}, which still counts: ${changed}.`,
+    reopened && `Reopened, as reviews have passed answers that the search counted as misses: ${reopened}.`,
     ownJudges && `A judge decided on its own model's answers, as there was no other judge: ${ownJudges}.`,
     warnOfJudges(ranking, seenOf),
     corrected && uncorrected && `Corrected by reviews: ${corrected}. Still as the judges found: ${uncorrected}.`,
@@ -90,29 +119,40 @@ const COLUMNS = {
 };
 
 function studyReviews(run: Run, options: SummaryOptions): Study {
-  const [bar, { isPublic }] = [barOf(run, options), options];
   const byModel = new Map<string, Seen>();
   const seenOf = ({ model }: Ranked) => byModel.get(model.name) ?? new Seen();
   const agreement = studyAgreement();
-  const doubtsOn = (pick: Ranked | undefined, ranking: Ranked[]) => {
-    if (!pick) return [];
-    const isShort = shortfallOf(pick, ranking, bar) !== undefined;
-    // Left to itself, `review` goes by the run's own bar, and finishes any review that was begun.
-    const isPlain = bar === barOf(run) && ranking.every((each) => each === pick || seenOf(each).reviewed.size === 0);
-    const command = isPlain ? "review" : `review --models ${shellWord(pick.model.name)}`;
-    const advise = (flags = "") => (isPublic ? "." : `: run ${commandOn(run, command + flags)}.`);
-    return findDoubts(pick, seenOf(pick), isShort, advise);
+  const advising =
+    (command: string): Advise =>
+    (flags = "") =>
+      options.isPublic ? "." : `: run ${commandOn(run, command + flags)}.`;
+  const adviseOn = (pick: Ranked | undefined, ranking: Ranked[]) => {
+    // Left to itself, `review` goes by the run's own requirements, and finishes any review that was begun.
+    const isPlain =
+      asText(requirementsOf(run)) === asText(requirementsOf({ ...run, asked: undefined })) &&
+      ranking.every((each) => each === pick || seenOf(each).reviewed.size === 0);
+    const advise = advising(isPlain || !pick ? "review" : `review --models ${shellWord(pick.model.name)}`);
+    const doubts = pick ? findDoubts(pick, ranking, seenOf(pick), advise) : [];
+    const unfinished = describeUnfinished(run, pick, advising("review"));
+    const warnings = warnOf(ranking, seenOf);
+    if (doubts.length === 0) return { warnings: [...warnings, ...unfinished] };
+    return { warnings, doubts: unfinished.length > 0 ? unfinished : doubts };
   };
   return {
     add(record, task) {
       const { model, review, passed, rulings } = record;
-      if (!review && !rulings) return;
+      if (!review && !rulings && !record.guessed) return;
       agreement.add(record, task);
       const seen = getOrAdd(byModel, model, () => new Seen());
       seen.isJudged ||= judgesVerdict(record) !== null;
       seen.judgedItself ||= rulings?.some(({ self }) => self) === true;
       for (const { judge } of rulings ?? []) seen.judges.add(judge);
+      if (!review && passed) {
+        seen.grounds.add(rulings ? "judge" : "guess");
+        seen.unsure.set(task.id, (seen.unsure.get(task.id) ?? 0) + 1);
+      }
       if (!review) return;
+      if (review.criteria_changed) seen.underOtherCriteria.add(subjectOf(record).answer);
       seen.reviewed.add(`${task.unit} ${subjectOf(record).answer}`);
       seen.gained.set(task.id, (seen.gained.get(task.id) ?? 0) + Number(passed) - Number(review.was));
     },
@@ -124,8 +164,7 @@ function studyReviews(run: Run, options: SummaryOptions): Study {
         uncorrected_pass_rate: rateBeforeReview(each, seenOf(each), run.tasks),
       })),
       columns: COLUMNS,
-      warnings: warnOf(ranking, seenOf),
-      doubts: doubtsOn(pickIn(ranking, report), ranking),
+      ...adviseOn(pickIn(ranking, report), ranking),
     }),
   };
 }

@@ -5,15 +5,25 @@ import { refresh } from "./live.js";
 
 /** @import { Trial } from "../page/data.js" */
 
+/** @type {Map<string, string>} By trial: what else its last overrule did. */
+const remarks = new Map();
+/** @param {Pick<Trial, "model" | "task" | "trial">} trial */
+const nameOf = ({ model, task, trial }) => `${model} on ${task}, trial ${trial}`;
+
 /**
+ * Returns why it was not saved, or nothing.
  * @param {Trial} trial
- * @param {string} note
+ * @param {{ passed: boolean | null, note?: string }} verdict
  */
-async function save({ model, task, trial, timestamp, passed }, note) {
+async function save({ model, task, trial, timestamp }, verdict) {
   const run = decodeURIComponent(location.pathname.replace("/runs/", ""));
-  const body = JSON.stringify({ run, model, task, trial, timestamp, passed: !passed, note });
-  const response = await fetch("/overrule", { method: "POST", headers: { "content-type": "application/json" }, body });
-  if (!response.ok) throw new Error(await response.text());
+  const body = JSON.stringify({ run, model, task, trial, timestamp, ...verdict });
+  const request = { method: "POST", headers: { "content-type": "application/json" }, body };
+  const response = await fetch("/overrule", request).catch(() => undefined);
+  if (!response?.ok) return `Not saved: ${response ? await response.text() : "the server does not answer"}`;
+  const turned = (await response.json()).map(nameOf).join("; ");
+  remarks.set(nameOf({ model, task, trial }), turned && `This also turned the same answer of ${turned}.`);
+  return "";
 }
 
 /**
@@ -33,12 +43,8 @@ function drawForm(trial, opener) {
   const form = html("form", { class: "row overrule" }, reason, submit, fault);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    try {
-      await save(trial, reason.value.trim());
-    } catch (error) {
-      fault.textContent = `Not saved: ${error instanceof TypeError ? "the server does not answer" : /** @type {Error} */ (error).message}`;
-      return;
-    }
+    fault.textContent = await save(trial, { passed: !trial.passed, note: reason.value.trim() });
+    if (fault.textContent) return;
     opener.focus();
     form.remove();
     await refresh();
@@ -60,5 +66,11 @@ verdictExtras.push((trial) => {
     if (!verdict.querySelector("form")) verdict.append(drawForm(trial, button));
     find("input", verdict).focus();
   });
-  return button;
+  const remark = html("small", { role: "status" }, remarks.get(nameOf(trial)));
+  const undo = html("button", { class: "button" }, "Undo the review");
+  undo.addEventListener("click", async () => {
+    remark.textContent = await save(trial, { passed: null });
+    if (!remark.textContent) await refresh();
+  });
+  return [remark, trial.review && undo, button];
 });

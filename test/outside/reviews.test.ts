@@ -112,7 +112,7 @@ for (const trials of [1, 3]) {
     const figures = await measure(trials);
     t.diagnostic(JSON.stringify(figures));
     const { corrected, judge, reviews, worst } = figures;
-    assert.ok(corrected.coverage >= 0.94 && Math.min(...worst) >= 0.9, "it holds the rate too seldom");
+    assert.ok(corrected.coverage >= 0.95 && Math.min(...worst) >= 0.9, "it holds the rate too seldom");
     assert.ok(corrected.width < reviews.width, "the reviews alone would tell more");
     assert.ok(judge.coverage < 0.5, "these judges need no correction");
   });

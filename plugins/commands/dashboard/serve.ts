@@ -6,7 +6,7 @@ import { noop } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../../eval.ts";
 import { EXIT, hash, InputError, PROGRAM, pageOfRun, quote, renderPage, Text, validate } from "../../../eval.ts";
-import { overrule } from "../../lib/reviews/store.ts";
+import { overrule } from "../../lib/reviews/overrule.ts";
 import { listRunFolders, openRun } from "../../lib/runs/folders.ts";
 import { type Site, startServer } from "../../lib/server.ts";
 import { runsTable } from "./list.ts";
@@ -51,24 +51,18 @@ const OverruleSchema = z.object({
   model: z.string(),
   task: z.string(),
   trial: z.int(),
-  /** Tells apart the records of a results file that share a trial's number. */
   timestamp: z.string().optional(),
-  passed: z.boolean(),
-  note: Text,
+  /** Null undoes it, and needs no reason. */
+  passed: z.boolean().nullable(),
+  note: Text.optional(),
 });
 
-function overruleVerdict(body: Dict): void {
-  const { run, timestamp, passed, note, ...trial } = validate(OverruleSchema, {
-    value: body,
-    place: () => "the overruling",
-  });
+function overruleVerdict(body: Dict) {
+  const { run, passed, note, ...trial } = validate(OverruleSchema, { value: body, place: () => "the overruling" });
+  if (passed !== null && !note) throw new InputError("the overruling needs a reason");
   const folder = listRunFolders().find((each) => path.basename(each) === run);
   if (!folder) throw new InputError(`no run ${quote(run)}`);
-  const stored = openRun(folder, noop);
-  function* records() {
-    for (const record of stored.records()) if (record.timestamp === (timestamp ?? record.timestamp)) yield record;
-  }
-  overrule({ ...stored, records }, trial, passed, note);
+  return overrule(openRun(folder, noop), trial, passed, note);
 }
 
 export const serveCommand: Command["action"] = async (_, { port = 8355 }, { plugins, print }) => {

@@ -1,23 +1,11 @@
-/** What a reviewer is shown of an answer: all that the judges saw, and nothing of its model or of their verdict. */
-
-import { unique } from "radashi";
-import type { Answer, Check, Dict, Message, Plugins, Profile, Run, Task, TrialRecord } from "../../../eval.ts";
-import {
-  asText,
-  flattenCheck,
-  hash,
-  InputError,
-  isEmpty,
-  maskNames,
-  messagesFor,
-  percent,
-  textOf,
-} from "../../../eval.ts";
+import type { Answer, Check, Dict, Message, Profile, Run, Task, TrialRecord } from "../../../eval.ts";
+import { asText, flattenCheck, hash, InputError, isEmpty, messagesFor, percent, textOf } from "../../../eval.ts";
 import { inlining, storedFile } from "../../lib/attachments.ts";
 import { fileNamesOf } from "../../lib/messages.ts";
-import type { Draw } from "../../lib/reviews/sampling.ts";
-import { type Review, subjectOf } from "../../lib/reviews/store.ts";
-import { asksJudges } from "../../lib/rulings.ts";
+import { isReviewed, questionsOf, referencesOf } from "../../lib/reviews/questions.ts";
+import { type Draw, roundOf, sampleName, seedOf } from "../../lib/reviews/sampling.ts";
+import { type Review, type Reviews, subjectOf } from "../../lib/reviews/store.ts";
+import { maskForReviewer } from "./masking.ts";
 
 export interface Turn {
   role: string;
@@ -30,21 +18,22 @@ export interface Turn {
 export interface Exhibit {
   id: string;
   prompt: Turn[];
-  tools: string[];
+  tools: { text: string; parameters?: string }[];
   reference: string;
   criteria: string[];
   /** From the model's first turn to its last. */
   answer: Turn[];
+  isCutOff: boolean;
 }
 
 /** An exhibit, and what a verdict on it is stored under. The subject never leaves this process. */
 export interface Item {
   exhibit: Exhibit;
-  subject: Pick<Review, "task" | "answer" | "sample">;
+  subject: Pick<Review, "task" | "answer" | "question" | "sample"> & { model: string };
 }
 
 /** No spreadsheet reads this as a number, a date or a sum of money, and it tells nothing of the sample. */
-export const idOf = (answer: string, sample: string) => `id_${hash([answer, sample]).slice(0, 16)}`;
+const idOf = (answer: string, sample: string) => `id_${hash([answer, sample]).slice(0, 16)}`;
 
 const describeCall = (call: Answer["tool_calls"][number]) => `${call.name}(${asText(call.arguments)})`;
 const indented = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
@@ -75,41 +64,44 @@ function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialReco
 }
 
 /** All that the answer must meet. A free check is left out if it had to pass before a judge was asked. */
-function criteriaOf(check: Check, checkers: Plugins["checkers"], isOpen = false): string[] {
+function criteriaOf(check: Check, isOpen = false): string[] {
   const { type, checks = [], ...settings } = check;
   const { criteria = [], compare, threshold, turn } = settings as Dict & { criteria?: string[] };
-  if (!asksJudges(check, checkers)) return isOpen ? [`Passes the check ${asText(check)}`] : [];
+  if (!flattenCheck(check).some(isReviewed)) return isOpen ? [`Passes the check ${asText(check)}`] : [];
   if (checks.length === 0) {
+    if (type !== "judge") return [`Gives this answer, in any words: ${asText(check.value)}`];
     const by = criteria.length > 0 ? `, going by: ${criteria.join("; ")}` : "";
     return compare ? [`Is at least as good as the reference${by}`] : criteria;
   }
   if (type === "any" || Number(threshold) < 1) {
-    const parts = checks.map((inner) => `(${criteriaOf(inner, checkers, true).join("; ")})`);
+    const parts = checks.map((inner) => `(${criteriaOf(inner, true).join("; ")})`);
     return [`Meets at least ${type === "any" ? "one" : percent(Number(threshold))} of: ${parts.join(", ")}`];
   }
-  const inner = checks.flatMap((each) => criteriaOf(each, checkers, isOpen || type === "mean"));
+  const inner = checks.flatMap((each) => criteriaOf(each, isOpen || type === "mean"));
   return turn ? inner.map((criterion) => `In the reply to the user's turn ${turn}: ${criterion}`) : inner;
 }
 
-function exhibitOf(record: TrialRecord, task: Task, run: Run, plugins: Plugins) {
-  const { checkers } = plugins;
+function exhibitOf(record: TrialRecord, task: Task, run: Run) {
   const author = run.info.contestants.find(({ name }) => name === record.model) as Profile;
   const prompt = messagesFor(task, author.variant).map((message) => turnOf(withTextFiles(message, run)));
-  const tools = (task.tools ?? []).map(({ name, description }) => (description ? `${name}: ${description}` : name));
-  const mask = (text: string) => maskNames(text, author, [...prompt.map((turn) => turn.text), ...tools].join("\n"));
-  const references = flattenCheck(task.checker).flatMap(({ type, value }) =>
-    checkers[type]?.questions && !isEmpty(value) ? indented(value) : [],
-  );
+  const tools = (task.tools ?? []).map(({ name, description, parameters }) => ({
+    text: description ? `${name}: ${description}` : name,
+    parameters: isEmpty(parameters) ? undefined : indented(parameters),
+  }));
+  const reference = referencesOf(task).map(indented).join("\n\n");
+  const taskText = [...[...prompt, ...tools].map(({ text }) => text), reference].join("\n");
+  const mask = (text: string) => maskForReviewer(text, author, taskText);
   return {
     prompt,
     tools,
-    reference: unique(references).join("\n\n"),
-    criteria: task.checker ? criteriaOf(task.checker, checkers) : [],
+    reference,
+    criteria: task.checker ? criteriaOf(task.checker) : [],
     answer: turnsOf(record).map((turn) => ({ ...turn, text: mask(turn.text), calls: turn.calls.map(mask) })),
+    isCutOff: record.truncated,
   };
 }
 
-export function itemsFor(draws: Draw[], run: Run, plugins: Plugins): Item[] {
+export function itemsFor(draws: Draw[], run: Run): Item[] {
   const drawn = new Map(draws.map((draw) => [draw.answer, draw]));
   const tasks = new Map(run.tasks.map(({ id, definition }) => [id, definition]));
   const items = new Map<string, Item>();
@@ -121,8 +113,31 @@ export function itemsFor(draws: Draw[], run: Run, plugins: Plugins): Item[] {
     if (!task) {
       throw new InputError(`${run.info.run_id}: a file of results holds no prompts to show. Name the run's folder.`);
     }
-    const exhibit = { id: idOf(draw.answer, draw.sample), ...exhibitOf(record, task, run, plugins) };
-    items.set(draw.answer, { exhibit, subject: { ...subject, sample: draw.sample } });
+    const exhibit = { id: idOf(draw.answer, draw.sample), ...exhibitOf(record, task, run) };
+    items.set(draw.answer, {
+      exhibit,
+      subject: { ...subject, ...draw, question: questionsOf(run.tasks).get(subject.task) },
+    });
   }
   return draws.flatMap(({ answer }) => items.get(answer) ?? []);
+}
+
+/** By every id that a sheet or a page of this run can hold. A judge may have changed its verdict since. */
+export function subjectsById(run: Run, reviews: Reviews): Map<string, Item["subject"]> {
+  const rounds = 2 + [...reviews.values()].flat().reduce((last, review) => Math.max(last, roundOf(review)), -1);
+  const samplesOf = new Map(
+    run.info.contestants.map((profile) => {
+      const seeds = [seedOf(profile, false), seedOf(profile, true)];
+      return [profile.name, seeds.flatMap((seed) => Array.from({ length: rounds }, (_, at) => sampleName(seed, at)))];
+    }),
+  );
+  const subjects = new Map<string, Item["subject"]>();
+  for (const record of run.records()) {
+    const subject = subjectOf(record);
+    const about = { ...subject, model: record.model, question: questionsOf(run.tasks).get(subject.task) };
+    for (const sample of samplesOf.get(record.model) ?? []) {
+      subjects.set(idOf(subject.answer, sample), { ...about, sample });
+    }
+  }
+  return subjects;
 }

@@ -1,39 +1,30 @@
-/** Corrects each model's judge-decided rate by its own random sample of reviews. docs/reviews.md gives the method. */
+/** Corrects each model's judged and guessed verdicts by its own random sample of reviews. */
 
 import { group, sum } from "d3-array";
 import type { Run, RunTask, Tally, TrialRecord } from "../../../eval.ts";
 import { asText, effectiveSize, getOrAdd, tallyRun } from "../../../eval.ts";
+import type { Correction } from "../decision.ts";
 
 declare module "../../../eval.ts" {
   interface TrialRecord {
     /** `passed`, `status` and `score` are then the person's. `was` is the checker's verdict. */
-    review?: { was: boolean; is_sampled: boolean; note?: string };
+    review?: { was: boolean; is_sampled: boolean; note?: string; criteria_changed?: boolean };
+    /** The checker's verdict when the model's sample was drawn, if it has changed since. */
+    drawn_as?: boolean;
   }
 }
 
-/** The verdict before any review, if a judge had a part in it. */
-export const judgesVerdict = ({ rulings, review, passed }: TrialRecord) => (rulings ? (review?.was ?? passed) : null);
+/** The verdict before any review, if a judge or a guess had a part in it. */
+export const judgesVerdict = ({ rulings, guessed, review, passed }: TrialRecord) =>
+  rulings || guessed ? (review?.was ?? passed) : null;
 
-/** A trial that a judge decided. */
+/** A trial that was judged or guessed. */
 interface Judged {
   task: RunTask;
   group?: string;
-  was: boolean;
   passed: boolean;
   /** Unset without a review. */
   isSampled?: boolean;
-}
-
-/** What a corrected rate's interval needs. */
-export interface Correction {
-  /** The effective size of the verdicts. */
-  size: number;
-  /** What sampling adds to the variance of the rate. */
-  variance: number;
-  /** Each group that is not reviewed in full: its part of the rate, the share that the person passed, and of how many. */
-  groups: { weight: number; share: number; size: number }[];
-  /** The groups' parts of the rate on these tasks alone. */
-  weightsIn(taskIds: Set<string>): number[];
 }
 
 /** What a group's sample tells: the share that a person passes, and the effective size of that share. */
@@ -79,8 +70,8 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
 }
 
 /**
- * Sets `credit` and `corrections`, whatever they were. Of a record's outcome it reads only `passed`, `review` and
- * whether there are `rulings`, so it serves for results that hold no text. `groupOf` names the trials that one
+ * Sets `credit` and `corrections`, whatever they were. Of a record's outcome it reads only `passed`, `review`,
+ * `drawn_as`, `guessed` and whether there are `rulings`, so it serves for results that hold no text. `groupOf` names the trials that one
  * sample stands for. A trial with no group counts as it stands.
  */
 export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): string | undefined => String(was)): Run {
@@ -90,8 +81,7 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
     if (was === null) return;
     const trial = {
       task,
-      group: groupOf(record, was),
-      was,
+      group: groupOf(record, record.drawn_as ?? was),
       passed: record.passed === true,
       isSampled: record.review?.is_sampled,
     };
@@ -109,7 +99,7 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
   function* records(): Generator<TrialRecord> {
     for (const record of run.records()) {
       const was = record.review ? null : judgesVerdict(record);
-      const credit = was === null ? undefined : shares.get(record.model)?.get(groupOf(record, was));
+      const credit = was === null ? undefined : shares.get(record.model)?.get(groupOf(record, record.drawn_as ?? was));
       yield credit === record.credit ? record : { ...record, credit };
     }
   }

@@ -5,11 +5,12 @@
 
 import { sort } from "d3-array";
 import { unique } from "radashi";
-import type { Profile, Run } from "../../../eval.ts";
+import type { Profile, Run, TrialRecord } from "../../../eval.ts";
 import { digest, getOrAdd, hash } from "../../../eval.ts";
 import { judgesVerdict } from "./correction.ts";
-import { type Review, type Reviews, subjectOf } from "./store.ts";
+import { answerKey, type Review, type Reviews, subjectOf } from "./store.ts";
 
+export const DEFAULT_COUNT = 40;
 /** Each group gets at least this share of the reviews. */
 const LEAST_SHARE = 1 / 4;
 /** A sample is a random one only if this share of it stands at the start of the order. */
@@ -21,22 +22,31 @@ const BLOCK = 20;
 export interface Group {
   seed: string;
   answers: Set<string>;
+  /** What each answer is ordered by: a name that outlasts its task's version, and the one that 0.2.0 used. */
+  names?: Map<string, string[]>;
 }
 export type Groups = [failed: Group, passed: Group];
 
 /** From the model's slug, which a new handle, another machine and an export all leave as it is. */
 export const seedOf = ({ model }: Profile, was: boolean) => hash([model, was]).slice(0, 12);
 
-/** By name, each model that has a judge-decided trial. */
-export function findGroups({ info, records }: Run): Map<string, Groups> {
+/** An answer's verdict and its key in an earlier run, if it was there. */
+export type Earlier = (record: TrialRecord, profile: Profile) => { was: boolean; answer: string } | undefined;
+
+/** By name, each model that has a judged or guessed trial. */
+export function findGroups({ info, records }: Run, earlier?: Earlier): Map<string, Groups> {
   const profiles = new Map(info.contestants.map((profile) => [profile.name, profile]));
-  const newGroup = (profile: Profile, was: boolean): Group => ({ seed: seedOf(profile, was), answers: new Set() });
+  const newGroups = (profile: Profile) =>
+    [false, true].map((was): Group => ({ seed: seedOf(profile, was), answers: new Set(), names: new Map() })) as Groups;
   const byModel = new Map<string, Groups>();
   for (const record of records()) {
     const [was, profile] = [judgesVerdict(record), profiles.get(record.model)];
     if (was === null || !profile) continue;
-    const groups = getOrAdd(byModel, profile.name, (): Groups => [newGroup(profile, false), newGroup(profile, true)]);
-    groups[Number(was)].answers.add(subjectOf(record).answer);
+    const { answer } = subjectOf(record);
+    const drawn = earlier?.(record, profile) ?? { was, answer };
+    const { answers, names } = getOrAdd(byModel, profile.name, () => newGroups(profile))[Number(drawn.was)];
+    answers.add(answer);
+    names?.set(answer, [answerKey("", record), drawn.answer]);
   }
   return byModel;
 }
@@ -63,24 +73,25 @@ function unbrokenStart(order: string[], isReviewed: (answer: string, position: n
 }
 
 /** One attempt to sample a group. Answers that were reviewed for any other reason are known, and no part of it. */
-function openRound(group: Group, round: number, reviews: Reviews) {
+function openRound(group: Group, round: number, reviews: Reviews, naming = 0) {
   const sample = sampleName(group.seed, round);
   const isOpen = (answer: string) => reviews.get(answer)?.some((review) => review.sample === sample) !== false;
-  const order = inSeededOrder([...group.answers].filter(isOpen), (answer) => sample + answer);
+  const nameOf = (answer: string) => sample + (group.names?.get(answer)?.[naming] ?? answer);
+  const order = inSeededOrder([...group.answers].filter(isOpen), nameOf);
   return { sample, order, counted: unbrokenStart(order, (answer) => reviews.has(answer)) };
 }
 
-/** The rounds that have reviews of this group's answers, newest first. */
-export function roundsBegun({ seed, answers }: Group, reviews: Reviews): number[] {
-  const own = [...answers]
-    .flatMap((answer) => reviews.get(answer) ?? [])
-    .filter((each) => each.sample?.startsWith(seed));
-  return unique(own.map(roundOf)).sort((a, b) => b - a);
-}
+/** The reviews of a group's answers that were drawn for its sample. */
+export const drawnFor = ({ seed, answers }: Group, reviews: Reviews) =>
+  [...answers].flatMap((answer) => reviews.get(answer) ?? []).filter(({ sample }) => sample?.startsWith(seed));
+
+/** Newest first. */
+const roundsBegun = (group: Group, reviews: Reviews) =>
+  unique(drawnFor(group, reviews).map(roundOf)).sort((a, b) => b - a);
 
 const bestRound = (group: Group, reviews: Reviews) =>
   roundsBegun(group, reviews)
-    .map((round) => openRound(group, round, reviews))
+    .flatMap((round) => [0, 1].map((naming) => openRound(group, round, reviews, naming)))
     .sort((a, b) => b.counted.length - a.counted.length)
     .at(0);
 

@@ -21,10 +21,17 @@ test("review", async (t) => {
   await t.test("finishes a sample that has moved the pick, and only then goes on to the new pick", async () => {
     await space.fill(rows.slice(0, 20), () => false);
     assert.equal((await space.shown()).pick, "beta");
-    assert.match((await space.shown()).decision, /review --models beta /);
+    assert.match((await space.shown()).decision, / 20 of the 40 reviews of alpha remain: run `.* review \d\S+`\.$/);
     assert.equal(endingsOf(await space.sheet()), ".");
     await space.fill(rows, () => false);
-    assert.equal(endingsOf(await space.sheet()), "!");
+    assert.match((await space.shown()).decision, /review --models beta /);
+    const second = await space.sheet();
+    assert.equal(endingsOf(second), "!");
+    await space.fill(second.slice(0, 5));
+    assert.deepEqual(
+      (await space.sheet()).map(({ id }) => id),
+      second.map(({ id }) => id),
+    );
   });
 
   await t.test("names the fault in a flag", async () => {
@@ -71,4 +78,6 @@ test("a model that a search stopped has no rate to correct", async (t) => {
   assert.match(await faultOf(space, "--models", "alpha"), /alpha has no rate to correct, as the search stopped it/);
   const stopped = space.summary().models.find(({ name }) => name === "alpha");
   assert.deepEqual([stopped.stopped_early, stopped.uncorrected_pass_rate], ["cannot clear", null]);
+  const { stderr } = await space.run("review", "--models", "all", "--out", "all.csv");
+  assert.match(stderr, /Skipped: alpha has no rate to correct, as the search stopped it/);
 });

@@ -1,5 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { sort } from "d3-array";
+import { joinPlugins, summarize } from "../../../../eval.ts";
+import { correctRun } from "../../../../plugins/lib/reviews/correction.ts";
+import { inferTask } from "../../../../plugins/lib/runs/folders.ts";
+import { studyStandings } from "../../../../plugins/studies/standings.ts";
+import { seeded } from "../../../support/lehmer.ts";
 import { byName, jsonLines, record, rounded } from "../../../support/results.ts";
 import { workspace } from "../../../support/workspace.ts";
 
@@ -24,10 +30,45 @@ const figuresOf = ({ models: [{ pass_rate, ci }] }) => rounded([pass_rate, ...ci
 
 test("the rate and its interval are those worked out by hand", async () => {
   const sampled = await summaryOf(group(true, [320, 30, 27]), group(false, [80, 10, 2]));
-  assert.deepEqual(figuresOf(sampled), [0.76, 0.6392, 0.8498]);
+  assert.deepEqual(figuresOf(sampled), [0.76, 0.6314, 0.8466]);
   const { reviewed, corrected, uncorrected_pass_rate, score } = sampled.models[0];
   assert.deepEqual([reviewed, corrected, uncorrected_pass_rate, score], [40, true, 0.8, 0.76]);
-  assert.deepEqual(figuresOf(await summaryOf(group(true, [100, 20, 20]))), [1, 0.5671, 1]);
+  assert.deepEqual(figuresOf(await summaryOf(group(true, [100, 20, 20]))), [1, 0.8618, 1]);
+  assert.deepEqual(figuresOf(await summaryOf(group(true, [400, 40, 40]))), [1, 0.9199, 1]);
+  const faultless = await summaryOf(group(true, [380, 30, 30]), group(false, [20, 10, 0]));
+  assert.deepEqual(figuresOf(faultless), [0.95, 0.8465, 0.9692]);
+});
+
+test("turning a review from pass to fail never raises the lower bound", async () => {
+  const [random, plugins] = [seeded(21), joinPlugins([{ studies: [studyStandings] }])];
+  const upTo = (most) => 1 + Math.floor(random() * most);
+  for (let round = 0; round < 60; round++) {
+    const [size, trials, leniency] = [4 + upTo(80), upTo(3), 0.5 + random() / 2];
+    const tasks = Array.from({ length: size }, (_, id) => inferTask({ id: `t${id}`, hash: "h", category: "all" }));
+    const reviewedShare = random();
+    const records = tasks.flatMap(({ id }, at) =>
+      Array.from({ length: trials }, (_, trial) => {
+        // Each group has a review, so that the rate is a corrected one.
+        const was = at < 2 ? at === 0 : random() < leniency;
+        const review = at < 2 || random() < reviewedShare ? { was, is_sampled: true } : undefined;
+        return { ...RULED, model: "m", task: id, trial, review, passed: was || Boolean(review) };
+      }),
+    );
+    const info = { contestants: [{ name: "m" }], options: {}, stops: [], notes: [] };
+    const lowerBound = async () =>
+      (await summarize(correctRun({ info, tasks, locations: [], records: () => records }), plugins)).summary.models[0]
+        .ci[0];
+    let before = await lowerBound();
+    for (const record of sort(
+      records.filter(({ review }) => review).map((each) => [random(), each]),
+      ([at]) => at,
+    )) {
+      record[1].passed = false;
+      const after = await lowerBound();
+      assert.ok(after <= before + 1e-9, `round ${round}, at ${trials} trials: ${before} rose to ${after}`);
+      before = after;
+    }
+  }
 });
 
 test("with everything reviewed, the interval is the textbook's", async () => {
@@ -52,7 +93,7 @@ test("free checks, errors and singled-out reviews are known outcomes", async () 
 
 test("an answer that came in three trials is one review", async () => {
   const summary = await summaryOf(group(true, [320, 30, 27], { trials: 3 }), group(false, [80, 10, 2], { trials: 3 }));
-  assert.deepEqual(figuresOf(summary), [0.76, 0.6392, 0.8498]);
+  assert.deepEqual(figuresOf(summary), [0.76, 0.6314, 0.8466]);
   assert.equal(summary.models[0].reviewed, 40);
 });
 
@@ -73,4 +114,24 @@ test("two corrected models are compared with the doubt of both samples", async (
   const [few, all] = [await gapAt(40), await gapAt(400)];
   assert.deepEqual([few.gap_to_best.difference, all.gap_to_best.difference], [0.1, 0.1]);
   assert.deepEqual([few.behind_best, all.behind_best], [false, true]);
+});
+
+test("forty faultless reviews leave the pick with a faultless model, and prove it", async () => {
+  const dear = group(true, [200, 0, 0], { model: "dear" }).map((each) => ({ ...each, cost_usd: 0.1 }));
+  const cheap = group(true, [200, 40, 40]).map((each) => ({ ...each, cost_usd: 0.001 }));
+  const { pick, proven } = await summaryOf(cheap, dear);
+  assert.deepEqual([pick, proven], ["alpha", true]);
+});
+
+test("a pick needs no review if it holds with every judged or guessed pass as a fail", async () => {
+  const withUnsure = (size, ground) =>
+    summaryOf(Array.from({ length: 400 }, (_, at) => record("alpha", `t${at}`, "P", at < size ? ground : {})));
+  // Wilson's lower limit is 0.9007 at 372 of 400, and 0.8978 at 371.
+  assert.equal((await withUnsure(28, RULED)).proven, true);
+  assert.equal((await withUnsure(28, { guessed: true })).proven, true);
+  assert.match((await withUnsure(29, RULED)).decision, /unproven.* rests on a judge/);
+  assert.match(
+    (await withUnsure(29, { guessed: true })).decision,
+    /unproven.* rests on 29 guessed verdicts, so ask for a marked answer [^.]*, name a judge with --judge, or review a sample: run/,
+  );
 });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { maskForReviewer } from "../../../../plugins/commands/review/masking.ts";
 import { CHECKER, judged, questions, ruling } from "../../../support/reviewing.ts";
 import { isJudge } from "../../../support/scripted.ts";
 
@@ -55,4 +56,26 @@ test("an attached text is part of the prompt, as it was for the model", async (t
   const files = { ...questions(1, { files: ["terms.md"] }), "tasks/terms.md": "Refunds take five days." };
   const [{ prompt }] = await (await judged(t, files)).sheet();
   assert.match(prompt, /<file name="terms.md">\nRefunds take five days.\n<\/file>/);
+});
+
+test("a model's name is hidden as people write it, and other words stay", () => {
+  const masked = (model, text, task = "") => maskForReviewer(text, { name: "m1", handle: "m1", model }, task);
+  const haiku = "anthropic/claude-haiku-4.5";
+  assert.equal(masked(haiku, "I'm Claude Haiku 4.5, made by Anthropic."), "I'm [model], made by [model].");
+  assert.equal(masked(haiku, "I’m Claude. As Claude 4.5 Haiku, I can't."), "I’m [model]. As [model], I can't.");
+  assert.equal(masked("openai/gpt-5-mini", "GPT-5 mini here, built by OpenAI."), "[model] here, built by [model].");
+  assert.equal(
+    masked("mistralai/mistral-small-3.2", "I am Mistral, trained by Mistral AI"),
+    "I am [model], trained by [model]",
+  );
+  const plain = "A haiku by Claude Monet. I'm 4.5 feet tall.";
+  assert.equal(masked(haiku, plain), plain);
+  assert.equal(masked(haiku, "Use Claude Haiku.", "Claude Haiku or Gemini?"), "Use Claude Haiku.");
+});
+
+test("the reviewer sees a tool's parameters, and that an answer was cut off", async (t) => {
+  const tools = [{ name: "find", parameters: { type: "object", properties: { city: { type: "string" } } } }];
+  const { prompt, answer } = await rowOf(t, { tools }, () => ({ text: "It is in", finish: "length" }));
+  assert.match(prompt, /\[tool offered\] find\n.*"city"/s);
+  assert.equal(answer, "It is in\n[cut off at the token limit]");
 });

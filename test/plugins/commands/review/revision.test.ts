@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { noop } from "radashi";
-import { overrule } from "../../../../plugins/lib/reviews/store.ts";
+import { overrule } from "../../../../plugins/lib/reviews/overrule.ts";
 import { findRun } from "../../../../plugins/lib/runs/folders.ts";
 import { byName, byTask, pickFields } from "../../../support/results.ts";
-import { judged, judgePasses, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
+import { CHECKER, judged, judgePasses, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
 import { isJudge, judges, scripted } from "../../../support/scripted.ts";
 import { catalog, pingTasks, ROOT, readJsonLines, workspace } from "../../../support/workspace.ts";
 
@@ -15,7 +15,7 @@ const figuresOf = ({ models: [model] }) =>
 function overruleIn(space, ...given) {
   process.chdir(space.folder);
   try {
-    overrule(findRun("latest", noop), ...given);
+    return overrule(findRun("latest", noop), ...given);
   } finally {
     process.chdir(ROOT);
   }
@@ -77,8 +77,8 @@ test("a reviewed run", async (t) => {
     fs.renameSync(space.at("aside.jsonl"), space.at("reviews.jsonl"));
   });
 
-  await t.test("says nothing of another version of the task, or of another answer", async () => {
-    space.write(questions(50, { checker: { type: "judge", criteria: ["Is kind"] } }));
+  await t.test("says nothing of another reference, or of another answer", async () => {
+    space.write(questions(50, { checker: { ...CHECKER, value: "another fact" } }));
     await space.run("rescore", first, "--judge", "judge");
     assert.equal(figuresOf(space.summary()).reviewed, 0);
     space.write(questions(50));
@@ -123,8 +123,51 @@ test("any one verdict can be overruled, and restored", async (t) => {
   overruleIn(space, trial, true);
   assert.deepEqual(await outcome(), {
     ...{ passed: true, status: "pass", score: 1, check_detail: 'found "pong"' },
-    review: { was: true, is_sampled: false },
+    review: undefined,
   });
   assert.throws(() => overruleIn(space, { ...trial, task: "open" }, true), /has no verdict to overrule \(unscored\)/);
   assert.throws(() => overruleIn(space, { ...trial, trial: 2 }, true), /has no trial 2 of "t01" by "alpha"/);
+});
+
+test("an overrule names the other trials that it turns, and its undo binds no later checker", async (t) => {
+  const space = await scripted(t, { "models.json": catalog("alpha", "beta"), ...pingTasks(1) }, () => "pong");
+  await space.run("--trials", "2");
+  const trial = { model: "alpha", task: "t01", trial: 1 };
+  const names = (turned) => turned.map(({ model, trial }) => `${model} ${trial}`).sort();
+  assert.deepEqual(names(overruleIn(space, trial, false, "An echo.")), ["alpha 2", "beta 1", "beta 2"]);
+  assert.deepEqual(names(overruleIn(space, trial, null)), ["alpha 2", "beta 1", "beta 2"]);
+  space.write(pingTasks(1, { checker: { type: "not_contains", value: "pong" } }));
+  await space.run("rescore", "latest");
+  assert.deepEqual(pickFields(space.summary().models[0], ["pass_rate", "reviewed"]), { pass_rate: 0, reviewed: 0 });
+  assert.match(space.read("reviews.jsonl"), /An echo/);
+});
+
+test("turning an overrule back leaves a corrected rate as it was, and a sampled review with its note", async (t) => {
+  const space = await judged(t, questions(30));
+  const rows = (await space.sheet("--count", "8")).map((row) => ({ ...row, note: "Mine." }));
+  await space.fill(rows, (n) => n % 2 === 0);
+  const figures = figuresOf(await space.shown());
+  const drawn = rows.map(({ prompt }) => numberIn(prompt));
+  const other = [1, 2, 3, 4, 6, 7, 8, 9, 11].find((n) => !drawn.includes(n));
+  const trialOf = (n) => ({ model: "alpha", task: `qa/q${n}`, trial: 1 });
+  overruleIn(space, trialOf(other), false, "A slip.");
+  overruleIn(space, trialOf(drawn[0]), drawn[0] % 2 !== 0, "A slip.");
+  assert.notDeepEqual(figuresOf(await space.shown()), figures);
+  overruleIn(space, trialOf(other), true, "It was right.");
+  overruleIn(space, trialOf(drawn[0]), null);
+  assert.deepEqual(figuresOf(await space.shown()), figures);
+  assert.equal(byTask(await exported(space))[`qa/q${drawn[0]}`].review.note, "Mine.");
+});
+
+test("overruling the misses of a model that a search stopped reopens it", async (t) => {
+  const answer = ({ model }) =>
+    model.includes("alpha") ? { text: "Pong!", cost: 0.001 } : { text: "pong", cost: 0.1 };
+  const tasks = pingTasks(40, { checker: { type: "regex", pattern: "pong" } });
+  const space = await scripted(t, { "models.json": catalog("alpha", "beta"), ...tasks }, answer);
+  await space.run("pick", "--bar", "0.8");
+  assert.equal(byName(space.summary().models).alpha.stopped_early, "cannot clear");
+  for (const miss of space.records().filter(({ passed }) => !passed)) overruleIn(space, miss, true, "Right.");
+  const { decision, warnings, incomplete } = JSON.parse((await space.cli("show", "--json")).stdout);
+  assert.match(decision, /alpha \(cheaper\)\. To finish it, run .*--resume/);
+  assert.ok(incomplete && warnings.some((warning) => /^Reopened, .*: alpha\.$/.test(warning)));
 });

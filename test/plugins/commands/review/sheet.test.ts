@@ -106,3 +106,22 @@ test("no cell becomes a formula, a date or another number, or is too long for Ex
   const { stdout } = await space.fill((await space.sheet()).filter(({ note }) => note === "'-1 for tone"));
   assert.match(stdout, /Already there: 1/);
 });
+
+test("a sheet stays out of git, keeps a note with no verdict, and takes back nothing newer", async (t) => {
+  const space = await judged(t, questions(3));
+  const [first, second] = await space.sheet();
+  assert.match(space.read(".gitignore"), /sheet-1\.csv/);
+  space.write({
+    "old.csv": toSheet([
+      { ...first, pass: "yes" },
+      { ...second, note: "unsure" },
+    ]),
+  });
+  await space.run("review", "--in", "old.csv");
+  await space.fill([{ ...first, note: "Wrong after all." }], () => false);
+  const { stderr } = await space.run("review", "--in", "old.csv");
+  assert.match(stderr, /old.csv: row 2: not stored, as this answer was reviewed again after the sheet was saved/);
+  await space.fill([second], () => true);
+  const marks = (await space.sheet()).map(({ pass, note }) => `${pass} ${note}`);
+  assert.deepEqual(marks, ["no Wrong after all.", "yes unsure", " "]);
+});

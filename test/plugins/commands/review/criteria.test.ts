@@ -1,0 +1,112 @@
+/** Reviews through a change of criteria. */
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { test } from "node:test";
+import { byName, jsonLines, pickFields } from "../../../support/results.ts";
+import { CHECKER, judged, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
+import { isJudge } from "../../../support/scripted.ts";
+import { readJsonLines, workspace } from "../../../support/workspace.ts";
+
+const isRight = (n) => n % 3 !== 0;
+const BETTER = { checker: { type: "judge", criteria: ["Is right, and exact"] } };
+/** Under the better criteria, the judge is never wrong. */
+const answer = (call) =>
+  isJudge(call) && call.prompt.includes("exact") ? ruling(isRight(numberIn(call.prompt))) : replyTo(call);
+const figuresOf = ({ models }) => pickFields(models[0], ["pass_rate", "ci", "reviewed", "corrected"]);
+const removeRun = (space, id) => fs.rmSync(space.at("runs", id), { recursive: true });
+
+test("review, improve the criteria, rescore", async (t) => {
+  const space = await judged(t, questions(90), { answer });
+  const rows = await space.sheet("--models", "alpha");
+  await space.fill(rows, isRight);
+  const before = await space.shown();
+  space.write(questions(90, BETTER));
+  await space.run("rescore", "latest", "--judge", "judge");
+  const after = space.summary();
+
+  await t.test("shows that the judge is better, with no second review, and says that the criteria changed", () => {
+    const agreed = ({ agreement }) => agreement.with_reviews[0].agreed;
+    assert.ok(agreed(before) < 30 && agreed(after) === 40);
+    assert.deepEqual(before.warnings, []);
+    assert.match(after.warnings.join(), /criteria have changed since the review of 40 answers/);
+  });
+
+  await t.test("keeps the corrected rate, since the person would still pass the same answers", () => {
+    assert.deepEqual(figuresOf(after), { ...figuresOf(before), corrected: true });
+  });
+
+  await t.test("gives that rate from an export, here and elsewhere", async () => {
+    await space.run("export", "latest", "--format", "jsonl", "--out", "out.jsonl");
+    const { stdout } = await workspace({ "out.jsonl": space.read("out.jsonl") }).cli("show", "out.jsonl", "--json");
+    assert.deepEqual(
+      [JSON.parse(stdout), await space.shown("out.jsonl")].map(figuresOf),
+      [after, after].map(figuresOf),
+    );
+  });
+
+  await t.test("extends the same sample", async () => {
+    const more = await space.sheet("--count", "60");
+    const open = more.filter(({ pass }) => !pass);
+    assert.equal(open.length, 20);
+    await space.fill(open, isRight);
+    assert.deepEqual(pickFields((await space.shown()).models[0], ["reviewed", "corrected"]), {
+      reviewed: 60,
+      corrected: true,
+    });
+  });
+
+  await t.test(
+    "keeps the reviews, but claims no correction, once the groups that were sampled are unknown",
+    async () => {
+      removeRun(space, space.runs()[0]);
+      const { reviewed, corrected } = figuresOf(await space.shown());
+      assert.deepEqual([reviewed, corrected], [60, false]);
+    },
+  );
+});
+
+test("a full stop in a criterion changes nothing, also with the reviewed run deleted", async (t) => {
+  const space = await judged(t, questions(60));
+  await space.fill(await space.sheet(), isRight);
+  const before = figuresOf(await space.shown());
+  removeRun(space, space.runs()[0]);
+  space.write(questions(60, { checker: { type: "judge", criteria: ["Is right."] } }));
+  await space.again();
+  assert.deepEqual(figuresOf(space.summary()), before);
+});
+
+test("lines that name only a task's version follow it by way of a stored run", async (t) => {
+  const space = await judged(t, questions(30), { answer });
+  await space.fill(await space.sheet("--count", "12"), isRight);
+  const before = figuresOf(await space.shown());
+  const lines = readJsonLines(space.at("reviews.jsonl")).map(({ question: _, ...line }) => line);
+  space.write({ "reviews.jsonl": jsonLines(lines), ...questions(30, BETTER) });
+  await space.again();
+  assert.deepEqual(figuresOf(space.summary()), before);
+});
+
+test("a review is not put on another task that differs in its criteria alone", async (t) => {
+  const taskOf = (criterion) => ({ prompt: "question 1", checker: { type: "judge", criteria: [criterion] } });
+  const space = await judged(t, { "tasks/tone.json": taskOf("Is kind"), "tasks/truth.json": taskOf("Is true") });
+  await space.fill(
+    (await space.sheet()).filter(({ criteria }) => criteria === "Is kind"),
+    () => false,
+  );
+  await space.again("--tasks", "truth");
+  assert.equal(space.summary().models[0].reviewed, 0);
+  space.write({ "tasks/tone.json": taskOf("Is kind.") });
+  await space.again();
+  assert.deepEqual(
+    space.summary().tasks.map(({ cells }) => cells[0].passed),
+    [0, 1],
+  );
+});
+
+test("a review in a judge's place does not overrule a free check that is added later", async (t) => {
+  const space = await judged(t, questions(4));
+  await space.fill(await space.sheet(), () => true);
+  space.write(questions(4, { checker: { type: "all", checks: [{ type: "not_contains", value: "3" }, CHECKER] } }));
+  await space.again();
+  const { passed, reviewed } = byName(space.summary().models).alpha;
+  assert.deepEqual([passed, reviewed], [3, 3]);
+});
