@@ -2224,10 +2224,11 @@ function findForeignNames({ value }: Source, { schema, plugins: { checkers } }: 
   const foreign = (names: string[], known: object) =>
     names.filter((name) => !(name in known) && !nearestOf(name, Object.keys(known)));
   const { checker, tools } = isDict(value) ? value : ({} as Dict);
-  const inCheck = (check: Check) =>
-    check.type in checkers
-      ? foreign(Object.keys(check), checkers[check.type].schema.shape)
-      : foreign([String(check.type)], checkers);
+  const inCheck = ({ type, ...keys }: Check) => {
+    const meant = checkers[nearestOf(String(type), Object.keys(checkers)) ?? ""];
+    const others = meant && foreign(Object.keys(keys), meant.schema.shape);
+    return type in checkers || others?.length === 0 ? others : [String(type)];
+  };
   return unique([
     ...foreign(Object.keys(isDict(value) ? value : {}), schema.shape),
     ...foreign([tools].flat().filter(isDict).flatMap(Object.keys), TOOL_KEYS),

@@ -1,6 +1,7 @@
 /** Everything that comes in the box beyond the harness. Each kind of hook runs in this order. */
 
 import type { Plugin } from "../eval.ts";
+import { agentCheckers } from "./checkers/agents/index.ts";
 import { checkers, checkersTables } from "./checkers/index.ts";
 import { requireJudges } from "./checkers/judge.ts";
 import { COMMANDS } from "./commands/index.ts";
@@ -45,6 +46,8 @@ export const PLUGINS: Plugin[] = [
   picking,
   promptCache,
   ...INPUTS,
+  // After datasets, so that each row finds its own database.
+  agentCheckers,
   { planSteps: [withHeartbeat] },
   ...COMPARISONS,
   checkersTables,

@@ -5,6 +5,7 @@ import { displayPath, Text } from "../../eval.ts";
 import { attachments } from "./attachments.ts";
 import { conversations } from "./conversations.ts";
 import { datasets } from "./datasets/index.ts";
+import { mcp } from "./mcp/index.ts";
 import { textFiles } from "./text-files.ts";
 import { typedNumbers } from "./typed-numbers.ts";
 import { variants } from "./variants.ts";
@@ -31,9 +32,11 @@ export const INPUTS: Plugin[] = [
   // Before the rows are filled in, so that a file's text is a template and no row can name a file.
   textFiles,
   datasets,
-  // These three take one row's task.
+  // These take one row's task.
   variants,
   attachments,
+  // It holds the conversations of the tasks that have a server, and leaves the others to the next.
+  mcp,
   conversations,
   // Last, once the checker is whole.
   typedNumbers,

@@ -154,7 +154,7 @@ test("an endless stream costs one trial", async (t) => {
 test("an outage does not flatter: 3 passes and 27 errors are 10%, incomplete", async (t) => {
   const server = await standIn(t, ({ number }) => (number <= 3 ? "pong" : failure(503)));
   const space = workspace({ "models.json": catalog("alpha"), ...pingTasks(30) }, server);
-  const { code, stdout } = await space.cli("--retries", "0", "--bar", "0.01", "--fail-under", "0.5");
+  const { code, stdout } = await space.cli("--retries", "0", "--bar", "0.11", "--fail-under", "0.5");
   assert.equal(code, 3, "incomplete outranks the failed gate");
   const { models, pick } = space.summary();
   assertFields(models[0], { passed: 3, errors: 27, pass_rate: 0.1, score: 0.1, incomplete: true });
