@@ -37,6 +37,7 @@ test("a task with an unknown checker stops only a run that selects it", async (t
   for (const args of [
     ["--tasks", "t01"],
     ["--categories", "general"],
+    ["--tasks", "!broken"],
   ]) {
     await space.run(...args);
   }
