@@ -34,8 +34,8 @@ import {
   toRunTask,
   withoutUnset,
 } from "../../eval.ts";
-import { DEFAULT_BAR } from "../lib/decision.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
+import { DEFAULT_BAR, REQUIREMENT_KEYS } from "../lib/requirements.ts";
 import type { Consult } from "../lib/rulings.ts";
 import { asksJudges, consulting, gradeWithRulings } from "../lib/rulings.ts";
 import { goalsOf, scopeOf } from "../lib/runs/coverage.ts";
@@ -48,7 +48,16 @@ import { reasonFor } from "../lib/wording.ts";
 
 const LANE = "rescore";
 /** What a rescore takes from its run, to load the same tasks. */
-const INHERITED = ["benchmark", "variants", "params", "system", "plugins", "bar", "shard"];
+const INHERITED = [
+  "benchmark",
+  "variants",
+  "params",
+  "system",
+  "plugins",
+  "shard",
+  "split",
+  ...Object.keys(REQUIREMENT_KEYS),
+];
 
 /** One of the run's tasks, today's version of it if there is one, and what the new run calls it. */
 type Pairing = { before: RunTask; today?: Task; id: string };
@@ -161,7 +170,12 @@ async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notif
   const found = findAnyRun(name, notify);
   const { tasks, ...stored } = found;
   const inherited = withoutUnset(pick(stored.info.options as Dict, INHERITED));
-  const plan = await loadPlan({ ...inherited, ...given }, builtIns, notify, false);
+  const plan = await loadPlan(
+    { ...inherited, ...given, ...(given.bars && { bars: { ...stored.info.options.bars, ...given.bars } }) },
+    builtIns,
+    notify,
+    false,
+  );
   const pairings = pairTasks(tasks, plan.tasks);
   if (![...pairings.values()].some(({ today }) => today)) {
     throw new InputError(`${name}: none of its tasks is here. If it ran a benchmark file, name that after the run.`);
@@ -205,7 +219,12 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
     ...plan,
     tasks: [...graded],
     stored: { tasks: Array.from(pairings.values(), asRun), trials: total },
-    info: { ...pick(parent.info, ["contestants", "scope"]), parent: parent.info.run_id, goals, notes },
+    info: {
+      ...pick(parent.info, ["contestants", "scope", "editions", "tried"]),
+      parent: parent.info.run_id,
+      goals,
+      notes,
+    },
     takesOver: plan.settings.cache && plan.judges.length > 0 ? answerFilesOf(parent) : [],
     perform,
   });
@@ -214,7 +233,7 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
     { ...DEFAULTS, bar: DEFAULT_BAR, ...parent.info.options, baseline: undefined, ...changed },
     checked,
   );
-  return { plan: { ...checked, info: { ...checked.info, options } }, changes };
+  return { plan: { ...checked, info: { ...checked.info, options, tuned: parent.info.tuned } }, changes };
 }
 
 export const rescoreCommand: Command["action"] = async ([name, benchmark], { json, ...flags }, terminal) => {

@@ -3,8 +3,10 @@
 import path from "node:path";
 import { noop, unique } from "radashi";
 import type { Notify, Plan, Plugin, Run, RunOptions, Start, Trial } from "../../eval.ts";
-import { asText, InputError, isFile, parseOptions, RUNS, Text } from "../../eval.ts";
-import { answerFilesOf, findRun, isRunFolder, openRun } from "../lib/runs/folders.ts";
+import { asText, displayPath, InputError, isFile, parseOptions, RUNS, Text } from "../../eval.ts";
+import { answerFilesOf, findRun, isRunFolder, listRunFolders, openRun } from "../lib/runs/folders.ts";
+import { isRunning } from "../lib/runs/heartbeat.ts";
+import { withEditions } from "./editions.ts";
 
 declare module "../../eval.ts" {
   interface RunOptions {
@@ -55,16 +57,29 @@ function lineageOf(run: Run): Run[] {
   return lineage;
 }
 
-function takeOver(plan: Plan): Plan | undefined {
+/** The run itself may still be going, or another that continues it. Both would pay for the same trials. */
+function checkHasEnded([first]: Run[]): void {
+  for (const folder of listRunFolders().filter(isRunning)) {
+    if (lineageOf(openRun(folder, noop))[0].info.run_id !== first.info.run_id) continue;
+    throw new InputError(
+      `${displayPath(folder)} is still going, and would be paid for twice. Wait for it, or stop it.`,
+    );
+  }
+}
+
+function takeOver(plan: Plan): Plan {
   const { run, onlyErrors } = plan.start.parent ?? {};
-  if (!run) return undefined;
+  if (!run) return withEditions(plan, []);
+  const lineage = lineageOf(run);
+  checkHasEnded(lineage);
   const errored = new Set<string>();
   for (const { status, model, task, trial } of onlyErrors ? run.records() : []) {
     if (status === "error") errored.add(asText([model, task, trial]));
   }
   const wasError = ({ profile, task, trial }: Trial) => errored.has(asText([profile.name, task.id, trial]));
   const info = { ...plan.info, parent: run.info.run_id };
-  return { ...plan, info, takesOver: lineageOf(run).flatMap(answerFilesOf), mayAsk: onlyErrors ? wasError : undefined };
+  const [takesOver, mayAsk] = [lineage.flatMap(answerFilesOf), onlyErrors ? wasError : undefined];
+  return withEditions({ ...plan, info, takesOver, mayAsk }, lineage);
 }
 
 export const resuming: Plugin = {

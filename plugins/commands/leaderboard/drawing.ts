@@ -15,6 +15,7 @@ import {
   rankingTable,
   reportPage,
 } from "../../../eval.ts";
+import { isRanked } from "../../lib/runs/coverage.ts";
 import { categoryTable, gridTable, usageTable } from "../../lib/summary-tables.ts";
 import { describeDates } from "./report.ts";
 import type { Row } from "./rows.ts";
@@ -52,7 +53,9 @@ function summaryFile({ models, ...rest }: Summary): string {
 function describeModel(model: ModelSummary): string {
   const work = `${count(model.tasks, "task")} at ${perThousand(model.cost_per_trial_usd)} per 1,000 trials`;
   const marks = { listed: "", unlisted: " It is not in today's list.", changed: " Its settings have changed since." };
-  const figures = model.missing > 0 ? `Has ${work}; partial, unranked.` : `Passes ${describeRate(model)} on ${work}.`;
+  const standing = model.stopped_early ? `stopped early: ${model.stopped_early}` : "partial, unranked";
+  const errors = model.errors > 0 ? `, with ${count(model.errors, "error")}` : "";
+  const figures = isRanked(model) ? `Passes ${describeRate(model)} on ${work}${errors}.` : `Has ${work}; ${standing}.`;
   return figures + marks[model.listing ?? "listed"];
 }
 

@@ -2,7 +2,8 @@
 
 import path from "node:path";
 import { displayPath, promptHash, type RunTask } from "../../../eval.ts";
-import { type Board, type Model, namesOf, settingsOf } from "./board.ts";
+import type { Prices } from "../../lib/costs/pricing.ts";
+import { type Board, type Model, namesOf, newerPrices, settingsOf } from "./board.ts";
 import { type Result, reprice, toResults } from "./results.ts";
 import { findListed, type Listed, type Today } from "./today.ts";
 
@@ -45,4 +46,13 @@ export function followToday(board: Board, today: Today): Map<string, string> {
     board.add({ ...model, results: toResults(results) });
   }
   return formerNames;
+}
+
+/** Keeps the newest prices that this workspace has seen, so that a clone with no runs shows the same costs. */
+export function followPrices(model: Model, newest: (slug: string) => Prices[]): void {
+  const tags = new Set(Array.from(model.results.values(), ({ prices }) => prices?.tag));
+  model.prices = newerPrices(
+    model.prices,
+    newest(model.model).filter(({ tag }) => tags.has(tag)),
+  );
 }

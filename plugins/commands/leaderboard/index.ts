@@ -1,8 +1,7 @@
 /** The `leaderboard` command. The board in git is the record, and runs are only where new results come from. */
 
-import fs from "node:fs";
 import path from "node:path";
-import type { Command, Notify, Run, Terminal } from "../../../eval.ts";
+import type { Command, Dict, Notify, Run, Terminal } from "../../../eval.ts";
 import {
   collect,
   EXIT,
@@ -14,10 +13,12 @@ import {
   rankingTable,
   terminalTable,
 } from "../../../eval.ts";
+import { checkRequirements, requirementOptionsIn } from "../../lib/requirements.ts";
 import { isRunFolder, listRunFolders } from "../../lib/runs/folders.ts";
 import { findAnyRun } from "../../lib/runs/results-files.ts";
 import { carryModels, carrySettings, readOldBoard } from "./carry.ts";
 import { drawBoard } from "./drawing.ts";
+import { checkIsFree, inTurn } from "./folder.ts";
 import { followToday } from "./follow.ts";
 import { addRuns, type Reason } from "./intake.ts";
 import { advise, describeChanges, describeLeftOut, takeStock } from "./news.ts";
@@ -34,14 +35,6 @@ function openRuns(names: string[], notify: Notify): Run[] {
   const runs = listRunFolders().map((folder) => collect(faults, () => findAnyRun(folder, notify)));
   for (const fault of faults) notify(`Left out a run that cannot be opened: ${fault}`);
   return runs.filter(isPresent);
-}
-
-function checkIsFree(folder: string): void {
-  const files = ["README.md", "summary.json", "index.html", "okf"].map((name) => path.join(folder, name));
-  const inTheWay = files.find((file) => fs.existsSync(file));
-  if (!inTheWay) return;
-  const fix = "Pass --out with another folder or, if it is one, restore its files from git.";
-  throw new InputError(`${inTheWay}: would be overwritten, and ${folder} is not a leaderboard. ${fix}`);
 }
 
 /** The stored board or a new one, the runs to add to it, and today's tasks and models. */
@@ -70,17 +63,18 @@ async function openBoard(folder: string, operands: string[], namedPlugins: strin
   return { board, exists, runs, areNamed: names.length > 0, today };
 }
 
-export const leaderboardCommand: Command["action"] = async (operands, { out, remove = [], ...flags }, terminal) => {
+async function publish(folder: string, operands: string[], { remove = [], ...flags }: Dict, terminal: Terminal) {
   const { notify, print } = terminal;
-  const [folder, { bar, plugins = [] }] = [String(out ?? "leaderboard"), parseOptions(flags, terminal.plugins)];
+  const { plugins = [], ...options } = parseOptions(flags, terminal.plugins);
   const { board, exists, runs, areNamed, today } = await openBoard(folder, operands, plugins, terminal);
-  if (bar !== undefined) board.choose("bar", bar);
+  checkRequirements({ bars: options.bars }, today.tasks, []);
+  board.require(requirementOptionsIn(options));
   const formerNames = followToday(board, today);
   const before = takeStock(folder, rowsOf(board, withoutUnusedOptional(today, board)), formerNames);
 
   const leftOut = new Map<Reason, Set<string>>();
   const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
-  await addRuns(runs, { board, today, areNamed, notify, leaveOut });
+  await addRuns(runs, { board, folder, today, areNamed, notify, leaveOut });
   if (!exists && board.models.length === 0) {
     const cause = "no run has a result for a leaderboard. Simulated models are left out, so run a real one first.";
     throw new InputError([cause, ...describeLeftOut(leftOut)]);
@@ -89,10 +83,10 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
 
   const counted = withoutUnusedOptional(today, board);
   const rows = rowsOf(board, counted);
-  const report = await reportOnBoard(rows, counted, board.bar);
+  const report = await reportOnBoard(rows, counted, board);
   const changes = describeChanges(report.summary, rows, removed, before);
   const hasChanged = writeBoard(folder, new Map([...recordOf(board), ...drawBoard(report, rows)]));
-  for (const note of [...describeLeftOut(leftOut), ...advise(rows, counted, board.source)]) notify(note);
+  for (const note of [...describeLeftOut(leftOut), ...advise(rows, counted, report, board.source)]) notify(note);
   const news = changes.length > 0 ? changes : [hasChanged ? "No rate or cost changed." : "Nothing changed."];
   const parts = [
     printable(report.summary.decision),
@@ -101,4 +95,7 @@ export const leaderboardCommand: Command["action"] = async (operands, { out, rem
   ];
   await print(`${parts.join("\n\n")}\nLeaderboard: ${printable(path.join(folder, "README.md"))}\n`);
   return EXIT.done;
-};
+}
+
+export const leaderboardCommand: Command["action"] = (operands, { out = "leaderboard", ...flags }, terminal) =>
+  inTurn(String(out), terminal.notify, () => publish(String(out), operands, flags, terminal));

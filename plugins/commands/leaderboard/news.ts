@@ -1,14 +1,27 @@
 /** What the board's maintainer is told in the terminal: what has changed, what was left out, and what to run. */
 
 import path from "node:path";
-import { group } from "d3-array";
+import { group, max } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { ModelSummary, Summary } from "../../../eval.ts";
-import { count, isFile, LIMITS, listSome, PROGRAM, parseJson, percent, perThousand, readText } from "../../../eval.ts";
+import type { ModelSummary, Report, RunTask, Summary } from "../../../eval.ts";
+import {
+  asText,
+  count,
+  isFile,
+  LIMITS,
+  listSome,
+  PROGRAM,
+  parseJson,
+  percent,
+  perThousand,
+  readText,
+} from "../../../eval.ts";
+import { appliesTo, findCurrent, optionsOf, requirementsOf } from "../../lib/requirements.ts";
 import { shellWord } from "../../lib/wording.ts";
 import type { Model } from "./board.ts";
 import type { Reason } from "./intake.ts";
+import type { Result } from "./results.ts";
 import type { Row } from "./rows.ts";
 import { SETTINGS_FILE } from "./store.ts";
 import { optionsFor, type Today } from "./today.ts";
@@ -19,6 +32,7 @@ const FiguresSchema = z.object({
   cost_per_trial_usd: z.number().nullable(),
   missing: z.int(),
   out_of_date: z.int().optional(),
+  stopped_early: z.string().optional(),
 });
 const DrawnSchema = z.object({ bar: z.number(), models: z.array(FiguresSchema) });
 
@@ -37,7 +51,9 @@ export function takeStock(folder: string, rows: Row[], formerNames: Map<string, 
 }
 type Stock = ReturnType<typeof takeStock>;
 
-function describeFigures({ missing, out_of_date, pass_rate, cost_per_trial_usd }: z.infer<typeof FiguresSchema>) {
+function describeFigures(figures: z.infer<typeof FiguresSchema>): string {
+  const { missing, out_of_date, stopped_early, pass_rate, cost_per_trial_usd } = figures;
+  if (stopped_early) return `stopped early (${stopped_early})`;
   if (missing === 0) return `${percent(pass_rate)} at ${perThousand(cost_per_trial_usd)} per 1,000 trials`;
   return out_of_date ? `partial, ${count(out_of_date, "task")} out of date` : "partial";
 }
@@ -72,7 +88,8 @@ const REASONS: Record<Reason, string> = {
   "other settings": "runs with other settings than today's",
   unlisted: "models that are not in today's list (name their run to add them)",
   removed: `answers of removed models (delete the "removed" line in ${SETTINGS_FILE} to take them back)`,
-  errors: "errors, which are no score",
+  reverted: "models that a commit took off the board (name their run to add them again)",
+  errors: "models that never answered",
   simulated: "answers that a simulated model gave or a simulated judge decided",
 };
 
@@ -82,18 +99,31 @@ export const describeLeftOut = (leftOut: Map<Reason, Set<string>>) =>
 const flag = (name: string, values: string[] = []) => (values.length > 0 ? [name, values.join()] : []);
 const commandOf = (...words: string[]) => `\`${PROGRAM} ${words.map(shellWord).join(" ")}\``;
 
+/** The tasks that a model has to be asked, and for how many trials. An application's count only if asked together. */
+function workFor({ counted }: Row, tasks: RunTask[]) {
+  const results = [...counted.values()].flat();
+  const isError = ({ status, lasting }: Result) => status === "error" && !lasting;
+  const isWhole = results.some(({ edition }) => edition);
+  const lacked = tasks.flatMap(({ id }) => (isWhole || (counted.get(id)?.some(isError) ?? true) ? id : []));
+  return { lacked, isWhole, trials: max(results.filter(isError), ({ trial }) => trial) ?? 1 };
+}
+
 /** Only the tasks that are lacking are named, since this machine's cache may not hold the others' answers. */
-function adviseOnPartial(rows: Row[], { tasks }: Today, source: string): string[] {
-  const lackedBy = ({ counted }: Row) => tasks.flatMap(({ id }) => (counted.has(id) ? [] : id));
-  const partial = rows.filter((row) => row.listing === "listed" && lackedBy(row).length > 0);
-  const isRegraded = (row: Row) => lackedBy(row).every((id) => row.outdated.get(id)?.asksTheSame);
-  const needs = (row: Row) => `${lackedBy(row)} ${row.model.system} ${isRegraded(row)} ${!row.model.imported_as}`;
+function adviseOnPartial(rows: Row[], { tasks }: Today, source: string, { models }: Summary): string[] {
+  const lackedBy = (row: Row) => workFor(row, tasks).lacked;
+  const unfinished = new Set(models.flatMap(({ name, incomplete }) => (incomplete ? name : [])));
+  const partial = rows.filter((row) => row.listing === "listed" && unfinished.has(row.name));
+  const isRegraded = (row: Row) =>
+    lackedBy(row).length > 0 && lackedBy(row).every((id) => row.outdated.get(id)?.asksTheSame);
+  const needs = (row: Row) =>
+    `${asText(workFor(row, tasks))} ${row.model.system} ${isRegraded(row)} ${!row.model.imported_as}`;
   return Array.from(group(partial, needs).values(), (group) => {
-    const [[{ model }], lacked] = [group, lackedBy(group[0])];
+    const [[{ model }], { lacked, isWhole, trials }] = [group, workFor(group[0], tasks)];
     const command = commandOf(
       ...Object.values(optionsFor(source)),
       ...flag("--models", unique(group.map((row) => row.model.handle))),
-      ...flag("--tasks", lacked.length <= 20 ? lacked : []),
+      ...flag("--tasks", lacked.length <= 20 && !isWhole ? lacked : []),
+      ...flag("--trials", trials > 1 ? [String(trials)] : []),
       ...flag("--system", model.system),
       ...flag("--plugins", model.plugins),
     );
@@ -106,11 +136,17 @@ function adviseOnPartial(rows: Row[], { tasks }: Today, source: string): string[
   });
 }
 
-export function advise(rows: Row[], today: Today, source?: string): string[] {
+export function advise(rows: Row[], today: Today, { run, summary }: Report, source?: string): string[] {
+  const { current } = optionsOf(run);
+  const idle = requirementsOf(run).filter((each) => !run.tasks.some((task) => appliesTo(each, task)));
   const gone = rows.flatMap(({ name, listing }) => (listing === "listed" ? [] : name));
   const sourceless = "Its tasks are those of its results. `leaderboard tasks/` or a benchmark file would replace them.";
   return [
-    ...(source ? adviseOnPartial(rows, today, source) : [sourceless]),
+    ...(source ? adviseOnPartial(rows, today, source, summary) : [sourceless]),
+    ...idle.map(({ name }) => `No task is in ${name}, so no model can meet its bar. Delete it in ${SETTINGS_FILE}.`),
+    ...(current && !findCurrent(run.info.contestants, current)
+      ? [`The current model, ${current}, is not on the board.`]
+      : []),
     ...(gone.length > 0
       ? [`Not in models.json with these settings, and kept until you pass --remove: ${listSome(gone, 15)}.`]
       : []),

@@ -1,6 +1,6 @@
 /** A board as a run, so that its figures are computed where a run's are, and what a board has to say beyond them. */
 
-import { sum } from "d3-array";
+import { rollup, sum } from "d3-array";
 import { unique } from "radashi";
 import type {
   Interval,
@@ -15,12 +15,19 @@ import type {
   TrialRecord,
 } from "../../../eval.ts";
 import { isPresent, listSome, newRunInfo, percent, summarize, tidy } from "../../../eval.ts";
+import { furtherKeyOf, optionsOf } from "../../lib/requirements.ts";
 import { correctRun } from "../../lib/reviews/correction.ts";
+import { isInFuture, timeOf } from "../../lib/runs/claims.ts";
+import type { Goal } from "../../lib/runs/coverage.ts";
+import { isRanked } from "../../lib/runs/coverage.ts";
+import { atProductionCost } from "../../lib/runs/prices.ts";
+import type { Board } from "./board.ts";
 import { BOARD_RUN_ID, namesOf } from "./board.ts";
-import { toRecord, UNDATED } from "./results.ts";
+import { searchBasis, toRecord } from "./results.ts";
 import type { Row } from "./rows.ts";
 import { groupsFor } from "./samples.ts";
 import type { Listing, Today } from "./today.ts";
+import { findListed } from "./today.ts";
 
 declare module "../../../eval.ts" {
   interface ModelSummary {
@@ -37,7 +44,7 @@ const countedIn = ({ counted }: Row) => [...counted.values()].flat();
 
 function timesOf(rows: Row[]): string[] {
   const times = rows.flatMap(countedIn).map(({ timestamp }) => timestamp);
-  return times.filter((time) => time !== UNDATED).sort();
+  return times.filter((time) => timeOf(time) > 0).sort();
 }
 
 function daysOf(rows: Row[]): ModelSummary["answered_on"] {
@@ -58,18 +65,49 @@ function* recordsOf(row: Row): Generator<TrialRecord> {
   }
 }
 
-/** No task has its definition, so that no study can publish a part of one. A model needs each task once. */
-function toRun(rows: Row[], tasks: RunTask[]): Run {
+/** A model needs each task once, unless a search has found that the rest would change nothing. */
+function goalOf(row: Row, run: Run): Goal {
+  const [{ basis, stopped_early: stop, cost_bound } = {}, { bar }, further] = [
+    row.model.stopped,
+    optionsOf(run),
+    furtherKeyOf(run),
+  ];
+  const goal = { model: row.name, trials: 1 };
+  if (!stop || basis !== searchBasis(countedIn(row), run.tasks)) return goal;
+  // What cannot meet the search's requirements cannot meet harder ones, and a cost does not depend on them.
+  const holds = stop.reason !== "cannot clear" || (stop.bar <= bar && (stop.further ?? further) === further);
+  return holds ? { ...goal, stopped_early: { ...stop, bar, further }, cost_bound } : goal;
+}
+
+/** No task keeps its definition, so that no study can publish a part of one. */
+function toRun(rows: Row[], today: Today, board: Board): Run {
+  const { tasks } = today;
   const info = newRunInfo({
-    goals: rows.map(({ name }) => ({ model: name, trials: 1 })),
+    options: board.requirements,
+    tried: board.tried,
     run_id: BOARD_RUN_ID,
     started_at: timesOf(rows).at(-1) ?? "",
     contestants: rows.map(({ name, model }) => ({ ...namesOf(model), name, unpinned: model.unpinned })),
+    prices: Object.fromEntries(
+      rollup(
+        rows,
+        (own) => own.flatMap(({ model }) => model.prices ?? []),
+        ({ model }) => model.model,
+      ),
+    ),
   });
   function* records() {
     for (const row of rows) yield* recordsOf(row);
   }
-  return { info, tasks: tasks.map((task) => ({ ...task, definition: undefined })), records, locations: [] };
+  const entries = new Map(
+    rows.flatMap(({ name, model }) => {
+      const entry = findListed(model, today)?.entry;
+      return entry ? [[name, entry] as const] : [];
+    }),
+  );
+  const priced = atProductionCost({ info, tasks, records, locations: [] }, entries);
+  info.goals = rows.map((row) => goalOf(row, priced));
+  return { ...priced, tasks: tasks.map((task) => ({ ...task, definition: undefined })) };
 }
 
 const NO_SCORE = {
@@ -119,9 +157,16 @@ function coverageTable(rows: Row[], models: Partial<ModelSummary>[], tasks: numb
 const WARNINGS: Record<string, (row: Row) => boolean> = {
   "Some results are out of date, as their task has changed, and do not count": ({ outdated }) => outdated.size > 0,
   "Measured with settings that have changed since": ({ listing }) => listing === "changed",
+  "Dated in the future, by a wrong clock, so any other result replaces them": (row) =>
+    countedIn(row).some(({ timestamp }) => isInFuture(timestamp)),
   "Not in today's list of models": ({ listing }) => listing === "unlisted",
   "Carried over from an earlier leaderboard, which kept only its date and each model's average cost and time": (row) =>
     countedIn(row).some(({ carried }) => carried),
+};
+
+const DOUBTS: Record<string, (row: Row) => boolean> = {
+  "Its settings have changed since.": ({ listing }) => listing === "changed",
+  "Its prompt may have been tuned to some of these tasks.": (row) => countedIn(row).some(({ tuned }) => tuned),
 };
 
 function studyBoard(all: Row[], tasks: RunTask[]): Study {
@@ -135,7 +180,7 @@ function studyBoard(all: Row[], tasks: RunTask[]): Study {
       const rows = ranking.map(rowOf);
       const models = rows.map((row, index) => ({
         ...carriedFigures(row),
-        ...(ranking[index].model.missing > 0 && {
+        ...(!isRanked(ranking[index].model) && {
           ...NO_SCORE,
           possible_pass_rate: possibleRate(ranking[index], tasks),
         }),
@@ -168,13 +213,13 @@ function toPublicSummary(summary: Summary): Summary {
   };
 }
 
-export async function reportOnBoard(rows: Row[], { tasks, plugins }: Today, bar: number): Promise<Report> {
+export async function reportOnBoard(rows: Row[], today: Today, board: Board): Promise<Report> {
+  const { tasks, plugins } = today;
   // Prices and reviews are in the results already.
   const own = { ...plugins, revisions: [], studies: [...plugins.studies, () => studyBoard(rows, tasks)] };
   const groups = new Map(rows.map((row) => [row.name, groupsFor(countedIn(row))]));
-  const run = correctRun(toRun(rows, tasks), (record, was) => groups.get(record.model)?.(record, was));
-  const changed = rows.filter(({ listing }) => listing === "changed");
-  const doubts = new Map(changed.map(({ name }) => [name, ["Its settings have changed since."]]));
-  const report = await summarize({ ...run, doubts }, own, { bar, isPublic: true });
+  const run = correctRun(toRun(rows, today, board), (record, was) => groups.get(record.model)?.(record, was));
+  const doubts = new Map(rows.map((row) => [row.name, Object.keys(DOUBTS).filter((doubt) => DOUBTS[doubt](row))]));
+  const report = await summarize({ ...run, doubts }, own, { isPublic: true });
   return { ...report, summary: toPublicSummary(report.summary) };
 }

@@ -1,14 +1,16 @@
 /** A result is the public part of a trial's record. This file turns one into the other, and says which ones count. */
 
-import { ascending, group } from "d3-array";
-import { pick } from "radashi";
+import { group, sort } from "d3-array";
+import { mapValues, pick } from "radashi";
 import { z } from "zod";
-import type { Catalog, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
-import { AnswerSchema, asText, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
+import type { Catalog, Dict, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
+import { AnswerSchema, asText, hash, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
+import { PricesSchema } from "../../lib/costs/pricing.ts";
+import { EditionSchema, ofNewestEdition, prevailing, timeOf, withoutLeftOvers } from "../../lib/runs/claims.ts";
 import { identify, matchTasks } from "../../lib/runs/identity.ts";
-import { isLeftOver, isOfVersion, replaces } from "../../lib/runs/merging.ts";
+import { isOfVersion } from "../../lib/runs/merging.ts";
 
-/** `charges` is kept only where a price, and not a bill, decides the cost. */
+/** A judge's `charges` are kept only where a price, and not a bill, decides the cost. */
 const COST_KEYS = AnswerSchema.pick({ cost_usd: true, charges: true }).shape;
 const JudgeSchema = z.object({
   judge: z.string(),
@@ -19,19 +21,31 @@ const JudgeSchema = z.object({
 });
 type Judge = z.infer<typeof JudgeSchema>;
 
+const Mark = z.literal(true).optional();
+/** What a record says of how it ended. A line has each only where it holds. */
+const MARKS = { truncated: Mark, malformed: Mark, lasting: Mark, guessed: Mark, unreadable: Mark, repairable: Mark };
+
 /** All that is published of a trial, in the order of a line. No key may hold free text. */
 export const ResultSchema = z.object({
   task: z.string(),
   trial: z.int().positive(),
-  status: RECORD_KEYS.status.exclude(["error"]),
+  status: RECORD_KEYS.status,
   passed: RECORD_KEYS.passed,
   score: Share.optional(),
   timestamp: z.iso.datetime(),
-  /** On a first trial: how many trials its run made of the task, if more than one. */
+  /** These five are a `Claim`'s. */
   trials: z.int().optional(),
-  truncated: z.boolean().optional(),
+  graded_at: z.int().optional(),
+  edition: EditionSchema.optional(),
+  outage: z.boolean().optional(),
+  tuned: z.boolean().optional(),
+  answered: z.boolean().optional(),
+  ...MARKS,
   ...COST_KEYS,
   ...AnswerSchema.pick({ input_tokens: true, output_tokens: true, latency_s: true, wall_clock_s: true }).shape,
+  cached_tokens: AnswerSchema.shape.cached_tokens,
+  prices: PricesSchema.optional(),
+  production_cache: z.object({ read: z.number(), written: z.number() }).optional(),
   rubric: z.array(JudgeSchema).optional(),
   rulings: z.array(JudgeSchema).optional(),
   /** `answer` is the first trial that gave the same answer. A hash would give a short answer away. */
@@ -49,7 +63,6 @@ export type Result = z.infer<typeof ResultSchema>;
 /** One model's results, by task version and trial. */
 export type Results = Map<string, Result>;
 
-export const UNDATED = new Date(0).toISOString();
 export const toTimestamp = (text: string) => new Date(Date.parse(text) || 0).toISOString();
 
 type Paid = Pick<Result, "cost_usd" | "charges">;
@@ -58,10 +71,10 @@ const costIn = ({ cost_usd, charges }: Paid): Paid => ({
   charges: charges?.some(({ billed_usd }) => billed_usd === null) ? charges : undefined,
 });
 
-/** Undefined for an error, which says nothing of the model, and for a verdict that was made up. */
+/** Undefined for a verdict that was made up. */
 export function toResult(record: TrialRecord, judgesModels: Map<string, string>): Result | undefined {
   const { status, passed, score, rulings = [] } = record;
-  if (status === "error" || record.simulated || rulings.some(({ simulated }) => simulated)) return undefined;
+  if (record.simulated || rulings.some(({ simulated }) => simulated)) return undefined;
   const publish = (replies: (Omit<Ruling, "question_hash"> & Partial<Judge>)[]) => {
     const judges = replies
       .filter(({ simulated, error }) => !simulated && !error)
@@ -80,11 +93,15 @@ export function toResult(record: TrialRecord, judgesModels: Map<string, string>)
     ...pick(record, ["task", "trial", "task_hash", "prompt_hash"]),
     ...pick(record, ["input_tokens", "output_tokens", "latency_s", "wall_clock_s"]),
     ...costIn(record),
+    // Only such a record can be priced again.
+    ...(record.cached_tokens !== undefined && { charges: record.charges, cached_tokens: record.cached_tokens ?? 0 }),
+    prices: record.prices && PricesSchema.safeParse(record.prices).data,
     status,
     passed,
     score: score === null || score === Number(passed) ? undefined : score,
     timestamp: toTimestamp(record.timestamp),
-    truncated: record.truncated || undefined,
+    answered: record.answered && undefined,
+    ...mapValues(MARKS, (_, mark) => (record[mark] ? true : undefined)),
     rubric: publish(
       Object.entries(record.rubric ?? {}).flatMap(([judge, { score, ...reply }]) =>
         score === null ? [] : { ...reply, judge, score },
@@ -97,7 +114,7 @@ export function toResult(record: TrialRecord, judgesModels: Map<string, string>)
 
 const BLANK = {
   ...newAnswer({}),
-  ...{ run_id: "", category: null, check_detail: null, error: null, rubric_mean: null, answered: true, cached: false },
+  ...{ run_id: "", category: null, check_detail: null, error: null, rubric_mean: null, cached: false },
   ...{ slug: null, settings_hash: null, sampling_sent: null, request_hash: null },
 };
 
@@ -114,6 +131,7 @@ export function toRecord(result: Result, model: string, variant: string | null):
     score: result.score ?? (result.passed === null ? null : Number(result.passed)),
     refusal: result.status === "refused",
     truncated: result.truncated ?? false,
+    answered: result.answered ?? true,
     rubric,
     rulings,
     judge_cost_usd,
@@ -139,15 +157,30 @@ const versionOf = ({ task, task_hash, copy = 0, prompt_hash }: Result) =>
 
 export const keyOf = (result: Result) => `${versionOf(result)} ${result.trial}`;
 
+/** All that grading found, before any review. */
+const gradingOf = ({ passed, review, score, rubric, rulings, ...marks }: Result) =>
+  asText([
+    review?.was ?? passed,
+    score,
+    Object.keys(MARKS).map((mark) => (marks as Dict)[mark]),
+    [rubric, rulings].map((replies) => replies?.map(({ judge, score }) => [judge, score])),
+  ]);
+
 /** Keeps the newest answer to each trial, under its newest verdict. */
-export function addResult(results: Results, result: Result): void {
-  const key = keyOf(result);
+export function addResult(results: Results, given: Result): void {
+  const key = keyOf(given);
   const known = results.get(key);
-  if (known && !replaces(result, known)) return;
-  // A run that reuses an answer may have other ids, more trials, older prices and no sample, none of which is news.
-  const isReused = known?.timestamp === result.timestamp && !known.carried;
-  const kept = isReused && { task: known.task, trials: known.trials, cost_usd: known.cost_usd, charges: known.charges };
-  const { sample, review: drawn } = kept && !result.sample ? known : result;
+  if (known?.timestamp !== given.timestamp || known.carried) return void results.set(key, prevailing(given, known));
+  // A run that reuses an answer may have other ids, older prices, a later date and no sample, none of which is news.
+  const isRepeated = gradingOf(given) === gradingOf(known);
+  const result = prevailing(given, isRepeated ? { ...known, graded_at: given.graded_at } : known);
+  const kept = {
+    task: known.task,
+    cost_usd: known.cost_usd,
+    charges: known.charges,
+    ...(isRepeated && { graded_at: known.graded_at }),
+  };
+  const { sample, review: drawn } = result.sample ? result : known;
   const review = result.review && { ...result.review, is_sampled: Boolean(sample && drawn?.is_sampled) };
   results.set(key, { ...result, ...kept, review, sample });
 }
@@ -159,8 +192,8 @@ export function toResults(list: Iterable<Result>): Results {
 }
 
 /** The results of each task version, with the version that was answered last at the front. */
-export function byVersion(results: Results): Result[][] {
-  const newestFirst = [...results.values()].sort((a, b) => ascending(b.timestamp, a.timestamp));
+export function byVersion(results: Iterable<Result>): Result[][] {
+  const newestFirst = sort(results, ({ timestamp }) => -timeOf(timestamp));
   return [...group(newestFirst, versionOf).values()];
 }
 
@@ -172,17 +205,14 @@ export interface Coverage {
 }
 
 export function coverageOf(results: Results, tasks: RunTask[], variant: string | null): Coverage {
-  const unused = new Set(byVersion(results));
+  const unused = new Set(byVersion(ofNewestEdition([...results.values()])));
   const byHash = group(unused, ([{ task_hash, copy = 0 }]) => `${task_hash} ${copy}`);
   const counted: Coverage["counted"] = new Map();
   for (const task of tasks) {
     const candidates = byHash.get(`${task.hash} ${task.copy ?? 0}`);
     const trials = candidates?.find(([result]) => isOfVersion(result, task, variant));
     if (!trials) continue;
-    const first = trials.find(({ trial }) => trial === 1);
-    const asking = first && { at: Date.parse(first.timestamp), trials: first.trials };
-    const standing = trials.filter(({ trial, timestamp }) => !isLeftOver(trial, Date.parse(timestamp), asking));
-    counted.set(task.id, standing);
+    counted.set(task.id, withoutLeftOvers(trials));
     unused.delete(trials);
   }
   const lacking = tasks.filter(({ id }) => !counted.has(id)).map((task) => identify(task, variant));
@@ -196,3 +226,10 @@ export function coverageOf(results: Results, tasks: RunTask[], variant: string |
   }
   return { counted, outdated };
 }
+
+/** A hash of the tasks and of how a model did on them. */
+export const searchBasis = (results: Result[], tasks: RunTask[]) =>
+  hash([tasks.map((task) => task.hash).sort(), results.map((result) => keyOf(result) + result.status).sort()]).slice(
+    0,
+    12,
+  );

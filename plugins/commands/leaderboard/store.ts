@@ -18,11 +18,12 @@ import {
   validate,
   writeFile,
 } from "../../../eval.ts";
-import { BOARD_FORMAT, Board, type Model, ModelSchema, SettingSchema } from "./board.ts";
+import { DEFAULT_BAR } from "../../lib/requirements.ts";
+import { BOARD_FORMAT, Board, isRemovedBy, type Model, ModelSchema, SettingSchema } from "./board.ts";
 import { addResult, ResultSchema } from "./results.ts";
 
 export const SETTINGS_FILE = "board.jsonl";
-const RESULTS_FOLDER = "results";
+export const RESULTS_FOLDER = "results";
 
 /** A board's files, by their names within its folder. */
 export type Files = Map<string, string>;
@@ -37,7 +38,7 @@ export function fileNameOf(name: string): string {
 }
 
 /** A leading dot would hide the file, and Windows keeps some names for devices. */
-const resultsFileOf = ({ name }: Model) =>
+export const resultsFileOf = ({ name }: Model) =>
   `${RESULTS_FOLDER}/${fileNameOf(name).replace(/^(?=[.-]|$|(con|prn|aux|nul|com\d|lpt\d)(\.|$))/, "_")}.jsonl`;
 
 /** Both sides of every conflict, without the common ancestor that git can show between them. */
@@ -87,10 +88,11 @@ export function readBoard(folder: string): Board {
   for (const line of isFile(file) ? readLines(file) : []) board.set(validate(SettingSchema, line));
   for (const model of resultsFilesIn(folder).flatMap((name) => readModels(path.join(folder, name)))) {
     // A merge brings back the file of a removed model if the other side has changed it.
-    const removedAt = board.removalOf(model, { byNameToo: true })?.at ?? "";
-    for (const [key, { timestamp }] of model.results) if (timestamp <= removedAt) model.results.delete(key);
-    if (model.results.size > 0) board.add(model);
+    const removal = board.removalOf(model, { byNameToo: true });
+    for (const [key, result] of model.results) if (isRemovedBy(removal, result)) model.results.delete(key);
+    board.add(model);
   }
+  board.models = board.models.filter(({ results }) => results.size > 0);
   return board;
 }
 
@@ -111,7 +113,7 @@ export function recordOf(board: Board): Files {
   const models = inNaturalOrder(board.models, ({ name, settings }) => `${name} ${settings}`);
   const files: Files = new Map();
   for (const [name, own] of group(models, resultsFileOf)) files.set(name, own.flatMap(linesOf).join(""));
-  const settings = new Map([["bar", { bar: board.bar }], ...board.settings]);
+  const settings = new Map([["bar", { bar: DEFAULT_BAR }], ...board.settings]);
   settings.delete("format");
   const lines = inNaturalOrder([...settings], ([key]) => key).map(([, setting]) => SettingSchema.parse(setting));
   return files.set(SETTINGS_FILE, [{ format: BOARD_FORMAT }, ...lines].map(toLine).join(""));

@@ -71,7 +71,7 @@ export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plu
  * variant with a name is today's.
  */
 function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
-  const lastAnswer = ({ results }: Model) => byVersion(results)[0]?.[0].timestamp ?? "";
+  const lastAnswer = ({ results }: Model) => byVersion(results.values())[0]?.[0].timestamp ?? "";
   const models = inNaturalOrder(
     board.models.filter(({ system }) => system),
     lastAnswer,

@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import type { Plan } from "../../../eval.ts";
-import { writeFile } from "../../../eval.ts";
+import { readLines, writeFile } from "../../../eval.ts";
 
 const BEAT_S = 2;
 const heartbeatOf = (folder: string) => path.join(folder, "running");
@@ -22,14 +22,17 @@ export const withHeartbeat = (plan: Plan): Plan => ({
   },
 });
 
-export function isRunning(folder: string): boolean {
+/** Whether that process still runs, and has touched its file within that time. */
+export function isAlive(pid: number, file: string, withinMs: number): boolean {
   try {
-    const file = heartbeatOf(folder);
-    return (
-      Date.now() - fs.statSync(file).mtimeMs < 10 * BEAT_S * 1000 &&
-      process.kill(Number(fs.readFileSync(file, "utf8")), 0)
-    );
+    return Date.now() - fs.statSync(file).mtimeMs < withinMs && process.kill(pid, 0);
   } catch {
     return false; // No file, or no such process.
   }
+}
+
+export function isRunning(folder: string): boolean {
+  const file = heartbeatOf(folder);
+  const [line] = readLines(file);
+  return line !== undefined && isAlive(Number(line.text), file, 10 * BEAT_S * 1000);
 }

@@ -1,11 +1,13 @@
-/** Which records count when several runs become one, or join a leaderboard. docs/runs.md gives the rules. */
+/** Several runs as one. docs/runs.md gives the rules. */
 
 import path from "node:path";
-import { rollup, sort } from "d3-array";
+import { group, max, sort } from "d3-array";
 import memoize from "memoize";
 import { pick } from "radashi";
 import type { Dict, Profile, Report, Run, RunInfo, RunTask, Terminal, TrialRecord } from "../../../eval.ts";
 import { asText, count, parseOptions, promptHash, summarize } from "../../../eval.ts";
+import type { Claim } from "./claims.ts";
+import { contextIn, ofNewestEdition, prevailing, timeOf, trialsMade, withoutLeftOvers } from "./claims.ts";
 import type { Goal, Scope } from "./coverage.ts";
 import { goalsOf, scopeOf } from "./coverage.ts";
 import { countsAs, identifyModel, matchTasks } from "./identity.ts";
@@ -59,44 +61,16 @@ export function isOfVersion(answer: Version, { hash, definition }: RunTask, vari
 }
 type Version = Pick<TrialRecord, "task_hash" | "prompt_hash">;
 
-/** What a run's record and a board's result both tell. Of `rubric`, it matters only whether there is one. */
-type Claim = Pick<TrialRecord, "timestamp" | "status" | "passed"> &
-  Partial<Pick<TrialRecord, "answered" | "score" | "stale">> & { rubric?: unknown };
-
-/**
- * Whether a later run's record of a trial takes an earlier one's place. The newest answer counts, under its newest
- * verdict and its newest judgement, and an error never replaces an answer.
- */
-export function replaces(later: Claim, earlier: Claim): boolean {
-  const worth = ({ status, answered = true }: Claim) => Number(answered) + Number(status !== "error");
-  const scoreOf = ({ passed, score = Number(passed) }: Claim) => score;
-  const lead = worth(later) - worth(earlier) || Date.parse(later.timestamp) - Date.parse(earlier.timestamp);
-  if (lead) return lead > 0;
-  return !later.stale && !(earlier.rubric && !later.rubric && scoreOf(earlier) === scoreOf(later));
-}
-
-/** The last time that a model was asked a task, and for how many trials. `at` is anything that grows with time. */
-type Asking = { at: number; trials?: number };
-
-/** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */
-export const isLeftOver = (trial: number, at: number, last?: Asking) =>
-  last !== undefined && at < last.at && trial > (last.trials ?? 1);
-
 /** One of the runs that are merged. */
 interface Part {
   run: Run;
-  /** Its place among them, from the oldest. */
-  at: number;
   partners: Partners;
-  /** The names of its models that have the newest settings. */
+  /** The names of its models that have the newest settings and edition. */
   current: Set<string>;
 }
 
-/** By model and task, the last run that replaced its first trial's answer. */
-type Askings = Map<string, Asking>;
-
 /** A run's goals in the merged run. An edited task stays listed, with no trials, so the model shows as incomplete. */
-function mergeGoals({ run, at, partners, current }: Part, askings: Askings): Goal[] {
+function mergeGoals({ run, partners, current }: Part, cutTo: Map<string, number>): Goal[] {
   const [goals, { tasks }] = [goalsOf(run), run];
   const idOf = ({ id }: RunTask) => partners.get(id)?.id ?? `${id} (replaced)`;
   const split = memoize((ids?: string[]) => {
@@ -109,7 +83,7 @@ function mergeGoals({ run, at, partners, current }: Part, askings: Askings): Goa
   });
   return goals.flatMap((goal) => {
     const { all, unchanged } = split(goal.tasks);
-    const upToDate = unchanged.filter((id) => !isLeftOver(goal.trials, at, askings.get(asText([goal.model, id]))));
+    const upToDate = unchanged.filter((id) => goal.trials <= (cutTo.get(asText([goal.model, id])) ?? Infinity));
     const listed = { model: goal.model, trials: 0, tasks: all, whole: goal.whole };
     if (!current.has(goal.model)) return listed;
     return [...(upToDate.length < all.length ? [listed] : []), { ...goal, tasks: upToDate }];
@@ -127,7 +101,11 @@ function mergeScopes(runs: Run[], tasks: number): Scope | undefined {
 
 export function oldestFirst(runs: Run[]): Run[] {
   const distinct = new Map(runs.map((run) => [path.resolve(run.locations[0]), run]));
-  return sort([...distinct.values()], ({ info }) => `${info.started_at} ${info.run_id}`);
+  return sort(
+    [...distinct.values()],
+    ({ info }) => timeOf(info.started_at),
+    ({ info }) => info.run_id,
+  );
 }
 
 export function mergeRuns(unordered: Run[]): Run {
@@ -136,19 +114,27 @@ export function mergeRuns(unordered: Run[]): Run {
   const { tasks, partners } = mergeTasks(runs.toReversed());
   const profiles = mergeProfiles(runs);
   const isCurrent = (own: Profile) => countsAs(identifyModel(own), identifyModel(profiles.get(own.name) as Profile));
-  const parts = runs.map((run, at): Part => {
-    const current = run.info.contestants.filter(isCurrent);
-    return { run, at, partners: partners.get(run) as Partners, current: new Set(current.map(({ name }) => name)) };
+  const entries = runs.flatMap((run) =>
+    run.info.contestants
+      .filter(isCurrent)
+      .map(({ name }) => ({ run, name, edition: run.info.editions?.[name], timestamp: run.info.started_at })),
+  );
+  const current = [...group(entries, ({ name }) => name).values()].flatMap(ofNewestEdition);
+  const parts = runs.map((run): Part => {
+    const names = current.flatMap((each) => (each.run === run ? each.name : []));
+    return { run, partners: partners.get(run) as Partners, current: new Set(names) };
   });
-  const { kept, outdated, spentUsd, askings } = chooseRecords(parts);
+  const { kept, outdated, spentUsd, cutTo, tuned } = chooseRecords(parts);
   function* records() {
     let position = 0;
-    for (const [record, task] of candidatesIn(parts))
-      if (kept.has(position++) && task) yield { ...record, task: task.id };
+    for (const part of parts) {
+      for (const [record, task] of candidatesIn(part))
+        if (kept.has(position++) && task) yield { ...record, task: task.id };
+    }
   }
   const infos = runs.map(({ info }) => info);
   const newest = infos[infos.length - 1];
-  const note = `Left out ${count(outdated, "record")} of an older version of a task or older settings of a model.`;
+  const note = `Left out ${count(outdated, "record")} of an older version of a task, a model's settings or an application.`;
   const info: RunInfo = {
     ...pick(newest, ["format", "name", "started_at", "parent", "config_hash", "versions", "git_commit", "judges"]),
     run_id: infos.map(({ run_id }) => run_id).join("+"),
@@ -156,7 +142,10 @@ export function mergeRuns(unordered: Run[]): Run {
     sandbox: infos.some(({ sandbox }) => sandbox === "none") ? "none" : newest.sandbox,
     contestants: [...profiles.values()],
     scope: mergeScopes(runs, tasks.length),
-    goals: parts.flatMap((part) => mergeGoals(part, askings)),
+    goals: parts.flatMap((part) => mergeGoals(part, cutTo)),
+    editions: Object.fromEntries(current.flatMap(({ name, edition }) => (edition ? [[name, edition]] : []))),
+    tried: max(infos, ({ tried }) => tried),
+    tuned,
     stops: [],
     notes: outdated > 0 ? [note] : [],
     spent_usd: spentUsd,
@@ -165,38 +154,58 @@ export function mergeRuns(unordered: Run[]): Run {
 }
 
 /** Every record, with its merged task unless it is out of date. */
-function* candidatesIn(parts: Part[]): Generator<[TrialRecord, RunTask | undefined, Part]> {
-  for (const part of parts) {
-    for (const record of part.run.records()) {
-      const task = part.current.has(record.model) ? part.partners.get(record.task) : undefined;
-      yield [record, task && isOfVersion(record, task, record.variant) ? task : undefined, part];
-    }
+function* candidatesIn({ run, current, partners }: Part): Generator<[TrialRecord, RunTask | undefined]> {
+  for (const record of run.records()) {
+    const task = current.has(record.model) ? partners.get(record.task) : undefined;
+    yield [record, task && isOfVersion(record, task, record.variant) ? task : undefined];
   }
 }
 
-const mostTrials = (goals: Goal[]) => Math.max(1, ...goals.map(({ trials }) => trials));
+/** A record's claim and where it is, since whole records would not fit in memory. A cell is a model and a task. */
+type Placed = Claim & { cell: string; position: number };
 
-/** The positions of the records that count: one for each trial. */
+/** The positions of the records that count, one for each trial, and the trials left in each cell that lost some. */
 function chooseRecords(parts: Part[]) {
-  const planned = parts.map(({ run }) => rollup(goalsOf(run), mostTrials, ({ model }) => model));
-  const winners = new Map<string, Claim & { cell: string; trial: number; at: number; position: number }>();
-  const askings: Askings = new Map();
+  const winners = new Map<string, Placed>();
   let [position, outdated, spentUsd] = [-1, 0, 0];
-  for (const [record, task, { at }] of candidatesIn(parts)) {
-    position++;
-    spentUsd += record.spent_usd;
-    outdated += Number(!task);
-    const cell = asText([record.model, task?.id]);
-    const earlier = winners.get(cell + record.trial);
-    if (!task || (earlier && !replaces(record, earlier))) continue;
-    // Whole records would not fit in memory.
-    const claim = pick(record, ["trial", "timestamp", "status", "passed", "answered", "score"]);
-    winners.set(cell + record.trial, { ...claim, rubric: record.rubric !== null, cell, at, position });
-    if (record.trial === 1 && earlier?.answered && earlier.timestamp !== record.timestamp)
-      askings.set(cell, { at, trials: planned[at].get(record.model) ?? Infinity });
+  for (const part of parts) {
+    const [contextOf, claims, made] = [contextIn(part.run), [] as Placed[], new Map<string, number>()];
+    for (const [record, task] of candidatesIn(part)) {
+      position++;
+      spentUsd += record.spent_usd;
+      outdated += Number(!task);
+      if (!task) continue;
+      const { model, trial, timestamp, status, passed, score, stale } = record;
+      const [cell, rubric, review] = [asText([model, task.id]), Boolean(record.rubric), Boolean(record.review)];
+      claims.push({
+        cell,
+        position,
+        trial,
+        timestamp,
+        status,
+        passed,
+        score,
+        stale,
+        rubric,
+        review,
+        ...contextOf(record),
+      });
+      made.set(cell, Math.max(trial, made.get(cell) ?? 0));
+    }
+    for (const claim of claims) {
+      const key = claim.cell + claim.trial;
+      claim.trials = trialsMade(claim.trial, Number(made.get(claim.cell)));
+      winners.set(key, prevailing(claim, winners.get(key)));
+    }
   }
-  const counted = [...winners.values()].filter(({ cell, trial, at }) => !isLeftOver(trial, at, askings.get(cell)));
-  return { kept: new Set(counted.map((winner) => winner.position)), outdated, spentUsd, askings };
+  const [kept, cutTo] = [new Set<number>(), new Map<string, number>()];
+  for (const [cell, claims] of group(winners.values(), ({ cell }) => cell)) {
+    const counted = withoutLeftOvers(claims);
+    for (const claim of counted) kept.add(claim.position);
+    if (counted.length < claims.length) cutTo.set(cell, counted.length);
+  }
+  const tuned = [...winners.values()].some((claim) => claim.tuned) || undefined;
+  return { kept, cutTo, outdated, spentUsd, tuned };
 }
 
 /** The runs as one report, by their own bar unless another is given. */

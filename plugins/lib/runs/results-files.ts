@@ -1,7 +1,8 @@
 /** A lone file of records as a run: Featherbench's, or one that `export` wrote. */
 
 import path from "node:path";
-import { group } from "d3-array";
+import { group, max } from "d3-array";
+import { isEmpty } from "radashi";
 import { z } from "zod";
 import type { Dict, Notify, Report, Run, RunTask, TrialRecord } from "../../../eval.ts";
 import {
@@ -15,11 +16,10 @@ import {
   listSome,
   newRunInfo,
   readRecords,
-  Share,
   validate,
-  withoutUnset,
 } from "../../../eval.ts";
-import { DEFAULT_BAR } from "../decision.ts";
+import { DEFAULT_BAR, optionsOf, REQUIREMENT_KEYS, requirementOptionsIn } from "../requirements.ts";
+import { EditionSchema, startOf } from "./claims.ts";
 import { GoalSchema, goalsOf, isRanked, ScopeSchema, scopeOf } from "./coverage.ts";
 import { findRun, inferTask, isRunFolder } from "./folders.ts";
 
@@ -35,14 +35,13 @@ export const TaskFactsSchema = z.object({
 /** `of_run`, on an export's first record: what the records alone could not tell. */
 const ContextSchema = z.object({
   goals: z.array(GoalSchema),
-  bar: Share.optional(),
+  ...z.object(REQUIREMENT_KEYS).partial().shape,
+  tried: z.int().optional(),
+  tuned: z.boolean().optional(),
   scope: ScopeSchema.optional(),
+  editions: z.record(z.string(), EditionSchema).optional(),
   tasks: z.array(TaskFactsSchema),
 });
-
-const RUN_ID = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z-\w+$/;
-/** A rescore is newer than its answers, and only its id tells. */
-const startOf = (id: string) => (RUN_ID.test(id) ? id.replace(RUN_ID, "$1-$2-$3T$4:$5:$6.000Z") : "");
 
 /** Works out the fields that a Featherbench record lacks. */
 function completeRecord(line: Dict): Dict {
@@ -115,9 +114,12 @@ function openResultsFile(file: string, notify: Notify): Run {
     goals: [...profiles.keys()].flatMap(goalsOfModel),
     run_id: path.parse(file).name,
     started_at: newest,
-    options: withoutUnset({ bar: contexts.at(0)?.bar }),
+    options: requirementOptionsIn({ ...contexts.at(0), tasks: undefined }),
+    tried: max(contexts, ({ tried }) => tried),
+    tuned: contexts.some(({ tuned, scope }) => tuned || scope?.by === "dev") || undefined,
     contestants: [...profiles.values()],
     scope: contexts.find(({ scope }) => scope)?.scope,
+    editions: Object.assign({}, ...contexts.map(({ editions }) => editions)),
     notes: blended.size > 0 ? [`The records span more than one version of ${listSome([...blended])}.`] : [],
   });
   function* records() {
@@ -139,8 +141,17 @@ function contextOf({ run, summary }: Report): z.infer<typeof ContextSchema> | un
   const isSpecial = ({ id, unit, copy, is_graded, is_refusal_neutral }: RunTask) =>
     copy || !is_graded || is_refusal_neutral || unrecorded.has(id) || Number(shared.get(unit)?.length) > 1;
   const tasks = run.tasks.filter(isSpecial).map(({ definition: _, ...facts }) => facts);
-  const isPlain = tasks.length === 0 && !scopeOf(run) && summary.bar === DEFAULT_BAR && summary.models.every(isRanked);
-  return isPlain ? undefined : { goals: goalsOf(run), bar: summary.bar, scope: scopeOf(run), tasks };
+  const [{ bar, ...further }, { editions, tuned, tried = 0 }] = [optionsOf(run), run.info];
+  const told = {
+    ...further,
+    scope: scopeOf(run),
+    editions,
+    tuned,
+    tried: tried > summary.models.length ? tried : undefined,
+    tasks,
+  };
+  const isPlain = !tuned && Object.values(told).every(isEmpty) && bar === DEFAULT_BAR && summary.models.every(isRanked);
+  return isPlain ? undefined : { goals: goalsOf(run), bar, ...told };
 }
 
 /** The lines of a results file that cannot pass for more than the run is. */

@@ -101,7 +101,7 @@ for (const fixture of fs.readdirSync(FIXTURES).filter((name) => name.startsWith(
     assert.deepEqual([figuresOf(summary), summary.bar], [figuresOf(written), 0.6]);
     assert.deepEqual(
       [files["results/alpha.jsonl"], summary.models.map(({ listing }) => listing)],
-      [results, ["listed", "listed"]],
+      [results.replace(/"format":\d+/, '"format":2'), ["listed", "listed"]],
     );
   });
 }

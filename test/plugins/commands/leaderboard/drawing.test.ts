@@ -73,7 +73,7 @@ test("a leaderboard's files", async (t) => {
   });
 
   await t.test("hold no note for the maintainer, who gets them in the terminal", () => {
-    assert.match(stderr, /Left out errors.*beta[\s\S]*To complete beta, run `.* --models beta --tasks two`/);
+    assert.match(stderr, /To complete beta, run `.* --models beta --tasks two`/);
     for (const [name, text] of Object.entries(files)) assert.doesNotMatch(text, /--models|npx |Left out errors/, name);
   });
 
@@ -109,7 +109,7 @@ test("a leaderboard's files", async (t) => {
       assert.deepEqual(rest, { title, description });
       assert.match(type, /\w/);
     }
-    assert.match(links[1][3], /^Has 7 tasks .*partial/);
+    assert.match(links[1][3], /^Passes 50% .* on 8 tasks .*, with 1 error/);
   });
 });
 

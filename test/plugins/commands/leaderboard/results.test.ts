@@ -60,7 +60,7 @@ test("old trials from the cache stay out when only their run is named", async (t
 test("a first trial that is answered on resuming leaves its run's other trials standing", async (t) => {
   const space = await team(t, ALPHA, ({ number }) => (number === 1 ? failure(400) : "pong"));
   await space.exits(3, ["--trials", "3", "--concurrency", "1"]);
-  assert.deepEqual((await space.publish()).scores, { alpha: "8/8" });
+  assert.deepEqual((await space.publish()).scores, { alpha: "8/9" });
   await space.run("--resume", "latest");
   assert.deepEqual((await space.publish()).scores, { alpha: "9/9" });
 });
@@ -75,21 +75,26 @@ test("an outage or an empty account", async (t) => {
     await space.exits(3, ["--no-cache", "--retries", "0"]);
     const { files, stderr } = await space.publish();
     assert.deepEqual(files, before.files);
-    assert.match(stderr, /Left out errors, which are no score: alpha, beta, gamma/);
+    assert.match(stderr, /Left out models that never answered: beta, gamma/);
   });
 
-  await t.test("leaves a model that it cut short partial, with bounds and no rate", async () => {
+  await t.test("leaves a model that it cut short incomplete, as its run does", async () => {
     space.server.answer = ({ prompt }) => (prompt === "question 1" ? "pong" : failure(503));
     await space.exits(3, ["--models", "beta", "--retries", "0"]);
-    const { models, summary, files } = await space.publish();
-    const { pass_rate, ci, score, errors, missing } = models.beta;
-    assert.deepEqual([pass_rate, ci, score, errors, missing], [null, null, null, 0, 2]);
-    assert.deepEqual([summary.best, summary.categories[0].pass_rates[1]], ["alpha", null]);
-    assert.match(
-      files["README.md"],
-      /\| beta.* \| – \| – \| partial, unranked[\s\S]*\| 1 of 3 \| – \| 33\.3% to 100% \|/,
-    );
+    const { models, summary, stderr } = await space.publish();
+    const { pass_rate, errors, incomplete } = models.beta;
+    assert.deepEqual([pass_rate.toFixed(3), errors, incomplete, summary.best], ["0.333", 2, true, "alpha"]);
+    assert.match(stderr, /To complete beta, run `.* --models beta --tasks t02,t03`/);
   });
+});
+
+test("a model that lacks tasks is partial, with bounds and no rate", async (t) => {
+  const space = await team(t, ALPHA);
+  await space.run("--tasks", "t01");
+  const { models, summary, files } = await space.publish();
+  const { pass_rate, ci, score, missing } = models.alpha;
+  assert.deepEqual([pass_rate, ci, score, missing, summary.categories[0].pass_rates[0]], [null, null, null, 2, null]);
+  assert.match(files["README.md"], /\| alpha.* partial, unranked[\s\S]*\| 1 of 3 \| – \| 33\.3% to 100% \|/);
 });
 
 for (const part of [

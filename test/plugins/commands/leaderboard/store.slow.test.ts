@@ -97,7 +97,7 @@ test("a board's record", async (t) => {
     for (const name of ["board.jsonl", "results/beta.jsonl"]) {
       await refuses(
         name,
-        files[name].replace('"format":1', '"format":2,"new":1'),
+        files[name].replace('"format":2', '"format":3,"new":1'),
         /jsonl:1: .* newer quillbench. Upgrade/,
       );
     }
@@ -106,7 +106,7 @@ test("a board's record", async (t) => {
   await t.test("is refused, with the place, if a line is damaged", async () => {
     const text = files["results/beta.jsonl"];
     await refuses("results/beta.jsonl", text.slice(0, -9), /^leaderboard\/results\/beta\.jsonl:4: /);
-    await refuses("results/beta.jsonl", text.replace('"fail"', '"error"'), /beta\.jsonl:4: "status"/);
+    await refuses("results/beta.jsonl", text.replace('"fail"', '"lost"'), /beta\.jsonl:4: "status"/);
   });
 
   await t.test("reads the same with Windows line ends, and is not written again for those", async () => {
