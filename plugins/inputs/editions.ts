@@ -44,8 +44,8 @@ export function withEditions(plan: Plan, lineage: Run[]): Plan {
       anew.add(profile.name);
       plan.notify(`${profile.name} is asked every task again, as ${reason}. "cache": true would keep its answers.`);
     }
-    const reread: typeof provider.reread = (answer) =>
-      answer.timestamp < at ? undefined : provider.reread ? provider.reread(answer) : answer;
+    const reread: typeof provider.reread = (answer, ...rest) =>
+      answer.timestamp < at ? undefined : provider.reread ? provider.reread(answer, ...rest) : answer;
     return { ...contestant, provider: { ...provider, reread } };
   };
   const contestants = plan.contestants.map(follow);

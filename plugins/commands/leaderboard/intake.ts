@@ -5,7 +5,6 @@ import { pick } from "radashi";
 import type { Notify, Profile, Run, RunTask } from "../../../eval.ts";
 import { getOrAdd, revise, withCost } from "../../../eval.ts";
 import { newestPrices } from "../../lib/costs/seen.ts";
-import { keyOf } from "../../lib/defaults.ts";
 import { subjectOf } from "../../lib/reviews/store.ts";
 import { contextIn, isInFuture, timeOf, trialsMade } from "../../lib/runs/claims.ts";
 import type { Goal } from "../../lib/runs/coverage.ts";
@@ -21,6 +20,7 @@ import {
   addResult,
   byVersion,
   coverageOf,
+  keyOf,
   type Result,
   type Results,
   reprice,
