@@ -34,6 +34,7 @@ import {
   toRunTask,
   withoutUnset,
 } from "../../eval.ts";
+import { Concealer } from "../lib/concealing.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { DEFAULT_BAR, REQUIREMENT_KEYS } from "../lib/requirements.ts";
 import type { Consult } from "../lib/rulings.ts";
@@ -42,7 +43,7 @@ import { goalsOf, scopeOf } from "../lib/runs/coverage.ts";
 import { answerFilesOf } from "../lib/runs/folders.ts";
 import { identify, identifyToday, matchTasks } from "../lib/runs/identity.ts";
 import type { Change } from "../lib/runs/origins.ts";
-import { atTodaysPrices } from "../lib/runs/prices.ts";
+import { atEntryPrices } from "../lib/runs/prices.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
 import { reasonFor } from "../lib/wording.ts";
 
@@ -104,17 +105,22 @@ const answerIn = (record: TrialRecord) => withThinkingApart(AnswerSchema.parse(r
 
 async function gradeAgain(runner: Runner, { record, pairing, profile, task }: Stored): Promise<TrialRecord> {
   const [runId, { plan }] = [runner.run.info.run_id, runner];
-  if (!task || !record.answered)
+  const concealer = new Concealer(plan.secretsOf?.(profile));
+  const said = concealer.reveal(answerIn(record), record);
+  if (!said) plan.notify(`${profile.name}: answers that hold a secret which is not set here were not graded again.`);
+  const stands = task && (said || task.hash === record.task_hash);
+  if (!task || !record.answered || !said)
     return {
       ...record,
       run_id: runId,
       task: pairing.id,
       spent_usd: 0,
-      stale: !task || undefined,
-      task_hash: task?.hash ?? record.task_hash,
+      stale: !stands || undefined,
+      task_hash: stands ? task.hash : record.task_hash,
     };
-  const [trial, answer] = [{ task, profile, trial: record.trial }, answerIn(record)];
-  const [{ ask, spentUsd }, hasJudges] = [runner.judgesFor(trial, LANE), plan.judges.length > 0];
+  const [trial, answer] = [{ task, profile, trial: record.trial }, said];
+  const [judges, hasJudges] = [runner.judgesFor(trial, LANE), plan.judges.length > 0];
+  const ask = concealer.asking(judges.ask, trial, answer);
   const rubric =
     hasJudges && plan.settings.rubric ? await scoreRubric(plan, trial, answer, ask) : storedRubric(record, pairing);
   const consult: Consult = hasJudges
@@ -122,13 +128,15 @@ async function gradeAgain(runner: Runner, { record, pairing, profile, task }: St
     : async (question) => storedRulings(record, question);
   const outcome = await gradeWithRulings(plan, trial, answer, consult);
   const origin = { ...pick(record, ["sampling_sent", "request_hash"]), answered: true, cached: true };
-  return makeRecord(runId, trial, answer, { ...origin, spent_usd: spentUsd() }, Object.assign(outcome, { rubric }));
+  const assessment = Object.assign(outcome, { rubric });
+  return concealer.conceal(makeRecord(runId, trial, answer, { ...origin, spent_usd: judges.spentUsd() }, assessment));
 }
 
 /** Whether today's checker has a question about an answer that no judge has been asked. */
 async function lacksRuling(plan: Plan, { record, profile, task }: Stored): Promise<boolean> {
   if (!task || !record.answered || plan.judges.length > 0 || !asksJudges(task.checker, plan.plugins.checkers))
     return false;
+  if (record.hidden) return false; // Its question was about the answer as it was said.
   let isLacking = false;
   const consult = async (question: Question) => {
     const rulings = storedRulings(record, question);
@@ -186,7 +194,7 @@ async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notif
     scope: scopeOf(found),
     options: { ...stored.info.options, ...withoutUnset(pick(plan.settings, ["benchmark"])) },
   };
-  return { plan, pairings, parent: await atTodaysPrices({ ...stored, info, tasks: [] }, { notify }, plan.plugins) };
+  return { plan, pairings, parent: await atEntryPrices({ ...stored, info, tasks: [] }, { notify }, plan.plugins) };
 }
 
 /** `changes` fills as the plan is performed. */
