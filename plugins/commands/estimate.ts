@@ -25,6 +25,7 @@ import { TOKENS } from "../lib/costs/prefixes.ts";
 import { examplesOf } from "../lib/examples.ts";
 import { callsFor } from "../lib/forecast/calls.ts";
 import { ASSUMED, Forecast } from "../lib/forecast/forecast.ts";
+import { likelySearchCost } from "../lib/forecast/search-cost.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { asksJudges } from "../lib/rulings.ts";
 
@@ -35,6 +36,8 @@ export interface Estimate {
   cached_calls: number;
   /** Of the models whose price is known; null if there is none. */
   estimate_usd: number | null;
+  /** Of a search, which asks only a part of that. */
+  likely_usd?: number;
   max_cost_usd: number | null;
   assumption: string;
   models: {
@@ -124,21 +127,26 @@ export async function estimateRun(options: unknown, builtIns: Plugins, notify: N
       measured: forecast.isMeasured(contestant),
     };
   });
+  const estimate_usd = sumKnown(models.map((each) => each.estimate_usd));
   return {
     tasks: plan.tasks.length,
     trials: countTrials(plan),
     calls: sum(models.map(({ calls }) => calls)),
     cached_calls: sum(models.map(({ cached_calls }) => cached_calls)),
-    estimate_usd: sumKnown(models.map(({ estimate_usd }) => estimate_usd)),
+    estimate_usd,
+    ...(plan.settings.pick && estimate_usd !== null && { likely_usd: likelySearchCost(plan, models, forecast) }),
     max_cost_usd: plan.settings.maxCost ?? null,
     assumption:
       describeAssumption(models) +
-      (plan.settings.pick ? " These figures are for a full run: the most that a search can cost." : ""),
+      (plan.settings.pick
+        ? " The table is for a full run: the most that a search can cost. Its likely cost can be off by a factor of three."
+        : ""),
     models,
   };
 }
 
-function describeBudget({ estimate_usd, max_cost_usd }: Estimate): string {
+function describeBudget({ likely_usd, max_cost_usd, ...full }: Estimate): string {
+  const estimate_usd = likely_usd ?? full.estimate_usd;
   if (max_cost_usd === null || estimate_usd === null) return "";
   const budget = `--max-cost of ${money(max_cost_usd)}`;
   if (estimate_usd <= max_cost_usd) return ` That is within the ${budget}.`;
@@ -157,7 +165,8 @@ export function describeEstimate(estimate: Estimate): string {
   const title = `Dry run: ${count(tasks, "task")}, ${count(trials, "trial")}`;
   const isPartial = estimate_usd !== null && models.some((each) => each.estimate_usd === null);
   const cost = money(estimate_usd) + (isPartial ? " plus the models of unknown price" : "");
+  const likely = estimate.likely_usd === undefined ? "" : ` at most, and likely about ${money(estimate.likely_usd)}`;
   const table = terminalTable({ title, head: ["Model", "Role", "Calls", "Cached", "Estimate"], rows });
-  const total = `${count(calls, "call")} to make, ${cached_calls} cached. Estimated cost: ${cost}.${describeBudget(estimate)}`;
+  const total = `${count(calls, "call")} to make, ${cached_calls} cached. Estimated cost: ${cost}${likely}.${describeBudget(estimate)}`;
   return `${table}\n\n${total}\n${printable(assumption)}\n`;
 }

@@ -32,13 +32,13 @@ import {
   routerPluginsIn,
   Text,
   textOf,
-  throwIfAny,
   validate,
 } from "../../eval.ts";
 import { dataUrl, inlining, isParser, pdfEngineIn, storedFile } from "../lib/attachments.ts";
 import type { ContentPart } from "../lib/messages.ts";
 import { fileNamesOf, isWebAddress } from "../lib/messages.ts";
 import { calledIn, withEach, withEntries } from "../lib/plans.ts";
+import { withoutUnserved } from "../lib/unserved.ts";
 import { findFile, type Refuse, readToSend, toPlainText } from "../lib/workspace-files.ts";
 
 const PdfEngine = z.enum(["native", "cloudflare-ai", "mistral-ocr"]);
@@ -157,16 +157,18 @@ function findUnreadable(contestant: Contestant, tasks: Task[]): string[] {
   }
   const dropped = entry.provider === "anthropic" && tasks.find((task) => sends(task, isPdf))?.id;
   if (dropped) faults.push(`Anthropic's endpoint would ignore the PDF that ${dropped} sends. Use OpenRouter.`);
+  const refused = /\/v1beta\/openai\b/.test(contestant.address ?? "") && tasks.find((task) => sends(task, isPdf))?.id;
+  if (refused) faults.push(`Gemini's compatible endpoint refuses the PDF that ${refused} sends. Use OpenRouter.`);
   if (entry.provider !== "openrouter" && (entry.pdf_engine ?? "native") !== "native") {
     faults.push('only OpenRouter has a "pdf_engine". Remove it.');
   }
-  return faults.map((fault) => `model ${profile.handle}: ${fault}`);
+  return faults;
 }
 
-function checkReaders(plan: Plan): undefined {
+function checkReaders(plan: Plan): Plan {
   const attaching = plan.tasks.filter((task) => sends(task, () => true));
   const tasksOf = (each: Contestant) => (plan.judges.includes(each) ? attaching.filter(plan.usesJudges) : attaching);
-  throwIfAny(calledIn(plan).flatMap((each) => findUnreadable(each, tasksOf(each))));
+  return withoutUnserved(plan, new Map(calledIn(plan).map((each) => [each, findUnreadable(each, tasksOf(each))])));
 }
 
 /** A run keeps its own copy of each file, and sends that, so that an edit during the run changes no request. */

@@ -7,7 +7,7 @@ import { z } from "zod";
 import type { Contestant, Message, Plan, Plugin, Runner } from "../../eval.ts";
 import { getOrAdd, writeFile } from "../../eval.ts";
 import type { Place, Prefix } from "../lib/costs/prefixes.ts";
-import { cacheablePrefixes, partsOf, sharingAmong } from "../lib/costs/prefixes.ts";
+import { assumedTokens, cacheablePrefixes, partsOf, sharingAmong, TOKENS } from "../lib/costs/prefixes.ts";
 import { listedPrices, needsMarks, pricesBehind } from "../lib/costs/pricing.ts";
 import type { Seen } from "../lib/costs/seen.ts";
 import { PRICES_FILE } from "../lib/costs/seen.ts";
@@ -63,13 +63,15 @@ function cachingOf(contestant: Contestant) {
 
 /** Around a whole call, not an attempt: a request has its hash by then, and waiting takes no slot and no timeout. */
 function wrapCalls({ caller, plan }: Runner): void {
-  const sharingOf = sharingAmong(plan.tasks, (name) => plan.workspace.files?.get(name));
+  const findFile = (name: string) => plan.workspace.files?.get(name);
+  const sharingOf = sharingAmong(plan.tasks, findFile);
   const models = new Map(plan.contestants.map((each) => [each, cachingOf(each)]));
   const call = caller.call.bind(caller);
   caller.call = async (to, request, account) => {
     const model = models.get(to);
     if (!model) return call(to, request, account);
-    const prefixes = model.caches ? cacheablePrefixes(sharingOf(account.task, to.profile.variant)) : [];
+    const mayCache = model.caches && assumedTokens(request, findFile) >= TOKENS.leastCached;
+    const prefixes = mayCache ? cacheablePrefixes(sharingOf(account.task, to.profile.variant)) : [];
     const places = model.marks ? [...new Set(prefixes.flatMap(({ end }) => end ?? []))].slice(0, MOST_MARKS) : [];
     const sent = places.length > 0 ? { ...request, messages: withMarks(request.messages, places) } : request;
     const answer = await afterFirstCalls(model.firsts, prefixes, () => call(to, sent, account));

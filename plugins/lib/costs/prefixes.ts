@@ -33,7 +33,7 @@ export type Place = { message: number; part: number; offset: number; isEnd: bool
 type Block = { text: string; tokens: number; end?: Place };
 
 /** A line, or some words of a long one. */
-const BLOCK = /.{0,160}\n|.{1,160}$|.{1,160}\s|[\s\S]{1,160}/gu;
+const BLOCK = /.{0,160}\n|.{1,160}$|.{1,160}\s|[\s\S]{1,160}/uy;
 
 /** A prompt in the order in which providers cache it. */
 function* blocksOf({ messages, tools }: Pick<ModelRequest, "messages" | "tools">, findFile: FindFile) {
@@ -43,8 +43,10 @@ function* blocksOf({ messages, tools }: Pick<ModelRequest, "messages" | "tools">
       yield { text: `${message} ${each.role}`, tokens: 0 };
       if (content.type !== "text") yield { text: asText(content), tokens: tokensIn(content, findFile) };
       const whole = content.type === "text" ? content.text : "";
-      for (const { 0: text, index } of whole.matchAll(BLOCK)) {
-        const offset = index + text.length;
+      for (let offset = 0; offset < whole.length; ) {
+        BLOCK.lastIndex = offset; // With matchAll, each prompt would hold a copy of the pattern.
+        const [text] = BLOCK.exec(whole) ?? [whole];
+        offset += text.length;
         const end = text.trim() ? { message, part, offset, isEnd: offset === whole.length } : undefined;
         yield { text, tokens: text.length / TOKENS.characters, end };
       }

@@ -133,6 +133,12 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
 
   const isMarked = ({ model }: TrialRecord, { today }: Bill) => needsMarks(profiles.get(model)?.model ?? "", today);
 
+  /** Short prompts with no hit are the usual case, and need no search for shared prefixes. */
+  const hasHits = once(() => {
+    for (const { charges } of run.records()) if (charges?.some(({ cached_tokens }) => cached_tokens)) return true;
+    return false;
+  });
+
   const cachingByModel = once(() => {
     const byModel = new Map<string, Caching>();
     for (const record of run.records()) {
@@ -146,7 +152,8 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
   });
 
   function cacheUseOf(record: TrialRecord, bill: Bill, isAtBest: boolean): CacheUse | undefined {
-    if (!mayCache(bill.today, bill.calls)) return undefined;
+    const isShort = bill.calls.every(({ input, read }) => input < TOKENS.leastCached && read === 0);
+    if (!mayCache(bill.today, bill.calls) || (isShort && !isAtBest && !hasHits())) return undefined;
     if (entries.get(record.model)?.prompt_cache === false && isMarked(record, bill)) return { read: 0, written: 0 };
     const sharing = record.stale ? undefined : sharingOf(record.task, record.variant);
     if (!sharing) return record.production_cache;

@@ -206,3 +206,21 @@ test("with a price in the entry, shared hits are charged at cached_input and rep
   await space.run();
   assertNear(costsIn(space.summary()).a, 0.00087);
 });
+
+test("an endpoint that has begun to cache is priced as it now would", async (t) => {
+  const space = await onCatalog(t, { ...pingRows(10, { system: MANUAL }), ...ONE }, listing(1, 0));
+  await space.run();
+  space.server.catalog = listing(1, 0, { read: 0.1 });
+  await space.run();
+  assertNear(costsIn(space.summary()).a, 0.19 * 0.006);
+});
+
+test("a search does not drop a model for its cold calls", async (t) => {
+  const catalog = madeUpCatalog({
+    "acme/a": { pricing: pricing(1, 0, { read: 0.1 }) },
+    "acme/b": { pricing: pricing(0.3, 0) },
+  });
+  const models = { "models.json": { a: entry("acme/a"), b: entry("acme/b") } };
+  const space = await onCatalog(t, { ...documents(8, 8), ...models }, catalog);
+  assert.match((await space.run("pick", "--bar", "0.8")).stdout, /^a is the cheapest/);
+});
