@@ -1,19 +1,20 @@
 /** The ways to combine checks. This `all` adds each check's own verdict to the harness's, and asks no needless judge. */
 
+import { sort } from "d3-array";
 import type { Answer, Check, CheckContext, Verdict } from "../../eval.ts";
 import { defineChecker, isPresent, runCheck, Share, SUBCHECKS } from "../../eval.ts";
-import { asksJudges } from "../lib/rulings.ts";
+import { asksJudges, mayGuess } from "../lib/rulings.ts";
 import { averageOf, combine } from "../lib/verdicts.ts";
 
-/** Runs the free checks, then the paid ones unless `settles` holds for a verdict so far. */
+/** Runs the free checks, those that may guess, and the paid ones. Once `settles` holds for a verdict, no judge is asked. */
 async function runChecks(checks: Check[], answer: Answer, context: CheckContext, settles?: (each: Verdict) => boolean) {
   const verdicts: (Verdict | undefined)[] = checks.map(() => undefined);
-  for (const isPaid of [false, true]) {
-    for (const [index, check] of checks.entries()) {
-      if (asksJudges(check, context.checkers) !== isPaid) continue;
-      if (isPaid && settles && verdicts.filter(isPresent).some(settles)) break;
-      verdicts[index] = await runCheck(check, answer, context);
-    }
+  const isPaid = (check: Check) => asksJudges(check, context.checkers);
+  const costOf = (check: Check) => (isPaid(check) ? 2 : Number(mayGuess(check, context.checkers)));
+  for (const [index, check] of sort(checks.entries(), ([, each]) => costOf(each))) {
+    const isSettled = settles !== undefined && verdicts.filter(isPresent).some(settles);
+    if (isSettled && isPaid(check)) break;
+    verdicts[index] = await runCheck(check, answer, isSettled ? { ...context, consult: undefined } : context);
   }
   return verdicts.filter(isPresent);
 }

@@ -12,7 +12,8 @@ export const exact = defineChecker(
       return ignore_case ? foldCase(plain) : plain.normalize();
     };
     const passed = fold(text) === fold(value);
-    const isDecorated = !passed && readShortAnswer(text, [value]).passed;
+    const reading = passed ? undefined : readShortAnswer(text, [value]);
+    const isDecorated = reading?.passed && !reading.isGuess;
     return {
       ...verdict(passed, `expected ${quote(value)}, read ${quote(text.trim())} as the whole answer`),
       read: clip(text.trim(), 120),

@@ -9,7 +9,7 @@ import { allOf, anyOf, average } from "./combined.ts";
 import { exact } from "./exact.ts";
 import { jsonFields, requireKnownPaths } from "./json-fields.ts";
 import { jsonSchema } from "./json-schema.ts";
-import { judgeChecker, withDecidingJudges } from "./judge.ts";
+import { judgeChecker, withDecidingJudges, withJudgedGuesses } from "./judge.ts";
 import { numeric } from "./numeric.ts";
 import { regex } from "./regex.ts";
 import { shortAnswer } from "./short-answer.ts";
@@ -43,7 +43,7 @@ const OWN = {
 };
 
 export const checkers: Plugin = {
-  checkers: mapValues({ ...CHECKERS, ...OWN }, withSharedKeys),
+  checkers: mapValues({ ...CHECKERS, ...OWN }, (checker) => withSharedKeys(withJudgedGuesses(checker))),
   taskSteps: [requireKnownPaths],
   planSteps: [withDecidingJudges],
 };

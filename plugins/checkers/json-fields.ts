@@ -3,7 +3,7 @@
 import { sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Check, Checker, Dict, Plugins } from "../../eval.ts";
+import type { Check, Checker, Dict, Plugins, Verdict } from "../../eval.ts";
 import {
   clip,
   defineChecker,
@@ -19,7 +19,8 @@ import {
 } from "../../eval.ts";
 import { checksOf } from "../lib/expected.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
-import { findJson, showJson } from "../lib/reading/marks.ts";
+import { checkJson, type Fault, showFaults } from "../lib/reading/json.ts";
+import { type FoundJson, showJson } from "../lib/reading/marks.ts";
 import { spelling } from "../lib/reading/spelling.ts";
 
 // ── What is expected ─────────────────────────────────────────────────────────────────────────────────────────────────
@@ -127,6 +128,8 @@ interface Field {
   expected: Expected;
   right: boolean;
   given?: unknown;
+  /** Where that is in the answer's JSON. */
+  at: Fault["path"];
   times?: number;
 }
 
@@ -156,7 +159,9 @@ function isSameNumber(expected: Expected, given: unknown, wanted: number, found:
   const texts = [shown ?? value, given].map(String);
   if (unique(texts.flatMap((text) => text.match(/\p{Sc}/gu) ?? [])).length > 1) return false;
   if (areNames(expected, given)) {
-    const [first, second] = texts.map((text) => text.replace(/[^\d.+%]/g, ""));
+    // 3.10 may be a version, but 4820.0, 4820.50 and $3.10 are amounts.
+    const isAmount = Number.isInteger(wanted) || Math.abs(wanted) >= 100 || /\p{Sc}/u.test(texts.join());
+    const [first, second] = texts.map((text) => text.replace(isAmount ? /[^+%e]/g : /[^\d.+%]/g, ""));
     return wanted === found ? first === second : texts[0] === texts[1];
   }
   const forms = formsOfCell(wanted, typeof value === "number" && shown, rule.tolerance ?? looseTolerance);
@@ -205,10 +210,10 @@ function pairRightItems(items: Expected[], given: unknown[]): Map<number, Expect
   return owners;
 }
 
-/** For each expected item, the given one that it is compared with. The best matches are made first. */
-function pairItems(items: Expected[], given: unknown[]): Map<Expected, unknown> {
+/** For each expected item, the index of the given one that it is compared with. The best matches are made first. */
+function pairItems(items: Expected[], given: unknown[]): Map<Expected, number> {
   const owners = pairRightItems(items, given);
-  const pairs = new Map([...owners].map(([index, item]) => [item, given[index]]));
+  const pairs = new Map([...owners].map(([index, item]) => [item, index]));
   const free = [...given.keys()].filter((index) => !owners.has(index));
   const rightIn = (item: Expected, index: number) => compare(item, given[index]).filter(({ right }) => right).length;
   const candidates = items
@@ -216,28 +221,31 @@ function pairItems(items: Expected[], given: unknown[]): Map<Expected, unknown> 
     .flatMap((item) => free.map((index) => ({ item, index, score: rightIn(item, index) })));
   for (const { item, index } of candidates.sort((a, b) => b.score - a.score)) {
     if (pairs.has(item) || owners.has(index)) continue;
-    pairs.set(item, given[index]);
+    pairs.set(item, index);
     owners.set(index, item);
   }
   return pairs;
 }
 
-function compareLists(list: Expected, given: unknown[]): Field[] {
+function compareLists(list: Expected, given: unknown[], at: Fault["path"]): Field[] {
   // A list that runs on without end costs no more than a long one.
   const pairs = list.rule.ordered ? undefined : pairItems(list.parts, given.slice(0, list.parts.length + 1000));
-  const fields = list.parts.flatMap((item) => compare(item, pairs ? pairs.get(item) : given[Number(item.key)]));
+  const fields = list.parts.flatMap((item) => {
+    const index = pairs ? (pairs.get(item) ?? given.length) : Number(item.key);
+    return compare(item, given[index], [...at, index]);
+  });
   const times = given.length - (list.value as unknown[]).length;
   if (times <= 0) return fields;
   // An extra item is wrong in each field that the items have.
   const paths = unique(fields.map(({ expected }) => expected.path));
-  return [...fields, ...paths.map((path) => ({ expected: { ...list, path }, right: false, times }))];
+  return [...fields, ...paths.map((path) => ({ expected: { ...list, path }, right: false, times, at }))];
 }
 
-function compare(expected: Expected, given: unknown): Field[] {
-  if (expected.parts.length === 0) return [{ expected, given, right: isSame(expected, given) }];
-  if (Array.isArray(expected.value)) return compareLists(expected, Array.isArray(given) ? given : []);
+function compare(expected: Expected, given: unknown, at: Fault["path"] = []): Field[] {
+  if (expected.parts.length === 0) return [{ expected, given, at, right: isSame(expected, given) }];
+  if (Array.isArray(expected.value)) return compareLists(expected, Array.isArray(given) ? given : [], at);
   const under = (key: string | number) => (isDict(given) && Object.hasOwn(given, key) ? given[key] : undefined);
-  return expected.parts.flatMap((part) => compare(part, under(part.key)));
+  return expected.parts.flatMap((part) => compare(part, under(part.key), [...at, part.key]));
 }
 
 // ── The checker ──────────────────────────────────────────────────────────────────────────────────────────────────────
@@ -251,21 +259,36 @@ function explain({ expected: { place, value }, given, times }: Field): string {
   return `${place || "the list"}: ${times ? `${times} too many` : `expected ${show(value)}, read ${show(given)}`}`;
 }
 
-const { schema, run } = defineChecker(KEYS, (check, { text }) => {
-  const found = findJson(text, Array.isArray(check.value) ? "array" : "object");
+function checkFields(check: Settings, text: string, found?: FoundJson): Verdict {
   const fields = compare(expectedOf(check.value, check) as Expected, found && parseExactly(found.json));
   const wrong = fields.filter(({ right }) => !right);
   const [right, total] = [fields.length - wrong.length, sum(fields.map(({ times = 1 }) => times))];
   const byPath: Dict = Object.fromEntries([...fields, ...wrong].map((field) => [field.expected.path, field.right]));
-  const faults = wrong.length > 0 ? `; ${listSome(unique(wrong.map(explain)), 10)}` : "";
+  const faults = unique(
+    wrong.map((field) => ({ detail: explain(field), path: field.at })),
+    ({ detail }) => detail,
+  );
+  const passed = found !== undefined && tidy(right / total) >= tidy(check.threshold);
+  const some =
+    wrong.length > 0
+      ? `; ${listSome(
+          faults.map(({ detail }) => detail),
+          3,
+        )}`
+      : "";
   return {
-    passed: found !== undefined && tidy(right / total) >= tidy(check.threshold),
+    passed,
     score: right / total,
-    detail: found ? `${right} of ${total} fields right in the JSON in ${found.source}${faults}` : "found no valid JSON",
+    detail: `${right} of ${total} fields right in the JSON in ${found?.source}${some}`,
     read: found && showJson(found),
     facts: { fields: byPath },
+    ...(found && !passed && showFaults(text, found, faults)),
   };
-});
+}
+
+const { schema, run } = defineChecker(KEYS, (check, { text }) =>
+  checkJson(text, Array.isArray(check.value) ? "array" : "object", (found) => checkFields(check, text, found)),
+);
 
 function requireField(check: Dict, context: z.RefinementCtx): void {
   const { value, fields } = check as Settings;

@@ -1,6 +1,7 @@
 /** `json_schema`: whether an answer's JSON fits a schema. */
 import type { OutputUnit, Schema } from "@cfworker/json-schema";
 import memoize from "memoize";
+import { unique } from "radashi";
 import type { Dict } from "../../eval.ts";
 import {
   AnyDict,
@@ -13,7 +14,8 @@ import {
   verdict,
   withTimeLimit,
 } from "../../eval.ts";
-import { findJson, type JsonKind, showJson } from "../lib/reading/marks.ts";
+import { checkJson, type Fault, LONGEST_EXPLAINED, showFaults } from "../lib/reading/json.ts";
+import { type JsonKind, showJson } from "../lib/reading/marks.ts";
 
 // This library generates no code, so each row can bring its own schema.
 const validators = lazyPackage<typeof import("@cfworker/json-schema")>("@cfworker/json-schema");
@@ -83,13 +85,14 @@ const keysIn = (pointer: string) =>
     .split("/")
     .slice(1)
     .map((key) => decodeURIComponent(key).replaceAll("~1", "/").replaceAll("~0", "~"));
+const pathOf = (pointer: string) => keysIn(pointer).map((key) => (/^\d+$/.test(key) ? Number(key) : key));
 const valueAt = (root: unknown, keys: string[]) => keys.reduce((value, key) => (value as Dict)[key], root);
 
 /** The place and the cause of a schema's fault. Errors run from the outside in, so the last is the real one. */
 function explain(schema: Dict, errors: OutputUnit[]): { path: (string | number)[]; message: string } {
   const { keyword, keywordLocation, instanceLocation } = errors[errors.length - 1];
   const keys = keysIn(instanceLocation);
-  const path = keys.map((key) => (/^\d+$/.test(key) ? Number(key) : key));
+  const path = pathOf(instanceLocation);
   const name = keys[keys.length - 1];
   if (keyword === "false") {
     const nearest = suggest(name, Object.keys(KEYWORDS));
@@ -159,13 +162,38 @@ function kindAskedFor({ type, properties, required, items }: Dict): JsonKind | u
   return properties || required ? "object" : items ? "array" : undefined;
 }
 
-export const jsonSchema = defineChecker({ schema: JsonSchema }, (check, { text }) => {
-  const found = findJson(text, kindAskedFor(check.schema));
-  if (!found) return verdict(false, "found no valid JSON");
-  const { schema, parts } = compile(JSON.stringify(check.schema));
-  const { valid, errors } = withTimeLimit(() => validators().validate(found.value, schema, "2020-12", parts));
-  const read = showJson(found);
-  if (valid) return { ...verdict(true, `${clip(read, 120)} in ${found.source} fits the schema`), read };
-  const deepest = errors.reduce((a, b) => (b.instanceLocation.length > a.instanceLocation.length ? b : a));
-  return { ...verdict(false, `the JSON in ${found.source}, at ${deepest.instanceLocation}: ${deepest.error}`), read };
-});
+/** These only say that something inside them is wrong. */
+const OUTER_KEYWORD =
+  /^(?:\$ref|allOf|if|dependentSchemas|(?:pattern|additional|unevaluated|prefix)?(?:properties|items))$/i;
+
+/** One for each wrong or missing field, the deepest first. */
+function faultsOf(errors: OutputUnit[]): Fault[] {
+  const inner = errors.filter(({ keyword }) => !OUTER_KEYWORD.test(keyword));
+  const placeOf = ({ instanceLocation, keyword, error }: OutputUnit) =>
+    instanceLocation + (keyword === "required" ? error : "");
+  return unique(inner.length > 0 ? inner : errors, placeOf)
+    .map(({ instanceLocation, keyword, error }) => ({
+      detail: `at ${instanceLocation}: ${keyword === "false" ? "The schema does not allow it." : error}`,
+      path: pathOf(instanceLocation),
+    }))
+    .sort((a, b) => b.path.length - a.path.length);
+}
+
+export const jsonSchema = defineChecker({ schema: JsonSchema }, (check, { text }) =>
+  checkJson(text, kindAskedFor(check.schema), (found) => {
+    if (!found) return verdict(false, "");
+    const { schema, parts } = compile(JSON.stringify(check.schema));
+    const stopsAtFirst = found.json.length > LONGEST_EXPLAINED;
+    const { valid, errors } = withTimeLimit(() =>
+      validators().validate(found.value, schema, "2020-12", parts, stopsAtFirst),
+    );
+    const read = showJson(found);
+    if (valid) return { ...verdict(true, `${clip(read, 120)} in ${found.source} fits the schema`), read };
+    const faults = faultsOf(errors);
+    return {
+      ...verdict(false, `the JSON in ${found.source}, ${faults[0].detail}`),
+      read,
+      ...showFaults(text, found, faults),
+    };
+  }),
+);

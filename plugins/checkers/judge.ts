@@ -1,9 +1,9 @@
-/** The `judge` checker: the run's judges decide, by criteria or by comparing the answer with the reference. */
+/** The `judge` checker: the run's judges decide, by criteria or by comparing the answer with the reference. They also decide guesses. */
 
 import { group, sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Answer, Checker, Plan, Profile, Question, Ruling, Task, Verdict } from "../../eval.ts";
+import type { Answer, Check, Checker, Plan, Profile, Question, Ruling, Task, Verdict } from "../../eval.ts";
 import {
   asText,
   blindView,
@@ -21,7 +21,7 @@ import {
   verdict,
 } from "../../eval.ts";
 import type { JudgedFacts } from "../lib/rulings.ts";
-import { asksJudges, consulting, gradeWithRulings, isOptional } from "../lib/rulings.ts";
+import { asksJudges, consulting, gradeWithRulings, isOptional, mayGuess } from "../lib/rulings.ts";
 
 const KEYS = {
   criteria: z.array(Text).min(1).optional(),
@@ -30,6 +30,10 @@ const KEYS = {
   optional: z.boolean().optional(),
 };
 type Settings = z.infer<z.ZodObject<typeof KEYS>>;
+
+/** The criterion by which judges decide a guess. */
+const SAME_ANSWER =
+  "Its final answer is the reference, in any wording, language or notation. It does not deny it, or offer another beside it.";
 
 function criteriaQuestion({ criteria = [], value }: Settings, answer: Answer, task: Task, author: Profile): Question {
   const { asked, given } = blindView(task, answer, author, answer.transcript);
@@ -43,7 +47,7 @@ function criteriaQuestion({ criteria = [], value }: Settings, answer: Answer, ta
     `Reply with one JSON object, reasons first: {"rationale": "a sentence or two", "verdicts": [${count(criteria.length, "boolean")}, in the criteria's order]}`,
   ]);
   const [schema, wanted] = [
-    z.array(z.boolean()).length(criteria.length),
+    z.array(z.union([z.boolean(), z.stringbool({ truthy: ["true"], falsy: ["false"] })])).length(criteria.length),
     `${count(criteria.length, "verdict")} of true or false`,
   ];
   return { messages, field: "verdicts", schema, wanted, criteria, about: answer.text };
@@ -101,7 +105,11 @@ interface Vote {
 
 function voteOnCriteria({ criteria = [] }: Settings, [{ judge, verdicts, rationale }]: Ruling[]): Vote {
   const unmet = criteria.filter((_, index) => !(verdicts as boolean[])[index]);
-  const finding = unmet.length > 0 ? `not met: ${unmet.map(quote).join(", ")}` : "every criterion is met";
+  const [met, notMet] =
+    criteria[0] === SAME_ANSWER
+      ? ["right", "wrong"]
+      : ["every criterion is met", `not met: ${unmet.map(quote).join(", ")}`];
+  const finding = unmet.length > 0 ? notMet : met;
   return { judge, lead: unmet.length > 0 ? -1 : 1, why: `${finding}. ${rationale}` };
 }
 
@@ -172,6 +180,31 @@ export const judgeChecker: Checker = {
   questions: (check, ...rest) => questionsOf(check as Settings, ...rest),
 };
 
+/** A checker whose guesses the run's judges decide. With no judge, a guess stands. */
+export function withJudgedGuesses(checker: Checker): Checker {
+  const { reference } = checker;
+  if (!reference) return checker;
+  const settingsFor = (check: Check) => ({ criteria: [SAME_ANSWER], value: reference(check) });
+  const guessQuestion: Checker["guessQuestion"] = (check, answer, task, author, guess = false) => ({
+    ...criteriaQuestion(settingsFor(check), answer, task, author),
+    guess,
+  });
+  const run: Checker["run"] = async (check, answer, context) => {
+    const [guess, { task, author, consult }] = [await checker.run(check, answer, context), context];
+    if (!guess.guessed || !task || !author || !consult) return guess;
+    const rulings = await consult(guessQuestion(check, answer, task, author, guess.passed));
+    if (rulings.length === 0) return guess;
+    const { passed, score, detail, facts } = decide(settingsFor(check), rulings);
+    const told = `${guess.detail}. ${detail}`;
+    if (passed === guess.passed) return { ...guess, detail: told, facts: { ...guess.facts, ...facts } };
+    // What was guessed is then not what the answer gave.
+    const { expected } = (guess.facts?.label ?? {}) as { expected?: string };
+    const label = expected === undefined ? undefined : { expected, read: passed ? expected : null };
+    return { passed, score, detail: told, guessed: true, facts: { ...facts, ...(label && { label }) } };
+  };
+  return { ...checker, run, guessQuestion };
+}
+
 function withoutOptional({ tasks, notify }: Plan): Task[] {
   const left = tasks.filter(isOptional);
   if (left.length === 0 || left.length === tasks.length) return tasks;
@@ -187,7 +220,8 @@ const assess: Plan["assess"] = async (plan, trial, answer, ask) => {
 /** Lets checkers put questions to the judges. */
 export function withDecidingJudges(plan: Plan): Plan {
   const lacksJudges = plan.contestants.length > 0 && plan.judges.length === 0;
-  const usesJudges = (task: Task) => plan.usesJudges(task) || asksJudges(task.checker, plan.plugins.checkers);
+  const usesJudges = (task: Task) =>
+    plan.usesJudges(task) || [asksJudges, mayGuess].some((does) => does(task.checker, plan.plugins.checkers));
   return { ...plan, tasks: lacksJudges ? withoutOptional(plan) : plan.tasks, usesJudges, assess };
 }
 

@@ -1,332 +1,140 @@
 /** `numeric`: the number that an answer gives. */
 
+import { greatest } from "d3-array";
 import { z } from "zod";
-import type { Checker, TextSpan } from "../../eval.ts";
-import { defineChecker, matchAt, quote, UNSPACED, verdict } from "../../eval.ts";
+import type { Checker } from "../../eval.ts";
+import { defineChecker, matchAt, quote } from "../../eval.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
-import { anyWord } from "../lib/reading/denial.ts";
-import {
-  ALTERNATIVE,
-  CHECKING,
-  either,
-  findBold,
-  findStatements,
-  type Marked,
-  marksAt,
-  readable,
-  undecorated,
-} from "../lib/reading/marks.ts";
+import { countWords, either } from "../lib/reading/denial.ts";
+import { ALTERNATIVE, isBold, readable, SENTENCE_END, undecorated } from "../lib/reading/marks.ts";
+import { decimalOf, findNumbers, isWhole, scalesIn, sizeOf, type Written } from "../lib/reading/numbers.ts";
+import { type Found, type Prose, promptOf, readAnswer, STRICT_KEY, verdictOn } from "../lib/reading/reader.ts";
 
-// ── One number ───────────────────────────────────────────────────────────────────────────────────────────────────────
+// ── Which number ──
 
-/** A number as a text has it. `parts` are the groups of NUMBER. */
-interface Written {
-  start: number;
-  end: number;
-  parts: Record<string, string | undefined>;
-}
+/** One number, in each form in which it is given. */
+type Forms = Written["parts"][];
 
-const DIGITS = either(
-  /[1-9]\d{0,2}(?:(?:\.\d{3}){1,8}|(?: \d{3}){1,8}),\d+/, // 1.234,5
-  /[1-9]\d{0,2}(?:,\d\d){0,8}(?:(?:,\\!|\{,\}|\\[, ]|[,' _])\d{3}){1,12}(?!\d)(?:\.\d+)?/, // 1,234.5 and 1,23,456
-  /[1-9]\d{0,2}(?:\.\d{3}){2,8}(?!\.?\d)/, // 1.250.000
-  /(?<!\d,)(?:0(?:,|\{,\})\d+|\d+(?:,|\{,\})\d{1,2})(?![,.]?\d)/, // A decimal comma, unless it is part of a list.
-  /\d+(?:\.\d+)?|(?<![\p{L}\d.])\.\d+/u,
-);
-const FRACTION = either(
-  /\\[dtc]?frac ?(?<top>\{ ?-?\d[\d,.]{0,30} ?\}|\d) ?(?<bottom>\{ ?-?\d[\d,.]{0,30} ?\}|\d)/,
-  /(?<slashed>\d{1,30}(?:\.\d{1,30})? ?[/⁄] ?\d{1,30}(?:,\d{3}){0,9}(?:\.\d{1,30})?|[¼-¾⅐-⅞])/,
-);
-const POWER = either(/(?:\^|\*\*) ?(?:\{ ?[-+]?\d{1,3} ?\}|\([-+]?\d{1,3}\)|[-+]?\d{1,3})/, /[⁻⁺]?[⁰¹²³⁴-⁹]{1,3}/);
-const SCALES: Record<string, number> = {
-  ...{ hundred: 2, thousand: 3, lakh: 5, million: 6, crore: 7, billion: 9, trillion: 12 },
-  ...{ k: 3, K: 3, m: 6, M: 6, B: 9, bn: 9, 千: 3, 万: 4, 萬: 4, 亿: 8, 億: 8 },
-};
-const SCALE = either(
-  /(?: ?\\text\{)?[ -]?(?:hundred|thousand|[mb]illion|trillion|lakh|crore)\b|k\b|[千万萬亿億]/,
-  /(?<=\p{Sc}[\d.,]{1,12})(?:[KmMB]|bn)\b/u, // $2M. With no currency it may be a unit.
-);
-// A dash straight after a word or a number is a hyphen, a range or a subtraction.
-const MINUS = String.raw`(?:(?<![\p{L}\d)}%-])|(?<=${UNSPACED}))-(?:(?<=\{-|= -) )?(?:\\?\p{Sc})?(?:\*\*)?`;
-const TIMES_TEN = either(/ ?(?:\\times|\\cdot|[×x*·⋅]) ?10(?=\D)/, /[eE]/);
-const MAGNITUDE = either(
-  String.raw`(?:(?<whole>\d{1,3})(?: and | |\\[, ]|(?=[\\¼-¾⅐-⅞])))?${FRACTION}`,
-  String.raw`10(?<power>${POWER})(?!\d)`,
-  String.raw`(?<digits>${DIGITS})(?:${TIMES_TEN}(?<exponent>${POWER}|(?<=[eE])[-+]?\d{1,3})(?!\d))?`,
-);
-const NUMBER = new RegExp(String.raw`(?=[-\d.\\¼-¾⅐-⅞])(?<minus>${MINUS})?${MAGNITUDE}(?<scale>${SCALE})?`, "gu");
-const IN_A_NAME = new RegExp(
-  either(
-    // CO2, but not USD54, \times2 or 3x18.
-    /(?<=[A-Za-z\p{sc=Grek}])(?<!\b(?:USD|EUR|GBP|CHF|INR|JPY|CNY|RMB|Rs|RM)|\\[a-z]{2,12}|\dx)\d/u,
-    /(?<=[\p{L}\d}]_\{?|[\p{L}}]\^[{(]?)|(?<=[A-Za-z]\/)\d+ ?[A-Za-z]/u, // x_1, cm^2 and L/100 km
-  ),
-  "uy",
-);
-
-function findNumbers(text: string): Written[] {
-  const numbers: Written[] = [];
-  for (const { 0: written, index: start, groups: parts = {} } of text.matchAll(NUMBER)) {
-    if (matchAt(IN_A_NAME, text, start)) continue;
-    const spoken = matchAt(/(?<=(\bminus |\bnegative |[负負]))/iy, text, start)?.[1];
-    numbers.push({ start, end: start + written.length, parts: spoken ? { ...parts, minus: spoken } : parts });
-  }
-  return numbers;
-}
-
-function withoutSeparators(written: string): string {
-  const digits = written.replace(/\\[,! ]|[{}' _]/g, "");
-  const pointsGroup = /^0,|\..*[.,]|,(?:\d\d?|\d{4,})$/.test(digits);
-  return pointsGroup ? digits.replaceAll(".", "").replace(",", ".") : digits.replaceAll(",", "");
-}
-
-/** As text, such as "-1.25e6", so that no digit of a long number is lost. */
-function decimalOf({ parts: { minus, whole, top, bottom, slashed, power, digits, exponent, scale } }: Written): string {
-  const sign = minus ? "-" : "";
-  const raised = (power ?? exponent ?? "0").replace("⁻", "-").normalize("NFKC");
-  const tens = Number(raised.replace(/[^\d-]/g, "")) + (scale ? SCALES[scale.replace(/\\text|[{ -]/g, "")] : 0);
-  if (power || digits) return `${sign}${withoutSeparators(digits ?? "1")}${tens ? `e${tens}` : ""}`;
-  const terms = slashed?.normalize("NFKC").split(/[/⁄]/) ?? [top ?? "", bottom ?? ""];
-  const [above, below] = terms.map((term) => Number(withoutSeparators(term)));
-  return String((Number(`${sign}1e${tens}`) * (Number(whole ?? 0) * below + above)) / below);
-}
-
-const sizeOf = (number: Written) => Number(decimalOf(number));
-
-const OPERATOR = either(/[+×÷·⋅/^*x]/, /\\(?:times|cdot|div|over)\b/);
-const OPENERS = String.raw`(?:\\?\p{Sc}|[({]|\*\*){0,3}`;
-const OPERAND = String.raw`${OPENERS}(?:\.?\d|[π√]|\\(?:[dt]?frac|sqrt|pi|left))`;
-const LEFT_OF_OPERAND = either(
-  String.raw`[\d)}%π](?:\*\*)? ?(?:${OPERATOR}|-)`, // 3 ×
-  /\b[a-z](?: ?[+^]|\/| -)|\p{L} [+×÷]|\\[a-z]{2,6} ?[-+/]/u, // x +, months ×, \pi /
-  /\w [<>]|[≤≥±]|\\(?:pm|[lg]eq?)\b/, // A bound.
-  /[√∛]|\}\{|(?:\\|\b)(?:sqrt(?:\[\d\])?|sin|cos|tan|ln|exp|binom|[dt]?frac|overline)|\\log(?:_\S{1,4})?|\blog\(/,
-);
-const PART_BEFORE = new RegExp(String.raw`(?<=${LEFT_OF_OPERAND} ?${OPENERS}|\d[:.(千万萬亿億])`, "uy");
-const PART_AFTER = new RegExp(
-  either(
-    String.raw`(?:\\?%|[)}]|\*\*){0,2}(?: ?${OPERATOR} ?-?${OPERAND}|-${OPERAND}| - ${OPERAND}(?![\d,.]* \p{L}))`,
-    /(?:\\,| )?(?:[π√]|\\(?:sqrt|pi|sin|cos|ln|log|[dt]?frac(?!\{\\(?:text|mathrm)))|pi\b|sqrt)|\.\\overline|\}\{/,
-    /[⁰¹²³⁴-⁹]|\^(?!\{?\\circ)|![}$]|[:.(]\d|(?<=[千万萬亿億])\d/,
-    /[abeinxyz]\b(?! \p{L})| [-+] [a-z]\b(?! \p{L})/u, // 2x and 2 + x, but not "2x faster".
-  ),
-  "uy",
-);
-
-/** Whether a number stands by itself, and is not a piece of a sum, a root, a range, a date or a time. */
-const isWhole = (text: string, number: Written) =>
-  !matchAt(PART_BEFORE, text, number.start) && !matchAt(PART_AFTER, text, number.end);
-
-// ── Which number ─────────────────────────────────────────────────────────────────────────────────────────────────────
-
-interface Reply {
-  text: string;
-  numbers: Written[];
-  bold: Marked[];
-}
-
-const DENIED = /(?<=(?:\bnot|n't|\binstead of|\brather than) [*$\\]{0,3})/y;
-/** The 9 of "November 9, 1989". */
-const DAY = /(?<=\b(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z.]{0,6} )\d\d?, \d{4}\b/y;
-const IN_PASSING = new RegExp(
-  either(
-    DENIED,
-    DAY,
-    /(?<=(?:^|[\s*])\([^()\n]{0,120})(?!(?<=\(\p{Sc}?)[-\d.,%\p{Sc}]{1,40}\))/u, // In a remark in brackets.
-    /(?<=[A-Za-z]{2}-)|(?<=[\w.] ?\[)\d\d?\]|\d+(?:st|nd|rd|th)\b/, // GPT-4, a source [1], the 3rd.
-    /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]/u, // The number of a list's item.
-    /\d{4}-\d\d-|(?<=\d{4}-(?:\d\d-)?)\d\d\b|\d\d?:\d\d\b|(?<=\d:)\d\d\b/, // A date or a time.
-    /\d\d? (?:decimal|significant|d\.?p\b|s\.?f\b|sig )|(?<=\d ?(?:±|\\pm) ?)/, // A precision.
-    /(?<=\d\**(?: (?:\p{L}{1,20} )?out)? of (?:an? (?:possible|total of|maximum of) |the )?\**)/u, // 4 out of 5
-    /(?<=\bscale (?:of|from) (?:\d{1,3}(?: to |-))?)|(?:\d{1,3}(?:-| to ))?\d{1,3}(?:-point)? scale\b/,
-    /(?<=\b[Cc]onfidence(?: level| score)?[*"]{0,2}:[* ]{1,3})/,
-  ),
-  "muy",
-);
-const CIRCUMSTANCE = new RegExp(`(?<=${anyWord("for in over after during within per on all each the")} \\**)`, "iy");
-const APPROXIMATELY = /^(?:(?:about|around|approx\w*|roughly|exactly|minus|negative|[A-Z]{3}|Rs|\w ?=|\W) ?){0,3}$/;
-const GIVES_RESULT = /(?:[=≈:]|approx|\b(?:is|are|be|equals|makes|gives|gets?|costs?|pays|owes|comes to|total of))$/;
-const CONCLUDES = new RegExp(anyWord("so therefore thus hence total altogether in_all finally actually"), "i");
-const EXPLAINS = new RegExp(
-  `^\\W*${anyWord("explanation reason(?:ing)? because since this that here check verif\\w+ note breakdown")}`,
-  "i",
-);
-const SENTENCE_END = /(?<!\b(?:approx|Rs|ca))[.!?][*_]*\s|[\n。]/;
-
-const isMeant = ({ text }: Reply, { start }: Written) => !matchAt(IN_PASSING, text, start);
-const isCircumstance = ({ text }: Reply, { start }: Written) => matchAt(CIRCUMSTANCE, text, start) !== null;
-const within = ({ numbers }: Reply, from: number, to = Infinity) =>
-  numbers.filter(({ start }) => start >= from && start < to);
-const wordsBetween = ({ text }: Reply, from: number, to: number) =>
-  undecorated(text.slice(Math.max(0, from, to - 200), to));
-const isResult = (reply: Reply, { start }: Written) => GIVES_RESULT.test(wordsBetween(reply, start - 24, start));
-const isInBold = ({ bold }: Reply, number: Written) =>
-  bold.some(({ start, end }) => number.start >= start && number.start < end);
-
-/** A statement that opens with a number gives it, unless it is a sentence such as "4 boxes hold 30 mugs each". */
-function readOpener(reply: Reply, first: Written, inClause: Written[], isWeak = false): Written | undefined {
-  const candidates = inClause.filter((each) => !isCircumstance(reply, each));
-  const number = candidates.find((each) => isInBold(reply, each)) ?? first;
-  const isSentence = candidates.length > 1 && /\p{L} \p{L}/u.test(reply.text.slice(first.end, candidates[1].start));
-  if (!isWeak && !isSentence) return number;
-  const concludes = matchAt(/[^.\n]{0,200}, so [^.\n]{0,60}\d/y, reply.text, number.end);
-  return concludes || isOnlyAStep(reply, number, false) ? undefined : number;
-}
-
-/** The number that a statement gives, if it gives one. */
-function readStatement(reply: Reply, { start, end: limit, isEnclosed, isWeak }: Marked): Written | undefined {
-  const { text } = reply;
-  const end = isEnclosed ? limit : start + `${text.slice(start, limit)}\n`.search(SENTENCE_END);
-  const [first, ...others] = within(reply, start, end);
-  if (!first || matchAt(/(?<=\n[ *]{0,6})1[.)] /y, text, first.start)) return undefined;
-  const meant = [first, ...others].filter((number) => isMeant(reply, number));
-  // In "3 months at $18 is $54" and "3 × 18 = 54", the first number is working.
-  const clauseEnd =
-    first.end + `${text.slice(first.end, end)};`.search(/, |[;—，]|\b(?:because|since|which|as|when|if)\b/);
-  const inClause = meant.filter((each) => each.start < clauseEnd && isWhole(text, each));
-  const result = inClause.findLast((each) => isResult(reply, each));
-  const opens = APPROXIMATELY.test(wordsBetween(reply, start, first.start));
-  if (isEnclosed) return result ?? first;
-  if (opens && isWhole(text, first)) {
-    return result && result !== first ? result : readOpener(reply, first, inClause, isWeak);
-  }
-  // "Answer:" can also head the whole working, of which this is only the first sentence.
-  const goesOn = within(reply, end).some((number) => isMeant(reply, number));
-  if (goesOn && !EXPLAINS.test(text.slice(end, end + 40))) return undefined;
-  const inBold = meant.findLast((number) => matchAt(/(?<=\*\*\p{Sc}?)/uy, text, number.start));
-  const main = meant.findLast((number) => !isCircumstance(reply, number)) ?? meant.at(-1);
-  return inBold ?? result ?? (opens ? first : main);
-}
-
-/** Whether the working goes on from a number that stands out: it is calculated with, or a conclusion follows. */
-function isOnlyAStep(reply: Reply, number: Written, isOneOfMany: boolean): boolean {
-  const later = within(reply, number.end).filter((each) => isMeant(reply, each));
-  const last = later.at(-1);
-  const upToLast = reply.text.slice(number.end, last?.start ?? number.end);
-  if (!last || isCircumstance(reply, last) || /\b(?:check|verif|note|confirm|if\b)/i.test(upToLast)) return false;
-  const isOperand = (each: Written) => sizeOf(each) === sizeOf(number) && !isWhole(reply.text, each);
-  if (upToLast.includes("=") && later.slice(0, 50).some(isOperand)) return true;
-  const [sentence, earlier] = upToLast.slice(-400).split(SENTENCE_END).reverse();
-  if (earlier !== undefined && CONCLUDES.test(sentence) && !/\b(?:this|that)\b/i.test(sentence)) return true;
-  return isResult(reply, last) && (isOneOfMany || (earlier === undefined && !isResult(reply, number)));
-}
-
-/** The number in bold in the last sentence that has one. */
-function readBold(reply: Reply): Written | undefined {
-  const { text } = reply;
-  const inBold = reply.bold.flatMap(({ start, end }) => {
-    const meant = within(reply, start, end).filter((number) => isMeant(reply, number));
-    const isHeading = matchAt(/(?<=^[#\d. ]{0,8}\*\*)\p{L}[^\n.!]*\*\*[ \r]*\n/muy, text, start);
-    return meant.findLast((number) => isResult(reply, number)) ?? (isHeading ? [] : meant.slice(0, 1));
-  });
-  const inSentence = inBold.filter(({ end }) => !SENTENCE_END.test(text.slice(end, inBold[0].start)));
-  const number =
-    inSentence.find((each) => isResult(reply, each)) ?? inSentence.find((each) => !isCircumstance(reply, each));
-  return number && !isOnlyAStep(reply, number, inBold.length > 1) ? number : undefined;
-}
-
-/** A number that is a paragraph of its own, with its explanation after it. */
-function readOpening(reply: Reply): Written | undefined {
-  const [first] = reply.numbers;
-  const opens = first && /^\s*\p{Sc}?$/u.test(reply.text.slice(0, first.start));
-  const isAlone = opens && matchAt(/%?[ \r]*\n\r?\n[^\n]{0,80}\p{L}/uy, reply.text, first.end);
-  return isAlone && !isOnlyAStep(reply, first, false) ? first : undefined;
-}
-
-const IN_A_CHECK = new RegExp(
-  `(?<=((?:${CHECKING}|\\bverification)(?: \\w+ answer)?\\**:\\**\\s{0,4}[^\\n]{0,100}= \\W{0,3}))`,
-  "iy",
-);
-
-/** The last number, unless that only closes a check which calculates with the one before: "Check: 120 / 4 = 30". */
-function readLast(reply: Reply): Written | undefined {
-  const lastBefore = (end: number) => reply.numbers.findLast((each) => each.start < end && isMeant(reply, each));
-  const last = lastBefore(Infinity);
-  const check = last && matchAt(IN_A_CHECK, reply.text, last.start)?.[1];
-  if (!check) return last ?? reply.numbers.at(-1);
-  const checked = lastBefore(last.start - check.length);
-  const operands: unknown[] = check.match(/\d+(?:[,.]\d+)*/g) ?? [];
-  return operands.includes(checked?.parts.digits) ? checked : last;
-}
-
-function chooseNumber(reply: Reply): { number?: Written; source: string; isMarked?: boolean } {
-  const [inBold, opening] = [readBold(reply), readOpening(reply)];
-  for (const mark of findStatements(reply.text).filter(({ isWeak }) => !(isWeak && (inBold || opening)))) {
-    const number = readStatement(reply, mark);
-    if (number || mark.isEnclosed) return { number, source: mark.source, isMarked: true };
-  }
-  if (inBold) return { number: inBold, source: "in bold", isMarked: true };
-  if (opening) return { number: opening, source: "on the first line", isMarked: true };
-  const last = readLast(reply);
-  return last && !matchAt(DENIED, reply.text, last.start)
-    ? { number: last, source: "as the last number" }
-    : { source: "" };
-}
-
-const UNIT = String.raw`[\p{L}%°]+`;
-const SIDE_BY_SIDE = new RegExp(
-  `^(?:(?<unit>${UNIT}) ?)??(?<comma>[,.] ?)?(?<word>${ALTERNATIVE}|and|to|&)?` +
-    String.raw`(?: ?\p{Sc}| about| ?[a-z] ?=)?$`,
-  "iu",
-);
-
-/** Whether two neighbours are both offered, as in "54 or 55". "90 minutes or 1.5 hours" is one answer. */
-function areRivals(reply: Reply, first: Written, second: Written, isMarked = false): boolean {
-  const { unit, comma, word } = SIDE_BY_SIDE.exec(wordsBetween(reply, first.end, second.start))?.groups ?? {};
-  const nextUnit = matchAt(/[*}$]{0,3} ?(?!(?:or|and)\b)([\p{L}%°]+)/uy, reply.text, second.end)?.[1];
-  if (!word) return comma?.startsWith(",") === true && !unit && !nextUnit && !matchAt(DAY, reply.text, first.start);
-  const opener = matchAt(/(?<=\b(between|from) \W{0,3})/iy, reply.text, first.start)?.[1].toLowerCase();
-  if (word === "to") return isMarked && opener !== "from" && (!unit || unit === nextUnit);
-  if (opener === "between" || /maybe|perhaps|possibly|also/.test(word)) return true;
-  const [isMoney, nextIsMoney] = [first, second].map(({ start }) => /\p{Sc}/u.test(reply.text.charAt(start - 1)));
-  if (comma && isMoney !== nextIsMoney) return false; // "… times 0.40, or $20."
-  return unit ? unit === nextUnit : !(nextUnit && (comma || word === "and"));
-}
+const between = (text: string, first: Written, second: Written) =>
+  undecorated(text.slice(first.end, Math.min(second.start, first.end + 100)));
 
 /** Whether two neighbours are one number in two forms, as in "1/3 ≈ 0.33" and "0.5 or 50%". */
-function isRestated(reply: Reply, first: Written, second: Written): boolean {
-  const gap = wordsBetween(reply, first.end, second.start);
-  if (!/^[%, ]*(?:[=≈]|or|i\.e\.,?)? ?(?:about|approx\w*)?$/.test(gap)) return false;
-  const [a, b] = [first, second].map((each) => sizeOf(each) / (matchAt(/\\?%/y, reply.text, each.end) ? 100 : 1));
+function isRestated(text: string, first: Written, second: Written): boolean {
+  if (!/^[%, ]*(?:[=≈]|or)? ?(?:about|approx\w*)?$/.test(between(text, first, second))) return false;
+  const [a, b] = [first, second].map((each) => sizeOf(each) / (matchAt(/\\?%/y, text, each.end) ? 100 : 1));
   const [decimal, otherDecimal] = [first, second].flatMap(({ parts }) => parts.digits ?? []);
   const places = otherDecimal ? undefined : decimal?.split(".")[1]?.length;
   return Math.abs(a - b) <= (places ? 10 ** -places : Math.abs(a) * 1e-12);
 }
 
-const BOUND = /(?<=(?:\bis|:|\*\*) ?(?:(?:less|fewer|more|greater) than|not) \W{0,3})/iy;
+const SIDE_BY_SIDE = new RegExp(
+  String.raw`^(?:(?<unit>[\p{L}%°]+) ?)??(?<comma>, ?)?(?<word>${ALTERNATIVE}|and|to)?(?: ?\p{Sc}| ?[a-z] ?=)?$`,
+  "u",
+);
 
-const RATING = new RegExp(`(?<=${anyWord("rat(?:e|ed|ing) scored? grade give")}[^\\n\\d.=]{0,30})`, "iy");
-
-/** "Rating: 4/5" also gives the 4. */
-function pointsOf(text: string, number: Written): Written[] {
-  const [, digits] = /^([\d.]+) ?\/ ?(?:5|10|100)$/.exec(text.slice(number.start, number.end)) ?? [];
-  return digits && matchAt(RATING, text, number.start) ? [{ ...number, parts: { digits } }] : [];
+/** Whether two neighbours are both offered, as in "54 or 55". "90 minutes or 1.5 hours" is one answer. */
+function areRivals(text: string, first: Written, second: Written): boolean {
+  const { unit, comma, word } = SIDE_BY_SIDE.exec(between(text, first, second))?.groups ?? {};
+  const nextUnit = matchAt(/[*}$]{0,3} ?(?!(?:or|and)\b)([\p{L}%°]+)/uy, text, second.end)?.[1];
+  if (matchAt(/(?<=\bfrom \W{0,3})/iy, text, first.start) || matchAt(DATE, text, first.start)) return false;
+  if (!word) return Boolean(comma) && !unit && !nextUnit;
+  const areAlike = !matchAt(MONEY, text, first.start) === !matchAt(MONEY, text, second.start);
+  return unit ? unit === nextUnit : !comma || (areAlike && !nextUnit);
 }
 
-/** The forms of the one number that a text gives, or what it gives instead. */
-function readNumber(text: string): { forms: Written[]; source: string; span?: TextSpan; instead?: string } {
-  const reply = { text, numbers: findNumbers(text), bold: findBold(text) };
-  const { number, source, isMarked } = chooseNumber(reply);
-  if (!number) return { forms: [], source, instead: "no number" };
-  const span: TextSpan = [number.start, number.end];
-  if (!isWhole(text, number) || !Number.isFinite(sizeOf(number))) {
-    return { forms: [], source, span, instead: "an expression" };
-  }
-  if (isMarked && matchAt(BOUND, text, number.start)) return { forms: [], source, span, instead: "a bound" };
-  const index = reply.numbers.lastIndexOf(number);
-  const forms = [number, ...pointsOf(text, number)];
-  for (const other of [reply.numbers[index - 1], reply.numbers[index + 1]].filter(Boolean)) {
+const isNumber = (text: string, number: Written) => isWhole(text, number) && Number.isFinite(sizeOf(number));
+const digitsOf = ({ parts }: Written) => parts.digits?.replaceAll(",", "");
+
+const MONEY = /(?<=\p{Sc}\*{0,2})|-\p{Sc}/uy;
+const YEAR = /(?<![\p{Sc}.]|= ?)(?:19|20)\d\d(?![\d%]|[.,]\d)/uy;
+const DATE = /(?<=\p{L} )\d\d?,? (?:19|20)\d\d\b|\d\d?\.? \p{L}{3,10} (?:19|20)\d\d\b|\d\d?[月日]/uy;
+const PRECISION = /\d\d? (?:decimal|significant)/y;
+const IN_PASSING = new RegExp(
+  either(
+    DATE,
+    /(?<=(?:^|[\s*])\([^()\n]{0,120})(?!(?<=\(\p{Sc}?)[-\d.,%\p{Sc}]{1,40}\))/u, // In a remark in brackets.
+    /(?<=[A-Za-z]{2}-)|\d+(?:-?[A-Z]\b(?<!\p{Sc}\d+.)|-\p{L}|st|nd|rd|th)|(?<=[\w.] ?\[)\d\d?\]/u, // GPT-4, 10-K, the 3rd, [1].
+    /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]/u, // The number of a list's item.
+    /\d{4}-\d\d-|(?<=\d{4}-(?:\d\d-)?)\d\d\b|\d\d?:\d\d\b|(?<=\d:)\d\d\b/, // A date or a time.
+    PRECISION,
+    /(?<=\d ?(?:±|\\pm) ?|\d(?: \w+)?(?: out)? of (?:the |a possible )?)/, // 54 ± 2, and 4 out of 5.
+  ),
+  "muy",
+);
+const RESULT = /(?<=(?:[=≈]|\\approx)[\s*\\\p{Sc}]{0,5})/uy;
+const OPENS = /(?<=^[\s*\p{Sc}]{0,4})/uy;
+const OPENS_BOLD = /(?<=(?:\*\*|\*\*[^*\n]{1,60}[:=] )\p{Sc}?)/uy;
+const COMPARED = /(?<=\b(?:from|than|compared (?:to|with)|vs\.?) \p{Sc}?)/uy;
+const BOUND = /(?<=^\W{0,3}(?:less|fewer|more|greater) than \W{0,3})/iy;
+
+/** A number with at most a currency before it, and a unit after it. */
+function read(piece: string): Forms | undefined {
+  const numbers = findNumbers(piece);
+  const [first, last] = [numbers.at(0), numbers.at(-1)];
+  if (!first || !last || !numbers.every((number) => isNumber(piece, number))) return undefined;
+  if (numbers.length > 2 || /\d.*=/.test(piece) || (first !== last && !isRestated(piece, first, last)))
+    return undefined;
+  const [before, after] = [piece.slice(0, first.start), piece.slice(last.end)].map(undecorated);
+  const opens = /^(?:about|approx\w*|[A-Z]{3}|\w ?[=≈])?[-•+ \p{Sc}]*$/u.test(before);
+  return opens && countWords(after.replace(/[^\p{L} ]/gu, "")) <= 1 && !after.endsWith("?")
+    ? numbers.map(({ parts }) => parts)
+    : undefined;
+}
+
+/** Whether a number is new, and not one that the prompt gives. One that the reply works out is new. */
+function noveltyIn(text: string, numbers: Written[], prompt: string): (number: Written) => boolean {
+  const given = new Set(numbers.length > 1 ? findNumbers(prompt).map(digitsOf) : []);
+  for (const number of numbers) if (matchAt(RESULT, text, number.start)) given.delete(digitsOf(number));
+  return (number) => !digitsOf(number) || !given.has(digitsOf(number));
+}
+
+/** A number with its restatement, or no value if it is only a part of what is offered. */
+function withNeighbours(text: string, numbers: Written[], number: Written): Found<Forms> {
+  const [at, forms] = [numbers.indexOf(number), [number.parts]];
+  for (const other of [numbers[at - 1], numbers[at + 1]]) {
+    if (!other || !isWhole(text, other) || matchAt(PRECISION, text, other.start)) continue;
     const [first, second] = other.start < number.start ? [other, number] : [number, other];
-    if (second.start - first.end > 80 || !isWhole(text, other)) continue;
-    if (isRestated(reply, first, second)) forms.push(other);
-    else if (areRivals(reply, first, second, isMarked)) {
-      return { forms: [], source, span: [first.start, second.end], instead: "several numbers" };
-    }
+    if (isRestated(text, first, second)) forms.push(other.parts);
+    else if (areRivals(text, first, second)) return { span: [first.start, second.end] };
   }
-  return { forms, source, span };
+  const isGiven = isNumber(text, number) && !matchAt(BOUND, text, number.start);
+  return { value: isGiven ? forms : undefined, span: [number.start, number.end] };
 }
 
-// ── The checker ──────────────────────────────────────────────────────────────────────────────────────────────────────
+/** From the last sentence that has a number, or from one with a number in bold that the working does not go on from. */
+function guess({ text, prompt, denial, isMarked }: Prose): Found<Forms> | undefined {
+  const numbers = findNumbers(text).slice(-200);
+  const isNew = noveltyIn(text, numbers, prompt);
+  const is = (pattern: RegExp, { start }: Written) => matchAt(pattern, text, start) !== null;
+  const meant = numbers.filter((number) => !is(IN_PASSING, number) && (isNew(number) || !is(YEAR, number)));
+  const pool = meant.length > 0 ? meant : numbers;
+  const isOffered = ({ start, end }: Written) => !denial([start, end]);
+  const last = pool.findLast(isOffered);
+  if (!last) return pool[0] && { span: [pool[0].start, pool[0].end] };
+
+  const bold = pool.findLast((number) => is(OPENS_BOLD, number) && isBold(text, number.start) && isNew(number));
+  const goesOn = (later: Written) =>
+    (is(MONEY, later) && isNew(later)) || (digitsOf(later) === digitsOf(bold ?? later) && !isWhole(text, later));
+  const anchor = bold && !pool.slice(pool.indexOf(bold) + 1).some(goesOn) ? bold : last;
+  const isBeside = ({ start }: Written) =>
+    !SENTENCE_END.test(text.slice(Math.min(start, anchor.start), Math.max(start, anchor.start) + 1));
+  const isPercent = ({ end }: Written) => matchAt(/ ?%/y, text, end) !== null;
+  // Each sign outweighs all those after it. Among equals, the last one counts.
+  const signsOf = (number: Written) => [
+    isWhole(text, number),
+    isNew(number),
+    !is(YEAR, number),
+    !is(COMPARED, number),
+    is(MONEY, number) || number.parts.scale !== undefined || (isPercent(number) && /%|per ?cent/i.test(prompt)),
+    is(MONEY, number) || isPercent(number),
+    isBold(text, number.start),
+    isMarked === true && is(OPENS, number),
+  ];
+  const candidates = pool.filter((number) => isBeside(number) && isOffered(number)).reverse();
+  return withNeighbours(text, numbers, greatest(candidates, (number) => signsOf(number).map(Number).join("")) ?? last);
+}
+
+// ── The checker ──
 
 const LONG_WHOLE_NUMBER = /^-?\d{16,}$/;
 
@@ -334,11 +142,13 @@ const LONG_WHOLE_NUMBER = /^-?\d{16,}$/;
 function readExpected(typed: string): number | string {
   const digits = typed.replace(/[\s,']/g, "");
   if (LONG_WHOLE_NUMBER.test(digits) && !Number.isSafeInteger(Number(digits))) return digits;
-  const plain = readAmount(typed);
-  if (plain !== undefined) return plain;
   const text = readable(typed);
-  const [number] = readNumber(text).forms;
-  if (!number || !/^[\s.%*$}]*$/.test(text.slice(number.end))) return typed;
+  const plain = /\d, +\d/.test(text) ? undefined : readAmount(text);
+  if (plain !== undefined) return plain;
+  const [number, previous] = findNumbers(text).reverse();
+  if (!number || !/^[\s.%*$}]*$/.test(text.slice(number.end)) || !isWhole(text, number)) return typed;
+  const followsWords = /(?:^|\p{L}{2}|[^ -~]|[:=#.>\n])[\s*{\\\p{Sc}]*$/u.test(text.slice(0, number.start).slice(-40));
+  if (!followsWords || (previous && areRivals(text, previous, number))) return typed;
   return LONG_WHOLE_NUMBER.test(decimalOf(number)) ? readExpected(decimalOf(number)) : sizeOf(number);
 }
 
@@ -365,20 +175,39 @@ const Value = z.preprocess(
   ),
 );
 
+/** What a number may also mean: 46.000 as 46000, $2 billion as 2 or 2000 (millions), and 4/5 as 4 on a scale to 5. */
+function otherMeanings(parts: Written["parts"], prompt: string, isGuess = false): string[] {
+  const asked = parts.scale ? scalesIn(prompt) : [];
+  const isGrouped = /^[1-9]\d{0,2}\.\d{3}$/.test(parts.digits ?? "") && !/\d\.\d\d?(?![\d.])/.test(prompt);
+  const [points, outOf] = parts.slashed?.split(/ ?\/ ?/) ?? [];
+  const isRating =
+    ["5", "10", "100"].includes(outOf) && new RegExp(`\\b[01]\\D{1,6}${outOf}\\b|out of ${outOf}\\b`).test(prompt);
+  return [
+    ...(isRating ? [points] : []),
+    ...(isGrouped ? [decimalOf({ parts: { ...parts, digits: parts.digits?.replace(".", "") } })] : []),
+    ...(parts.scale && isGuess ? [decimalOf({ parts: { ...parts, scale: undefined } })] : []),
+    ...asked.map((tens) => (sizeOf({ parts }) / 10 ** tens).toPrecision(15)),
+  ];
+}
+
 const checker = defineChecker(
-  { value: Value, tolerance: z.number().min(0).default(0), ...SHOWN_KEY },
-  ({ value, tolerance, shown }, answer) => {
-    const text = readable(answer.text);
-    const { forms, source, span, instead } = readNumber(text);
-    const decimals = forms.map(decimalOf);
-    const right = decimals.find((decimal) => isWithin(decimal, value, tolerance, shown));
+  { value: Value, tolerance: z.number().min(0).default(0), ...SHOWN_KEY, ...STRICT_KEY },
+  ({ value, tolerance, shown, strict }, { text }, context) => {
+    const prompt = promptOf(context);
+    const reading = readAnswer(text, { read, guess, isWorkedOut: true }, prompt);
+    const forms = reading.value ?? [];
+    const fits = (decimal: string) => isWithin(decimal, value, tolerance, shown);
+    const decimals = forms.map((parts) => decimalOf({ parts }));
+    const meanings = (isGuess?: boolean) => forms.flatMap((parts) => otherMeanings(parts, prompt, isGuess));
+    const right = decimals.find(fits) ?? meanings(reading.isGuess).find(fits);
+    const isGuess = reading.isGuess || (!decimals.some(fits) && meanings(true).some(fits));
     const decimal = right ?? decimals.at(0);
-    const read = decimal && (LONG_WHOLE_NUMBER.test(decimal) ? decimal : String(Number(decimal)));
-    const detail = `expected ${value}, read ${read ?? instead} ${source}`.trim();
-    if (right || !span) return { ...verdict(right !== undefined, detail), read };
-    const context = quote(text.slice(Math.max(0, span[0] - 20), span[1] + 20).trim());
-    return { ...verdict(false, `${detail}: ${context}`), read, marks: marksAt(answer.text, span) };
+    const number = decimal && (LONG_WHOLE_NUMBER.test(decimal) ? decimal : String(Number(decimal)));
+    const told = number ?? (reading.span && reading.other === undefined ? "no single number" : "no number");
+    const finding = { passed: right !== undefined, expected: String(value), told, read: number };
+    return verdictOn({ ...reading, isGuess }, finding, text, strict);
   },
+  { reference: ({ value, tolerance, shown }) => `${shown ?? value}${tolerance ? `, give or take ${tolerance}` : ""}` },
 );
 
 export const numeric: Checker = { ...checker, takesNumbers: true };

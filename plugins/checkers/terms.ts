@@ -14,7 +14,7 @@ import {
   verdict,
   verdictOnAbsentText,
 } from "../../eval.ts";
-import { negationsIn } from "../lib/reading/denial.ts";
+import { denialAt } from "../lib/reading/denial.ts";
 import { unfoldSpan } from "../lib/verdicts.ts";
 
 /** A line as a heading: its style, its words, and any text that follows on the same line. */
@@ -63,10 +63,14 @@ type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
 /** The first occurrence that counts, else the first that does not, with the reason. */
 function firstOccurrence(term: string, text: string, check: Settings) {
-  const negated = check.negation_aware ? negationsIn(text) : undefined;
+  const folded = check.negation_aware && foldText(text, /[—–]/); // A long dash ends a clause.
   let excused: { span: TextSpan; excuse?: string } | undefined;
   for (const { span, isJoined } of findTerm(term, text, check)) {
-    const excuse = isJoined ? "part of a longer word or number" : negated?.(span) ? "negated" : undefined;
+    const excuse = isJoined
+      ? "part of a longer word or number"
+      : folded && denialAt(folded, span)
+        ? "negated"
+        : undefined;
     if (!excuse) return { span };
     excused ??= { span, excuse };
   }

@@ -24,6 +24,7 @@ import {
   validate,
 } from "../../eval.ts";
 import { readCheck } from "../lib/expected.ts";
+import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { asksJudges } from "../lib/rulings.ts";
 import { aFunction, type Grade, readGrade, unlessAborted } from "../lib/user-code.ts";
 import { averageOf } from "../lib/verdicts.ts";
@@ -108,7 +109,10 @@ async function callAndEvaluate<Output>(
     return { ...failed, response: undefined, error: describe(called.reason), durationS };
   const response = called.value;
   try {
-    const { passed, score, detail } = await evaluate(response, newAnswer({ text: responseText(response) }));
+    const { passed, score, detail } = await evaluate(
+      response,
+      withThinkingApart(newAnswer({ text: responseText(response) })),
+    );
     return { passed, score, detail, response, error: null, durationS };
   } catch (error) {
     return { ...failed, response, error: `the checker failed: ${describe(error)}`, durationS };

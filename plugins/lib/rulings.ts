@@ -9,6 +9,7 @@ import type {
   Plan,
   Plugins,
   Profile,
+  Question,
   Ruling,
   Task,
   Trial,
@@ -20,6 +21,10 @@ declare module "../../eval.ts" {
   interface Checker {
     /** Makes it a paid check: what it asks the judges. */
     questions?(check: Check, answer: Answer, task: Task, author: Profile): Question[];
+    /** It may guess. This is the right answer, for a judge that decides the guess. */
+    reference?(check: Check): string;
+    /** What the judges are asked if it does. */
+    guessQuestion?(check: Check, answer: Answer, task: Task, author: Profile, guess?: boolean): Question;
   }
   interface CheckContext {
     /** Puts a question to the judges that may decide on this answer. */
@@ -28,6 +33,8 @@ declare module "../../eval.ts" {
   interface Question {
     /** The answer's letter, if it is one of two. */
     side?: "A" | "B";
+    /** The checker's guess, if the question is to decide one. It stands where no judge is asked. */
+    guess?: boolean;
   }
 }
 
@@ -38,14 +45,19 @@ export interface JudgedFacts {
   comparison?: { outcome: "win" | "tie" | "loss"; order_decided: boolean };
 }
 
-/** A judge decides on its own model only if no other can. */
-export function decidersFor(author: Profile, judges: Contestant[]): Contestant[] {
-  const others = judges.filter(({ profile }) => !isOwnModel(profile.model, author.model));
-  return others.length > 0 ? others : judges;
+/** A judge decides on its own model only if no other can. None is paid to decide a guess at a made-up answer. */
+export function decidersFor(author: Profile, judges: Contestant[], { guess }: Question): Contestant[] {
+  const able = judges.filter(({ profile }) => guess === undefined || !author.simulated || profile.simulated);
+  const others = able.filter(({ profile }) => !isOwnModel(profile.model, author.model));
+  return others.length > 0 ? others : able;
 }
 
 export const asksJudges = (check: Check | undefined, checkers: Plugins["checkers"]) =>
   flattenCheck(check).some(({ type }) => checkers[type]?.questions);
+
+/** Whether it may guess, and so put a question to the judges if the run has any. */
+export const mayGuess = (check: Check | undefined, checkers: Plugins["checkers"]) =>
+  flattenCheck(check).some(({ type, strict }) => checkers[type]?.reference && !strict);
 
 /** It has asked to be left out where there is no judge. */
 export const isOptional = ({ checker }: Task) =>
@@ -55,7 +67,7 @@ export type Consult = NonNullable<CheckContext["consult"]>;
 
 export function consulting({ judges }: Plan, { profile }: Trial, ask: AskJudge): Consult {
   return async (question) => {
-    const replies = await Promise.all(decidersFor(profile, judges).map((judge) => ask(judge, question)));
+    const replies = await Promise.all(decidersFor(profile, judges, question).map((judge) => ask(judge, question)));
     return replies.map((reply) => ({ ...reply, question_hash: hash(question.messages), side: question.side }));
   };
 }

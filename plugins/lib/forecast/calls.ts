@@ -1,7 +1,7 @@
 /** The calls that a trial would make, found without making any. */
 import type { Answer, Contestant, PaidAnswers, Plan, Question, Trial } from "../../../eval.ts";
 import { flattenCheck, grade, judgeRequest, openingOf, rubricQuestion } from "../../../eval.ts";
-import { asksJudges, decidersFor } from "../rulings.ts";
+import { asksJudges, decidersFor, mayGuess } from "../rulings.ts";
 
 /** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
 async function questionsAbout(
@@ -14,19 +14,23 @@ async function questionsAbout(
   if (judges.length === 0 || answer.refusal) return [];
   const deciding: Question[] = [];
   if (!isStored) {
-    deciding.push(
-      ...flattenCheck(task.checker).flatMap(
-        (check) => plugins.checkers[check.type].questions?.(check, answer, task, profile) ?? [],
-      ),
-    );
-  } else if (asksJudges(task.checker, plugins.checkers)) {
+    // An answer that has not been given may turn out to be a guess.
+    for (const check of flattenCheck(task.checker)) {
+      const { questions, guessQuestion } = plugins.checkers[check.type];
+      if (guessQuestion && !check.strict) deciding.push(guessQuestion(check, answer, task, profile));
+      deciding.push(...(questions?.(check, answer, task, profile) ?? []));
+    }
+  } else if (asksJudges(task.checker, plugins.checkers) || mayGuess(task.checker, plugins.checkers)) {
     const consult = async (question: Question) => {
       deciding.push(question);
       return [];
     };
     await grade(answer, task, { checkers: plugins.checkers, sandbox: settings.sandbox, author: profile, consult });
   }
-  const asked = deciding.map((question): [Contestant[], Question] => [decidersFor(profile, judges), question]);
+  const asked = deciding.map((question): [Contestant[], Question] => [
+    decidersFor(profile, judges, question),
+    question,
+  ]);
   return task.rubric && settings.rubric ? [[judges, rubricQuestion(task, answer, profile)], ...asked] : asked;
 }
 

@@ -11,6 +11,7 @@ export function withPlainSign(typed: string): string {
   if (typed.length > 60) return typed;
   const text = typed.trim();
   if (/^(?:\p{Sc} *-|- *\p{Sc})$/u.test(text)) return "0";
+  if (/^\(\d+, ?\d\d?\)$|^\(\d+, \d+\)$/.test(text)) return typed; // A pair, such as (3,5).
   const [, before, inside, trailing] = /^(\p{Sc}? *)\(([^()+-]+)\)( *\p{Sc}?)$/u.exec(text) ?? [];
   const size = inside ? before + inside + trailing : /^([^+-]*\d)-$/.exec(text)?.[1];
   return size && parseNumber(size) !== undefined ? `-${size}` : typed;

@@ -2,84 +2,106 @@
 
 import type { TextSpan } from "../../../eval.ts";
 import { clip, findFences, findJsonTexts, foldTypography, isDict, matchAt, parseJson } from "../../../eval.ts";
-import { unfoldSpan } from "../verdicts.ts";
-import { anyWord } from "./denial.ts";
+import { anyWord, either } from "./denial.ts";
 
-/** The source of a pattern that matches any one of these. */
-export const either = (...patterns: (RegExp | string)[]) =>
-  `(?:${patterns.map((pattern) => (typeof pattern === "string" ? pattern : pattern.source)).join("|")})`;
+/** Each script has its ten digits in a row, which starts at a code that ends in 0 or 6. */
+function plainDigit(digit: string): string {
+  const code = digit.charCodeAt(0);
+  return String((code % 16) - (/\p{Nd}/u.test(String.fromCharCode(code - (code % 16))) ? 0 : 6));
+}
 
-/** A reply in plain typography. The long dash stays, since it parts clauses and is never a sign or a hyphen. */
-export const readable = (reply: string) => foldTypography(reply, /—/);
-/** A span of the readable text, as a verdict's marks. */
-export const marksAt = (reply: string, span: TextSpan) => [unfoldSpan(reply, readable, span)];
+/** In plain typography and digits. The long dash stays, since it parts clauses and is never a sign or a hyphen. */
+export const readable = (reply: string) =>
+  foldTypography(reply, /—/).replace(/[\u0660-\uabf9]/g, (found) =>
+    /\p{Nd}/u.test(found) ? plainDigit(found) : ({ "٫": ".", "٬": ",", "٪": "%" }[found] ?? found),
+  );
 
 /** A piece of a reply without its Markdown, LaTeX wrappers, quotes and brackets. */
 export const undecorated = (piece: string) =>
   piece
-    .replace(/\\(?:boxed|fbox|text\w*|math\w+|left|right|q?quad|displaystyle|[ ,;!])|<\/?answer>/g, " ")
-    .replace(/[\s*_`$"'(){}[\]\\~]+/g, " ")
+    .replace(/\\(?:boxed|fbox|text\w*|math\w+|left|right|q?quad|displaystyle|[ ,;!])|<\/?\w+>/g, " ")
+    .replace(/[\s*_`$"'(){}[\]\\~#]+/g, " ")
     .trim();
 
+export const SENTENCE_END = /(?<!\b(?:approx|Rs|ca|vs|St|Mrs?|Dr))[.!?][*_"]*\s|[\n。।۔؟]/;
+
+/** Whether a place is inside bold text, other than a label such as "**Step 1:**". */
+export function isBold(text: string, at: number): boolean {
+  const line =
+    text
+      .slice(Math.max(0, at - 300), at)
+      .split("\n")
+      .at(-1) ?? "";
+  return line.split("**").length % 2 === 0 && !matchAt(/[^*\n]{0,80}:|(?<=^\W{0,9})\d[.)][ *]|\w\*\*:/my, text, at);
+}
+
+/** Words that offer a second answer beside the first. */
+export const ALTERNATIVE = either(
+  anyWord(`(?:or_)?(?:maybe|possibly|perhaps) (?:(?:but|though)_)?(?:it_)?(?:could|might|may)_also_be (?:and/)?or oder
+    ou o или atau أو या অথবা یا`),
+  /\/|或者?|还是|または|또는/,
+);
+
+const OFFERED_BEFORE = new RegExp(
+  either(
+    `(?<=${ALTERNATIVE} ?(?:[*_"'$]|\\\\boxed\\{){0,4}|\\}\\W{0,3} and \\W{0,3})`,
+    /(?<=^[-•] .{1,80}\n[-•] )|(?<=^[-•] .{1,80}\n)[-•] /,
+  ),
+  "imy",
+);
+const OFFERED_AFTER = new RegExp(
+  either(
+    String.raw`[^\p{L}\d\n]{0,5}${ALTERNATIVE}(?! rather)`,
+    /(?:[*}$]{0,3} and|\r?\n[-•]?) ?[\p{L}\d]+(?: \p{L}+)?\r?$/u,
+  ),
+  "imuy",
+);
+
+/** Whether what stands at a span is one of several: an alternative, or an item of a bare list. */
+export const isOneOfSeveral = (text: string, [start, end]: TextSpan) =>
+  Boolean(matchAt(OFFERED_BEFORE, text, start) || matchAt(OFFERED_AFTER, text, end));
+
 /** A part of a reply that is marked as the answer. */
-export interface Marked {
-  start: number;
-  end: number;
+export interface Mark {
+  cue: TextSpan;
+  span: TextSpan;
   /** For a verdict's detail, such as `after "Answer:"`. */
   source: string;
   /** In a box or a tag, where all of it is the answer. Otherwise the answer opens it, and prose may follow. */
   isEnclosed?: boolean;
-  /** After a sentence that only speaks of the answer: "Here is how to get the answer: …". Other marks come first. */
+  /** The cue may mean something else, as in "To verify the answer: …". It counts only if an answer alone follows. */
   isWeak?: boolean;
+  /** The cue ends its line, so it may head the whole working. */
+  isHeading?: boolean;
 }
 
 /** With these, a reply that repeats a mark without end costs no more than an ordinary one. */
 const [MOST_MARKS, LONGEST_MARK] = [20, 1000];
 
 const ANSWER = either(
-  /\banswer|^answers|\banswers(?= are)|(?<=^\W{0,3})choice/,
-  /\b(?:correct|right|best|final|my) (?:answers|options?|choices?|ones?|letter|result)/,
-  /\b(?:antwort|r[ée]ponse|respuesta|resposta|risposta)(?: correcte| correcta| finale?)?/,
-  /ответ|答案|正确选项|答え|正解|정답/,
+  anyWord(`answers? (?:correct|right|best|final)_(?:options?|choices?|one) antwort jawaban(?:nya)? ответ उत्तर উত্তর
+    (?:r[ée]ponse|respuesta|resposta|risposta)(?:_(?:correc?t[ae]|finale?))? الإجابة الجواب جواب`),
+  /答案|正确选项|答え|正解|정답/,
 );
-const WHICH = "(?: (?:to|for) (?:the|this|your) \\w+| here| therefore| then)?";
-const IS = either(/ (?:is|are|(?:would|must|should|will) be|ist|lautet|est|es)\b/, / [éè] |应?[是为為]|[は은]/);
-const SAYS_NONE = anyWord("based because that due correct derived supported determined found given rounded");
-const SECOND_THOUGHT =
-  `${anyWord("wait actually sorry oops second_thoughts?")}[,:—! ]{1,3}(?:(?:no|I think)[,.:— ]{1,3})?` +
-  `${anyWord("it's it_is (?:it|that)_should_be I_meant? make_that")}(?! ${anyWord("worth also not an? \\w+_to")})`;
-const STATEMENT = new RegExp(
+const IS = either(
+  ` (?:(?:to|for) (?:the|this|your) \\w+ )?${anyWord("is are (?:must|should)_be ist lautet est es é è adalah هي هو")}`,
+  /应?[是为為]|[は은]/,
+);
+const SAYS_NONE = anyWord("based because that correct right derived supported found given rounded");
+const CUE = new RegExp(
   either(
     /(?<box>\\(?:boxed|fbox) ?\{)|(?<tag><answer>|<\|begin_of_box\|>)/,
-    /####(?= ?[-$]{0,2}\d[\d,./]{0,40} *$)/, // As in GSM8K, and not a heading.
-    `${ANSWER}${WHICH}[*_"]{0,3}(?: ?[:=]| [-—] |${IS}(?! ${SAYS_NONE}))|故选`,
-    /^[#* ]{0,8}(?:final )?answer[* \r]{0,4}$/,
-    SECOND_THOUGHT,
-    /\bor rather\b|\bcorrection[*_]{0,2}:/,
+    /####(?= ?[-$]{0,2}\d[\d,./]{0,40} *$)|^[#* ]{0,8}(?:final )?answer[* \r]{0,4}$/, // GSM8K's mark, and a heading.
+    `${ANSWER}[*_"]{0,3}(?:(?<colon> ?[:=]| [-—] )|${IS}(?! ${SAYS_NONE}))`,
+    `(?<weak>${either(
+      /\b(?:category|label|classification|choice|correction)[*_"]{0,3}:|\bI (?:choose|pick)\b|\bgo with\b|故选/,
+      /\b(?:wait|actually)[,:—! ]{1,3}(?:no[,.:— ]{1,3})?(?:it's|it is)?|\bor rather\b/,
+    )})`,
   ),
   "gim",
 );
-/** "A common wrong answer is", "check whether the answer is". */
-const NOT_THE_REPLYS_OWN = new RegExp(
-  `(?<=${anyWord("wrong incorrect mistaken tempting common naive previous initial your student's")} |` +
-    `${anyWord("next second")}[ -]best |` +
-    `${anyWord("if whether suppose assume m(?:ight|ay)_think don't_think (?:some|many|others)_\\w+")} ` +
-    "(?:that )?(?:the )?(?:correct )?)",
-  "iy",
-);
-/** What leads up to a check of an answer that was given before. */
-export const CHECKING = anyWord("(?:re)?check(?:ing)? verify(?:ing)? confirm(?:ing)? validat(?:e|ing) test(?:ing)?");
-const IS_CHECKED = new RegExp(`(?<=${CHECKING} (?:that )?(?:${anyWord("the this my our")} )?(?:final )?)`, "iy");
-const CONCLUDING = anyWord("so thus therefore hence and but gives? giving yields? at (?<=leads_)to (?<=we_)get");
-/** A word stands before "the answer:", and not one that concludes, as in "So the answer:" or "gives the answer:". */
-const IN_A_SENTENCE = new RegExp(
-  String.raw`(?<=\b(?!${CONCLUDING})\w{1,20} ` +
-    String.raw`(?:${anyWord("the this that an? my our")} (?:[\w-]{1,20} ){0,2}|(?=my )))(?!final)`,
-  "iy",
-);
-/** One or two words, and then the sentence ends. */
-const BRIEF = /\S{1,40}(?: \S{1,40})?(?:(?<=[.!])\s|[ \r]*$)/my;
-const AFTER_CUE = /(?:[\s:*]|\.\.\.){0,40}/y;
+/** More than two words of its sentence come before this place. */
+const MID_SENTENCE = /(?<=(?:[\p{L}'-]{1,20},? ){3}|\bthe )/uy;
 
 /** The length of a box's content: up to its own closing brace. */
 function lengthOfBox(content: string): number {
@@ -91,47 +113,45 @@ function lengthOfBox(content: string): number {
   return content.length;
 }
 
-/** What a cue marks, if it marks anything. */
-function markedBy(text: string, { 0: cue, index, groups }: RegExpExecArray): Marked | undefined {
-  if (matchAt(NOT_THE_REPLYS_OWN, text, index)) return undefined;
-  const cueEnd = index + cue.length;
-  const start = cueEnd + (matchAt(AFTER_CUE, text, cueEnd)?.[0].length ?? 0);
+function markAt(text: string, { 0: words, index, groups = {} }: RegExpExecArray): Mark {
+  const cue: TextSpan = [index, index + words.length];
+  const gap = matchAt(/(?:[\s:*]|\.\.\.){0,40}/y, text, cue[1])?.[0] ?? "";
+  const start = cue[1] + gap.replace(/(?<=\s)\*+$/, "").length;
   const rest = text.slice(start, start + LONGEST_MARK);
-  if (groups?.box) return { start, end: start + lengthOfBox(rest), source: "in a box", isEnclosed: true };
-  const end = start + rest.search(groups?.tag ? /<\/answer>|<\|end_of_box\|>|$/i : /\n\s*\n|$/);
-  if (groups?.tag) return { start, end, source: `in ${cue}`, isEnclosed: true };
-  const [hasVerb, isChecked] = [!/[:=—-] ?$/.test(cue), matchAt(IS_CHECKED, text, index)];
-  if (isChecked && !hasVerb) return undefined;
-  const isSpokenOf = hasVerb ? isChecked : matchAt(IN_A_SENTENCE, text, index);
-  const isWeak = Boolean(isSpokenOf) && !matchAt(BRIEF, text, start);
-  return { start, end, source: `after "${undecorated(cue)}"`, isWeak };
+  if (groups.box || groups.tag) {
+    const length = groups.box ? lengthOfBox(rest) : rest.search(/<\/answer>|<\|end_of_box\|>|$/i);
+    const span: TextSpan = groups.box ? [index, start + length + 1] : [start, start + length];
+    return { cue, span, source: groups.box ? "in a box" : `in ${words}`, isEnclosed: true };
+  }
+  const isHeading = gap.includes("\n");
+  const end = isHeading ? text.length : start + rest.search(/\n\s*\n|$/);
+  const isWeak = Boolean(groups.weak || (groups.colon && matchAt(MID_SENTENCE, text, index)));
+  return { cue, span: [start, end], source: `after "${undecorated(words) || words}"`, isWeak, isHeading };
 }
 
-/** What follows "Answer:", "the answer is" and the like, or stands in a box or a tag. The one that counts is first. */
-export function findStatements(text: string): Marked[] {
-  const cues = [...text.matchAll(STATEMENT)].slice(-MOST_MARKS).reverse();
-  const rank = ({ isWeak, source }: Marked) => (isWeak ? 2 : Number(source.endsWith('would be"')));
-  return cues.flatMap((cue) => markedBy(text, cue) ?? []).sort((a, b) => rank(a) - rank(b));
-}
-
-/** What is in bold, from the last, but for labels and numbered headings. */
-export function findBold(text: string): Marked[] {
-  return [...text.matchAll(/(?<![\w*])(\*\*|__)(?=\S)([^\n]{1,200}?)\1/g)]
-    .filter(({ index }) => !matchAt(/(?<=^[-#*\d. ]{0,8})[*_]{2}[^\n*]{1,200}[*_]{2}:/my, text, index))
-    .filter(([, , inner]) => !/:$|^(?:step|part|case|day|method) \d|^\d+[.)] /i.test(inner))
+/** What follows "Answer:", "the answer is" and the like, or stands in a box or a tag. The last comes first. */
+export const findMarks = (text: string) =>
+  [...text.matchAll(CUE)]
     .slice(-MOST_MARKS)
     .reverse()
-    .map(({ 0: whole, index }) => ({ start: index + 2, end: index + whole.length - 2, source: "in bold" }));
+    .map((cue) => markAt(text, cue))
+    .filter(({ span }) => span[0] < span[1]);
+
+/** The last JSON field `answer`, even if the JSON around it is invalid. */
+export function findAnswerField(reply: string): { value: string; span: TextSpan } | undefined {
+  const fields = reply.matchAll(
+    /[{,\n]\s{0,40}"(?:final[_ ]?)?answer" ?:\s{0,40}("(?:[^"\\]|\\.){0,2000}"|\[[^\]]{0,200}\]|[\w.+/-]{1,200})/dgi,
+  );
+  const { 1: json, indices } = [...fields].at(-1) ?? { 1: undefined };
+  if (!json || !indices?.[1]) return undefined;
+  // Models write \frac and \times with one backslash, which JSON would read as control characters.
+  const escaped = json.replace(/\\\\|\\(?=[bfrt][a-z]|[^"nu/])/g, "\\\\");
+  return { value: json.startsWith('"') ? String(parseJson(escaped) ?? json.slice(1, -1)) : json, span: indices[1] };
 }
 
-/** Words between two values that offer both, once undecorated. */
-export const ALTERNATIVE = either(
-  /(?:or )?(?:maybe|possibly|perhaps|alternatively)|(?:but |though )?(?:it )?(?:could|might|may) also be/,
-  /and\/or|or|\/|或者?|oder|ou/,
-);
-
 export type JsonKind = "object" | "array" | "scalar";
-const kindOf = (value: unknown): JsonKind => (Array.isArray(value) ? "array" : isDict(value) ? "object" : "scalar");
+export const kindOf = (value: unknown): JsonKind =>
+  Array.isArray(value) ? "array" : isDict(value) ? "object" : "scalar";
 
 export interface FoundJson {
   json: string;

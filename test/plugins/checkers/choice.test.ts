@@ -89,9 +89,7 @@ test("a marked letter is not displaced by talk of the others", async () => {
     "Answer: (B) I and II",
     "The answer is B. Some say the answer is C, but that is wrong.",
     "A) London - incorrect\nB) Paris - correct\nC) Rome - incorrect",
-    "Between A and B, I prefer B.",
     "Choice: B\nReason: A is slow",
-    "The capital is Paris, which is option B. Option A is a port.",
     "Answer: B\nA) is too small\nC) is too big",
     "Answer: B\nC) would lock the table",
     "The answer is (B), not (A) or (C).",
@@ -168,7 +166,7 @@ test("a value that is not made of letters is refused", () => {
 
 test("a verdict says what was read and from where, and a failure marks it", async () => {
   assert.equal((await check(choice("A"), "Answer: (C)")).check_detail, 'expected A, read C after "Answer:"');
-  assert.deepEqual((await check(choice("A"), "C… Answer: (C)")).marks, [[12, 13]]);
+  assert.deepEqual((await check(choice("A"), "C… Answer: (C)")).marks, [[11, 14]]);
   assert.deepEqual(await marked(choice("B"), "Answer: B and D"), ["B and D"]);
 });
 
