@@ -7,8 +7,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { mapValues } from "radashi";
 import type { Answer, Checker, Contestant, Notify, Plan, Provider } from "../../eval.ts";
 
-/** A time may be too long by this share. */
+/** A time may be too long by this share, or by as much as a busy machine adds to any. */
 const TOLERANCE = 0.05;
+const NOISE_S = 0.1;
 /** What counts as a block. Our own checkers may take that long to load their code. */
 const BLOCK_MS = { users: 25, own: 250 };
 const TICK_MS = 5;
@@ -37,7 +38,7 @@ class Stopwatch {
   private withoutSpoiled(answer: Answer, blockedS: number, elapsedS: number): Answer {
     // A time that is longer than the call, or shorter than the block, was taken by another clock.
     const isSpoiled = (time: number | null) =>
-      time !== null && time <= elapsedS && time >= blockedS && blockedS > time * TOLERANCE;
+      time !== null && time <= elapsedS && time >= blockedS && blockedS > Math.max(NOISE_S, time * TOLERANCE);
     if (isSpoiled(answer.wall_clock_s)) {
       this.notify("A checker blocked this process during some calls, so their latency is unknown.");
       return { ...answer, wall_clock_s: null, latency_s: null };
