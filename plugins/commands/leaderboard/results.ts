@@ -49,9 +49,13 @@ export const ResultSchema = z.object({
   rubric: z.array(JudgeSchema).optional(),
   rulings: z.array(JudgeSchema).optional(),
   /** `answer` is the first trial that gave the same answer. A hash would give a short answer away. */
-  review: z.object({ was: z.boolean(), is_sampled: z.boolean(), answer: z.int() }).optional(),
+  review: z
+    .object({ was: z.boolean(), is_sampled: z.boolean(), criteria_changed: z.boolean().optional(), answer: z.int() })
+    .optional(),
   /** Names the results from among which one random sample of reviews was drawn. */
   sample: z.string().optional(),
+  /** The verdict that it had then, if that was another. */
+  drawn_as: z.boolean().optional(),
   /** Known only from a summary, so its costs and times are the model's averages. */
   carried: z.boolean().optional(),
   task_hash: RECORD_KEYS.task_hash,
@@ -90,7 +94,7 @@ export function toResult(record: TrialRecord, judgesModels: Map<string, string>)
     return judges.length > 0 ? judges : undefined;
   };
   return {
-    ...pick(record, ["task", "trial", "task_hash", "prompt_hash"]),
+    ...pick(record, ["task", "trial", "task_hash", "prompt_hash", "drawn_as"]),
     ...pick(record, ["input_tokens", "output_tokens", "latency_s", "wall_clock_s"]),
     ...costIn(record),
     // Only such a record can be priced again.
@@ -108,7 +112,10 @@ export function toResult(record: TrialRecord, judgesModels: Map<string, string>)
       ),
     ),
     rulings: publish(rulings),
-    review: record.review && { ...pick(record.review, ["was", "is_sampled"]), answer: record.trial },
+    review: record.review && {
+      ...pick(record.review, ["was", "is_sampled", "criteria_changed"]),
+      answer: record.trial,
+    },
   };
 }
 
@@ -180,9 +187,9 @@ export function addResult(results: Results, given: Result): void {
     charges: known.charges,
     ...(isRepeated && { graded_at: known.graded_at }),
   };
-  const { sample, review: drawn } = result.sample ? result : known;
+  const { sample, drawn_as, review: drawn } = result.sample ? result : known;
   const review = result.review && { ...result.review, is_sampled: Boolean(sample && drawn?.is_sampled) };
-  results.set(key, { ...result, ...kept, review, sample });
+  results.set(key, { ...result, ...kept, review, sample, drawn_as });
 }
 
 export function toResults(list: Iterable<Result>): Results {

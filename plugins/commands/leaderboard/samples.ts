@@ -5,7 +5,7 @@ import type { TrialRecord } from "../../../eval.ts";
 import { hash } from "../../../eval.ts";
 import { keyOf, type Result } from "./results.ts";
 
-const isJudged = ({ rulings, passed }: Result) => rulings !== undefined && passed !== null;
+const isJudged = ({ rulings, guessed, passed }: Result) => Boolean(rulings || guessed) && passed !== null;
 
 /**
  * Names the sample on the results of a run that reviews have corrected. It takes over the name of a published sample
@@ -32,7 +32,7 @@ export function withSample(results: Result[], published: Result[]): Result[] {
 export function groupsFor(results: Result[]): (record: TrialRecord, was: boolean) => string | undefined {
   const judged = results.filter(isJudged);
   const nameOf = ({ sample }: { sample?: string }, was: unknown) => `${sample} ${was}`;
-  const groupOf = (result: Result) => nameOf(result, result.review?.was ?? result.passed);
+  const groupOf = (result: Result) => nameOf(result, result.drawn_as ?? result.review?.was ?? result.passed);
   const sampled = judged.filter(({ review }) => review?.is_sampled);
   const drawnFrom = group(sampled, groupOf);
   const others = judged.filter((result) => !result.review && !drawnFrom.has(groupOf(result)));

@@ -48,10 +48,16 @@ export function contextIn({ info, records }: Run) {
     for (const { model, answered } of records()) if (answered) names.add(model);
     return names;
   });
+  // Earlier releases stored no editions, but an application's failure was its own then too.
+  const applications = info.contestants.filter(
+    ({ provider }) => !info.editions && /^(command|http)$/.test(provider ?? ""),
+  );
+  const tells = (model: string, lasting?: boolean) =>
+    applications.some(({ name }) => name === model) || (lasting && answering().has(model));
   return ({ model, answered, lasting, cached, run_id }: TrialRecord) => ({
     edition: info.editions?.[model],
     tuned: info.tuned || info.scope?.by === "dev" || undefined,
-    outage: (!answered && !(lasting && answering().has(model))) || undefined,
+    outage: (!answered && !tells(model, lasting)) || undefined,
     graded_at: (cached && Date.parse(run_id === info.run_id ? info.started_at : startOf(run_id))) || undefined,
   });
 }

@@ -37,6 +37,17 @@ test("a version that crashes on half does not hide behind the one that passed al
   });
 });
 
+test("an application's crashes count also in runs of 0.2.0, which name no edition", async (t) => {
+  const space = await withApp(t, script());
+  await space.run();
+  space.write({ "app.sh": script(`${SECOND_HALF} exit 1`) });
+  await space.exits(3);
+  for (const id of space.runs()) {
+    space.write({ [`runs/${id}/run.json`]: { ...JSON.parse(space.readRun("run.json", id)), editions: undefined } });
+  }
+  assert.deepEqual((await space.publish()).scores, { app: "2/4" });
+});
+
 test("runs of different tasks do not add up, in a merge, in exports or on a board", async (t) => {
   const space = await withApp(t, script(`${SECOND_HALF} echo miss`));
   await space.run("--tasks", "t01,t02");

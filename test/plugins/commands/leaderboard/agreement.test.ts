@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { counts, NO_TASKS, team } from "../../../support/board.ts";
 import { byName, pickFields } from "../../../support/results.ts";
-import { failure } from "../../../support/stand-in.ts";
+import { endpoint, failure } from "../../../support/stand-in.ts";
 import { catalog, numberOf, pingRows, pingTasks } from "../../../support/workspace.ts";
 
 const ALPHA = { "models.json": catalog("alpha") };
@@ -150,4 +150,35 @@ test("the dev split proves nothing through a merge, a results file, a rescore or
   for (const { pick, proven } of summaries) assert.deepEqual([pick, proven], ["alpha", false]);
   await space.run();
   assert.equal((await space.publish()).summary.proven, true, "a full run of a prompt that was never tuned does");
+});
+
+test("a board gives the run's reasons for misses, and its guesses", async (t) => {
+  const tasks = {
+    "tasks/t01.json": { prompt: "question 1", checker: { type: "numeric", value: 96 } },
+    "tasks/t02.json": { prompt: "question 2", checker: { type: "json_fields", value: { a: 1 } } },
+  };
+  const replies = ["Mia pays 96 dollars, give or take 3 cents.", "{'a': 1,}", { text: "po", finish: "length" }];
+  const space = await team(t, { ...ALPHA, ...tasks }, (call) => replies[numberOf(call) - 1]);
+  await space.run();
+  await space.publish();
+  const { alpha } = (await (await space.clone()).publish()).models;
+  const keys = ["failed_by", "guessed", "repairable"];
+  assert.deepEqual(pickFields(alpha, keys), pickFields(space.summary().models[0], keys));
+  assert.deepEqual(
+    [alpha.guessed, alpha.repairable, alpha.failed_by.unreadable, alpha.failed_by.cut_off],
+    [1, 1, 1, 1],
+  );
+});
+
+test("a new price reaches the board with no call, and a clone that has no runs", async (t) => {
+  const listed = (prompt) => ({ endpoints: [endpoint({ pricing: { prompt, completion: "0" } })] });
+  const models = { "acme/alpha-1": listed("0.0001") };
+  const space = await team(t, ALPHA, () => "pong", { models });
+  await space.run();
+  assert.equal((await space.publish()).models.alpha.cost_per_trial_usd, 0.001);
+  models["acme/alpha-1"] = listed("0.00002");
+  assert.equal((await space.run()).calls.length, 0);
+  await space.publish();
+  const { cost_per_trial_usd, cost_usd } = (await (await space.clone()).publish()).models.alpha;
+  assert.deepEqual([cost_per_trial_usd, cost_usd], [0.0002, 0.003]);
 });

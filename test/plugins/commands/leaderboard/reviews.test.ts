@@ -88,6 +88,18 @@ test("samples from different tasks each stand for their own", async (t) => {
   assert.deepEqual((await space.publish()).files, files);
 });
 
+test("a published review stands against a workspace that lacks it, until it is taken back", async (t) => {
+  const space = await team(t, { "models.json": catalog("alpha") }, () => "pong");
+  await space.run();
+  const line = (passed, date) => ({ ...subjectOf(space.records()[0]), passed, date });
+  space.write({ "reviews.jsonl": jsonLines(line(false, "2026-01-01")) });
+  await space.publish();
+  space.delete("reviews.jsonl");
+  assert.deepEqual((await space.publish()).scores, { alpha: "2/3" });
+  space.write({ "reviews.jsonl": jsonLines(line(false, "2026-01-01"), line(null, "2026-01-02")) });
+  assert.deepEqual((await space.publish()).scores, { alpha: "3/3" });
+});
+
 test("a board says when its models were decided by different judges", async (t) => {
   const entries = { ...catalog("alpha", "beta"), ...judges("judge", "judge2") };
   const space = await team(t, { "models.json": entries, ...judged(2) }, answer);
