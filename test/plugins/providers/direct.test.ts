@@ -37,3 +37,9 @@ test("Gemini's error in a list keeps its text and its wait", async (t) => {
   space.use({ provider: "openai_compat" });
   assert.match((await space.exits(3)).stderr, /HTTP 429: You exceeded your quota .*wait of 3600 s/);
 });
+
+test("a PDF for Gemini's compatible endpoint is refused before any call", async (t) => {
+  const space = await calling(t, { ...pingTasks(1, { files: ["a.pdf"] }), "tasks/a.pdf": "%PDF-1.4\n" });
+  space.use({ provider: "openai_compat", base_url: space.server.url.replace("/api/v1", "/v1beta/openai/") });
+  assert.match((await space.exits(2)).stderr, /own: Gemini.*PDF.*OpenRouter/);
+});

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { PNG } from "../../support/cases.ts";
 import { madeUpCatalog, onCatalog, pricing } from "../../support/catalog-stand-in.ts";
 import { scripted } from "../../support/scripted.ts";
 import { failure } from "../../support/stand-in.ts";
@@ -8,7 +9,7 @@ import { pingRows, pingTasks } from "../../support/workspace.ts";
 const entry = (name, more = {}) => ({ model: `acme/${name}`, provider_order: ["acme"], ...more });
 const entries = (...names) => Object.fromEntries(names.map((name) => [name, entry(name)]));
 const CATALOG = madeUpCatalog({
-  "acme/good": { pricing: pricing(2, 2) },
+  "acme/good": { endpoints: [{ pricing: pricing(2, 2), quantization: "fp8" }] },
   "acme/good:batch": {},
   "acme/nosy": { pricing: pricing(1, 1) },
   "acme/toolless": { endpoints: [{ supported_parameters: ["response_format", "max_tokens"] }, { tag: "other" }] },
@@ -123,4 +124,42 @@ test("a model is stopped by a refusal that is known to last, or by three 404s in
     assert.equal((await space.exits(3, ["--concurrency", "1"])).calls.length, calls, name);
     assert.ok(!space.records().some(({ lasting }) => lasting), "none of that is a miss of the model's");
   }
+});
+
+test("a service tier is estimated at its own price, however it is asked for", async (t) => {
+  const tiers = Object.entries({ acme: 2, "acme/flex": 1, "acme/priority": 4 });
+  const catalog = madeUpCatalog({
+    "acme/a": { endpoints: tiers.map(([tag, usd]) => ({ tag, pricing: pricing(usd, 0) })) },
+  });
+  const models = {
+    usual: entry("a"),
+    pinned: entry("a", { provider_order: ["acme/priority"] }),
+    named: entry("a", { params: { extra_body: { service_tier: "flex" } } }),
+    floor: entry("a:floor"),
+  };
+  const space = await onCatalog(t, { "models.json": models, "tasks/a.json": { prompt: "word".repeat(500) } }, catalog);
+  const wanted = { usual: 0.001, pinned: 0.002, named: 0.0005, floor: 0.0005 };
+  const estimates = JSON.parse((await space.run("--dry-run", "--json")).stdout).models;
+  assert.deepEqual(Object.fromEntries(estimates.map(({ name, estimate_usd }) => [name, estimate_usd])), wanted);
+  await space.run();
+  assert.deepEqual(Object.fromEntries(space.records().map(({ model, cost_usd }) => [model, cost_usd])), wanted);
+});
+
+test("a search sets aside a model that only a call shows to be against the data policy", async (t) => {
+  const space = await start(t, entries("good", "nosy"), pingRows(60));
+  const { stdout, stderr, calls } = await space.run("pick", "--bar", "0.8");
+  assert.match(stdout, /^good is the cheapest/);
+  assert.equal(linesAbout("data policy", stderr).length, 1);
+  assert.ok(calls.filter(({ model }) => model === "acme/nosy").length <= 8);
+});
+
+test("a search does not go on without the current model", async (t) => {
+  const space = await start(t, entries("good", "retired"), pingRows(40));
+  assert.match((await space.exits(2, ["pick", "--current", "retired"])).stderr, /model retired: /);
+});
+
+test("a search sets aside a model that takes no images", async (t) => {
+  const catalog = madeUpCatalog({ "acme/good": {}, "acme/blind": { input_modalities: ["text"] } });
+  const files = { "models.json": entries("good", "blind"), ...pingTasks(3, { images: ["a.png"] }), "tasks/a.png": PNG };
+  assert.match((await (await onCatalog(t, files, catalog)).run("pick")).stderr, /Set aside blind: takes no images/);
 });
