@@ -1,7 +1,7 @@
 /** The tables that a run's reports and a board share. */
 
 import type { ModelSummary, Report, Summary, Table, TableCell } from "../../eval.ts";
-import { count, LIMITS, modelTable, money, percent, seconds, withCommas } from "../../eval.ts";
+import { count, LIMITS, modelTable, money, percent, perThousand, seconds, withCommas } from "../../eval.ts";
 
 const MOST_COLUMNS = 30;
 
@@ -32,11 +32,15 @@ export function categoryTable({ summary: { categories, models, bar } }: Report):
   const cell = (rate: number | null): TableCell =>
     rate === null ? "–" : { text: percent(rate), tone: rate < bar ? "bad" : undefined };
   const shown = categories.slice(0, MOST_COLUMNS);
-  const rows = models.map(({ name }, index) => [name, ...shown.map(({ pass_rates }) => cell(pass_rates[index]))]);
+  const rows = models.map(({ name, cost_per_trial_usd }, index) => [
+    name,
+    ...shown.map(({ pass_rates }) => cell(pass_rates[index])),
+    perThousand(cost_per_trial_usd),
+  ]);
   return {
     title: "By category",
     note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,
-    head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`)],
+    head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`), "Cost per 1,000 trials"],
     rows: categories.length > 1 ? rows : [], // One category would repeat the ranking.
   };
 }
