@@ -2625,7 +2625,8 @@ export class PaidAnswers {
         this.failures.set(String(line.request_hash), ChargeSchema.array().catch([]).parse(line.failures));
       if (line.answered === false) continue;
       this.failures.delete(String(line.request_hash));
-      const entry = { ...span, time: Date.parse(String(line.timestamp)), isFromCache };
+      const time = Date.parse(String(line.timestamp));
+      const entry = { ...span, time: time > Date.now() ? 0 : time, isFromCache }; // A clock may have been ahead.
       for (const { request_hash: key } of [line, ...judgeRepliesIn(line)]) {
         if (typeof key !== "string" || (isFromCache && entry.time < (this.spans.get(key)?.time ?? 0))) continue;
         this.spans.set(key, entry);

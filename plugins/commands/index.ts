@@ -112,7 +112,7 @@ const LISTED: Plugins["commands"] = {
   },
   review: {
     operands: "[run...]",
-    help: "check a sample of the judges' verdicts, to correct their rates",
+    help: "check a sample of judged and guessed verdicts, to correct the rates",
     flags: [
       ["--model, --models <a,b>", "whose answers (default: the pick)", toList],
       ["--count <n>", "answers of each model (40)", toNumber],

@@ -167,7 +167,7 @@ function sureVerdict(tally: Tally, requirement: Requirement, gaps: Gaps): Standi
 const WORST_FIRST: Standing[] = ["below", null, "unproven", "clears"];
 
 /** Where a model stands against the requirements. `stale` counts its answers that are under an old verdict. */
-export function standingOf(tally: Tally, _?: unknown, stale = 0) {
+export function standingOf(tally: Tally, stale = 0) {
   const gaps = findGaps(tally);
   const { missing, stopped_early } = gaps;
   const errors = sum(tally.cells.values(), (cell) => tally.openErrorsIn(cell));
@@ -247,13 +247,17 @@ export const isProvenOn = (tally: Tally, ranking: Ranked[], creditOf: (task: str
   findUnproven(tally, ranking, creditOf).length === 0;
 
 /** What a pick's own figures lack for a proof, if anything. */
-export function shortfallOf({ tally }: Ranked, ranking: Ranked[], _?: unknown) {
+export function shortfallOf({ tally }: Ranked, ranking: Ranked[]) {
   const unproven = findUnproven(tally, ranking);
   return unproven.length > 0 ? { rivals: countRivals(ranking), unproven } : undefined;
 }
 
-/** "Costs more" was found against the pick of that day. A review or a corrected price may since have changed it. */
+/** A search stopped it against the pick of that day. A review or a new price may since have changed the pick. */
 export function isReopened({ model, tally }: Ranked, pick?: ModelSummary): boolean {
+  const searched = tally.run.info.search?.models.find(({ name }) => name === model.name);
+  // One that may reach the bar is out only for as long as another clears it.
+  if (model.stopped_early === "cannot clear")
+    return searched?.ruled_out?.is_below === false && pick?.verdict !== "clears";
   if (model.stopped_early !== "costs more") return false;
   const bound = goalsOf(tally.run).findLast((goal) => goal.model === model.name && goal.cost_bound)?.cost_bound;
   const repricing =

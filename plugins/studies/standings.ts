@@ -90,7 +90,7 @@ export function studyStandings(run: Run, options: SummaryOptions): Study {
     conclude(ranking, { summary }) {
       const models = ranking.map(({ model: { name }, tally }) => {
         const { stale = 0, of_unfinished_run = 0 } = counts.get(name) ?? {};
-        const standing = standingOf(tally, undefined, stale);
+        const standing = standingOf(tally, stale);
         return { name, stale, of_unfinished_run: standing.missing > 0 ? of_unfinished_run : 0, ...standing };
       });
       const stale = warningOf("Incomplete, with answers under an old verdict, as their task changed", models, "stale");
