@@ -1,4 +1,4 @@
-/** `npm run bench [start] [throughput] [scale] [latency] [inputs] [search]`. docs/performance.md has the method. Needs GNU time. */
+/** `npm run bench [start] [throughput] [scale] [latency] [inputs] [agents] [search]`. docs/performance.md has the method. Needs GNU time. */
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -7,6 +7,7 @@ import { pathToFileURL } from "node:url";
 
 import { CHROMIUM, launchBrowser } from "../support/browser.ts";
 import { ROOT, workspace } from "../support/workspace.ts";
+import { benchAgents } from "./agents.ts";
 import { benchInputs } from "./inputs.ts";
 import { replaySearch } from "./search.ts";
 
@@ -124,6 +125,7 @@ const PARTS = {
   },
 
   inputs: () => benchInputs(report),
+  agents: () => benchAgents(report),
   search: () => replaySearch(report),
 };
 

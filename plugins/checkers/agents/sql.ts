@@ -36,11 +36,15 @@ const SHOWN_ROWS = 5;
 
 // ── Reading a query ──
 
-const QUOTED_OR_COMMENT = /'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--.*|\/\*[\s\S]*?(?:\*\/|$)/g;
+const QUOTED_OR_COMMENT = /'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]?|--.*|\/\*[\s\S]*?(?:\*\/|$)/g;
 const QUERY = /^(select|with|values)\b/i;
 const STATEMENT = "select|with|insert|update|delete|replace|drop|create|alter|attach|pragma|vacuum";
-/** In capitals anywhere. Otherwise at a line's start, where "With" and "Update" would begin a sentence. */
-const START_IN_PROSE = new RegExp(`\\b(${STATEMENT.toUpperCase()})\\s|(?<=^|\`)(${STATEMENT}|Select)\\s`, "m");
+/** The surest first. "With" and "Update" more often begin a sentence, and a sentence may speak of a SELECT. */
+const STARTS_IN_PROSE = [
+  new RegExp(`(?<=^|\`)(${STATEMENT}|${STATEMENT.toUpperCase()})\\s`, "m"),
+  new RegExp(`\\b(${STATEMENT.toUpperCase()})\\s`),
+  /(?<=^|: )select\s/im,
+];
 
 function splitStatements(sql: string): string[] {
   const isComment = (token: string) => /^(--|\/\*)/.test(token);
@@ -57,12 +61,12 @@ function findSql(text: string): string | undefined {
   const holdsQuery = (code: string) => splitStatements(code).some((statement) => QUERY.test(statement));
   if (blocks.length > 0) return blocks.findLast(holdsQuery) ?? blocks[0];
   if (/^\s*(--|\/\*)/.test(text)) return text;
-  const start = START_IN_PROSE.exec(text)?.index;
+  const start = STARTS_IN_PROSE.map((pattern) => pattern.exec(text)).find(Boolean)?.index;
   if (start === undefined) return undefined;
   const rest = text.slice(start);
   if (text[start - 1] === "`") return rest.split("`")[0];
   // A sentence after the query is no second statement.
-  return rest.split(/(?<=;)\s+(?=\p{Lu}\p{Ll}*[ ,]+\p{Ll})|\n\s*\n(?=\p{Lu}\p{Ll}+[ ,]+\p{Ll})/u)[0];
+  return rest.split(/(?<=;)\s+(?=\p{Lu}\p{Ll}*[ ,]+\p{Ll})|\n\r?\n(?=\p{Lu}\p{Ll}+[ ,]+\p{Ll})/u)[0];
 }
 
 /** Most builds of SQLite take "text" as a string where no column has that name, and ours has to be told. */

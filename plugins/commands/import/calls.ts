@@ -140,13 +140,8 @@ function gradingOf(reply: Message, offered: unknown[], refuse: Refuse) {
     return { kind: "text", expected: text, checker: { type: "judge", compare: true } };
   }
   // A strict schema makes a model write null for an argument that it leaves out.
-  const checks = calls.map((call) => ({
-    type: "tool_called",
-    tool: call.name,
-    args: withoutNulls(call.arguments),
-    arg_match: "exact",
-  }));
-  return { kind: "tool call", expected: calls, checker: checks.length > 1 ? { type: "all", checks } : checks[0] };
+  const wanted = calls.map((call) => ({ tool: call.name, args: withoutNulls(call.arguments) }));
+  return { kind: "tool call", expected: calls, checker: { type: "tool_calls", calls: wanted, arg_match: "exact" } };
 }
 
 /** The row, and the names of the request's parameters that it leaves out. Throws why a line cannot be used. */

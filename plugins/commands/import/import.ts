@@ -21,12 +21,15 @@ import {
   writeFile,
 } from "../../../eval.ts";
 import { untype } from "../../lib/expected.ts";
+import { keepOutOfGit } from "../../lib/git.ts";
+import { HIDDEN, secretsIn } from "../../lib/secrets.ts";
 import { DATASET_BYTES } from "../../lib/tables/dataset.ts";
 import { isJsonList, jsonLinesOf, parseJsonList, readUnpacked } from "../../lib/tables/rows.ts";
 import { rowOfCall } from "./calls.ts";
+import { maskKeys } from "./masking.ts";
 
 /** Each logged call, to be read when its turn comes, with the number of its line or its place in a list. */
-function* callsIn(location: string): Generator<[read: () => Source, number: number]> {
+function* callsIn(location: string, mask: (json: string) => string): Generator<[read: () => Source, number: number]> {
   const [file, bytes] = [displayPath(location), readUnpacked(location)];
   // A line that was torn inside a character spoils no other.
   const decoded = collect([], () => decodeText(bytes, location));
@@ -36,24 +39,38 @@ function* callsIn(location: string): Generator<[read: () => Source, number: numb
     throw new InputError(`${source.place()}: is not valid UTF-8`);
   };
   if (isJsonList(text)) {
-    for (const [index, { value, place }] of parseJsonList(text, file).entries()) {
+    for (const [index, { value, place }] of parseJsonList(mask(text), file).entries()) {
       yield [() => checked({ value: untype(value, "number"), place: () => place() }), index + 1];
     }
     return;
   }
   for (const [line, number] of jsonLinesOf(text, file)) {
     const place = () => `${file}:${number}`;
-    yield [() => checked({ value: parseJsonSource(line, file, undefined, number).value, place }), number];
+    yield [() => checked({ value: parseJsonSource(mask(line), file, undefined, number).value, place }), number];
   }
 }
 
 function readLog(location: string) {
-  const log = { lines: [] as string[], texts: 0, repeats: 0, faults: [] as string[], leftOut: new Set<string>() };
+  const log = {
+    lines: [] as string[],
+    texts: 0,
+    repeats: 0,
+    keys: 0,
+    faults: [] as string[],
+    leftOut: new Set<string>(),
+  };
+  const known = secretsIn(process.env, []).inAnswers.filter((secret) => !/["\\]/.test(secret));
+  // Before a line is parsed, since its faults quote it.
+  const mask = (json: string) => {
+    const [masked, keys] = maskKeys(json, known);
+    log.keys += keys;
+    return masked;
+  };
   const seen = new Set<string>();
   // The order of an object's keys does not make another call.
   const sorted = (_: string, value: unknown) =>
     isDict(value) ? Object.fromEntries(sort(Object.entries(value), ([key]) => key)) : value;
-  for (const [read, id] of callsIn(location)) {
+  for (const [read, id] of callsIn(location, mask)) {
     const faults: string[] = [];
     const call = collect(faults, () => rowOfCall(read()));
     if (!call) {
@@ -70,14 +87,20 @@ function readLog(location: string) {
 }
 type Log = ReturnType<typeof readLog>;
 
-function describeImport({ lines, texts, repeats, faults, leftOut }: Log, name: string, files: string[]): string[] {
+function describeImport(
+  { lines, texts, repeats, keys, faults, leftOut }: Log,
+  name: string,
+  files: string[],
+): string[] {
   const tasks = fs.readdirSync("tasks").filter((each) => each.endsWith(".json")).length > 1 ? ` --tasks ${name}` : "";
   return [
     `Imported ${count(lines.length, "call")}: ${count(texts, "text")} and ${count(lines.length - texts, "tool call")}.`,
     `Dropped ${count(repeats, "exact repeat")} and ${count(faults.length, "bad line")}.`,
     ...(leftOut.size > 0 ? [`Left out, so that each model uses its own: ${[...leftOut].join(", ")}.`] : []),
+    ...(keys > 0 ? [`Replaced ${count(keys, "key")} with ${HIDDEN}.`] : []),
     `Wrote ${files.join(" and ")}.`,
-    "They hold your users' data, which a run sends to each model and judge. Check that before you run or commit them.",
+    "They hold your users' data, which a run sends to each model and judge. Check that before you run them.",
+    "Git ignores the dataset. To commit it, delete its line in tasks/data/.gitignore.",
     `Next: ${PROGRAM}${tasks} --models vendor/a,vendor/b${texts > 0 ? " --judge vendor/c" : ""} --dry-run`,
   ];
 }
@@ -105,6 +128,8 @@ export const importCommand: Command["action"] = async ([location], _, { print, n
     messages: "{{ messages }}",
     tools: "{{ tools }}",
   };
+  fs.mkdirSync(path.dirname(files[1]), { recursive: true });
+  keepOutOfGit(files[1]);
   writeFile(files[1], log.lines);
   writeFile(files[0], `${JSON.stringify(task, null, 2)}\n`);
   for (const fault of log.faults.length > 0 ? new InputError(log.faults).message.split("\n") : []) notify(fault);

@@ -6,6 +6,7 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, Transport } from "@modelcontextprotocol/client";
 import {
   Client,
@@ -18,7 +19,7 @@ import {
 import { CfWorkerJsonSchemaValidator } from "@modelcontextprotocol/client/validators/cf-worker";
 import { mapValues, noop, tryit } from "radashi";
 import type { Dict } from "../../../eval.ts";
-import { asText, describe, isDict, parseJson } from "../../../eval.ts";
+import { asText, collect, describe, isDict, parseJson, parseJsonSource } from "../../../eval.ts";
 import { lastWords, startWatched } from "../../lib/programs.ts";
 import { hiding } from "../../lib/secrets.ts";
 import type { Program } from "./settings.ts";
@@ -74,12 +75,18 @@ export interface ToolResult {
   isError: boolean;
 }
 
+/** An id that is too long for a double keeps its digits, as a text. */
+const parseExactly = (json: string) =>
+  parseJsonSource(json, "the result", (typed) => (/^-?\d{16,}$/.test(typed) ? typed : undefined)).value;
+
 function readResult(result: CallToolResult): ToolResult {
-  const [text, structured] = [textIn(result), result.structuredContent];
+  const [text, structured, isError] = [textIn(result), result.structuredContent, result.isError === true];
+  const parsed = /^\s*[[{]/.test(text) ? parseJson(text) : undefined;
   // Servers also wrap a plain text in an object, under a key of their own choice.
   const isWrapper = isDict(structured) && asText(Object.values(structured)) === asText([text]);
-  const parsed = /^\s*[[{]/.test(text) ? parseJson(text) : undefined;
-  return { text, value: (isWrapper ? undefined : structured) ?? parsed ?? text, isError: result.isError === true };
+  const saysMore = structured !== undefined && !isWrapper && !isDeepStrictEqual(structured, parsed);
+  if (saysMore) return { text, isError, value: structured };
+  return { text, isError, value: parsed ? (collect([], () => parseExactly(text)) ?? parsed) : text };
 }
 
 export class Server {

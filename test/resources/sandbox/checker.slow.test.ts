@@ -157,3 +157,10 @@ test("missing Python is exit 2, but only when a selected task needs it", async (
   const { code, statuses } = await run(["--tasks", "prose"], options);
   assert.deepEqual([code, statuses], [0, { prose: "pass" }]);
 });
+
+test("a failed assertion says what was compared, and calls nothing twice", async () => {
+  assert.match((await check(ADDS, WRONG)).check_detail, /^AssertionError: add\(2, 3\) gave -1 \(at: assert add/);
+  const tests = python("from solution import f\nfor want in [1, 3]:\n    assert f() == want");
+  const counts = "calls = []\ndef f():\n    calls.append(0)\n    return len(calls)";
+  assert.match((await check(tests, counts)).check_detail, /^AssertionError: f\(\) gave 2, want gave 3 /);
+});

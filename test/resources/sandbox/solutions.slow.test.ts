@@ -141,6 +141,6 @@ test("the detail says what was read", async () => {
   assert.deepEqual(details, [
     "the tests passed (read the whole answer)",
     "the tests passed (read code blocks 1 and 2 of 3)",
-    "AssertionError (at: assert add(2, 3) == 5) (read code block 2 of 2)",
+    "AssertionError: add(2, 3) gave -1 (at: assert add(2, 3) == 5) (read code block 2 of 2)",
   ]);
 });

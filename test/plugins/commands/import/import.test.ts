@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import test from "node:test";
 import { gzipSync } from "node:zlib";
@@ -206,4 +207,35 @@ test("a system text beside the messages is kept, and reasoning in the reply is l
   assert.match((await space.run("import", "a.jsonl")).stdout, /1 call.*\n.*2 exact repeats and 0 bad/);
   const [{ messages, expected }] = readJsonLines(space.at("tasks/data/a.jsonl"));
   assert.deepEqual([messages, expected], [[{ role: "system", content: "Be brief." }, ...ask("Hi").messages], "Hello"]);
+});
+
+test("keys are masked in the dataset and in what is printed, and git does not take the dataset", async (t) => {
+  const keys = ["sk-proj-Fake0123456789abcdefgh", "0f1e2d3c4b5a69788796", "madeUpPass", "ghp_Fake0123456789abcdefghij"];
+  const [pasted, named, password, broken] = keys;
+  const content = `Try\n${pasted}, with api_key="${named}" (so ${named}), on db://me:${password}@host. See sk-learn-based-pipelines.`;
+  const lines = [
+    jsonLines([logged(ask(content), { content: "Do not share keys." })]).trim(),
+    JSON.stringify({ request: ask("a"), response: { error: { message: `Incorrect key: ${pasted}` } } }),
+    `{"key": ${broken}}`,
+  ];
+  const space = await emptyProject(t, { "logs.jsonl": lines.join("\n") });
+  const { stdout, stderr } = await space.run("import", "logs.jsonl");
+  assert.equal(
+    readJsonLines(space.at("tasks/data/logs.jsonl"))[0].messages[0].content,
+    'Try\n[hidden], with api_key="[hidden]" (so [hidden]), on db://me:[hidden]@host. See sk-learn-based-pipelines.',
+  );
+  for (const key of keys) assert.ok(!(stdout + stderr).includes(key.slice(0, 10)), stderr);
+  const git = (...args) => execFileSync("git", args, { cwd: space.folder, encoding: "utf8", stdio: "pipe" });
+  git("init");
+  assert.equal(git("ls-files", "--others", "--exclude-standard", "tasks"), "tasks/data/.gitignore\ntasks/logs.json\n");
+});
+
+test("a surplus call fails a logged tool call", async (t) => {
+  const refund = ["refund", { n: 4, why: "late" }];
+  const answer = ({ model }) => ({ calls: model === "acme/once" ? [refund] : [refund, refund] });
+  const space = await emptyProject(t, { "logs.jsonl": jsonLines([loggedCall(4)]) }, answer);
+  await space.run("import", "logs.jsonl");
+  await space.run("--models", "acme/once,acme/twice");
+  const statuses = space.records().map(({ model, status }) => `${model} ${status}`);
+  assert.deepEqual(statuses.sort(), ["acme/once pass", "acme/twice fail"]);
 });
