@@ -6,9 +6,8 @@
 import { scryptSync } from "node:crypto";
 import escapeRegExp from "escape-string-regexp";
 import memoize from "memoize";
-import { pick } from "radashi";
 import type { Answer, AskJudge, Contestant, Dict, Plan, Profile, TextSpan, Trial, TrialRecord } from "../../eval.ts";
-import { asText, isDict } from "../../eval.ts";
+import { asText, flattenCheck, isDict } from "../../eval.ts";
 import { withEach } from "./plans.ts";
 import { HIDDEN, hiding, patternOf, spellingsOf } from "./secrets.ts";
 
@@ -104,8 +103,11 @@ export class Concealer {
 
   /** A judge still sees what the task itself tells it, such as a customer's name in the prompt or the reference. */
   asking(ask: AskJudge, { task }: Trial, answer: Answer): AskJudge {
-    const told = asText(pick(task, ["messages", "follow_ups", "expected"]));
-    const secrets = this.hideIn(answer).secrets.filter((secret) => !told.includes(secret));
+    const wanted = flattenCheck(task.checker).map(({ type, value, values, criteria }) =>
+      type.startsWith("not_") ? [] : [value, values, criteria],
+    );
+    const told = asText([task.messages, task.follow_ups, task.expected, task.rubric, wanted]).toLowerCase();
+    const secrets = this.hideIn(answer).secrets.filter((secret) => !told.includes(secret.toLowerCase()));
     if (secrets.length === 0) return ask;
     const pattern = new RegExp(spellingsOf(secrets).map(patternOf).join("|"), "g");
     const hide = (text: string) => text.replace(pattern, HIDDEN);

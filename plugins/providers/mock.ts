@@ -47,7 +47,7 @@ function findingsOn(task: Task, question: Question): Examples {
       const reply = { [field]: FINDINGS[field](question, isGood, shift), rationale: "A simulated judgement." };
       return { text: asText(reply), tool_calls: [] };
     });
-  const isGood = good.some(({ text }) => text === about);
+  const isGood = question.guess ?? good.some(({ text }) => text === about);
   return { pass: replies(isGood), fail: replies(field === "scores" ? isGood : !isGood) };
 }
 
