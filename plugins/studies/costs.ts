@@ -1,12 +1,9 @@
 /** Says where a model's cost per trial is not its bill, and why. */
 
-import { sum } from "d3-array";
-import type { Run, Study, TrialRecord } from "../../eval.ts";
+import type { Study, TrialRecord } from "../../eval.ts";
 import { getOrAdd, listSome, money, percent, perThousand, tidy } from "../../eval.ts";
 import type { Prices } from "../lib/costs/pricing.ts";
-import { hasPeakHours, priceCalls, pricesBehind, tokensOf } from "../lib/costs/pricing.ts";
-import { isBillOnly } from "../lib/costs/production.ts";
-import { pricesByModel } from "../lib/costs/seen.ts";
+import { hasPeakHours, tokensOf } from "../lib/costs/pricing.ts";
 
 const RATES = {
   prompt: "input",
@@ -29,15 +26,14 @@ class Costs {
   productionUsd = 0;
   /** Of each answer's first call: the input tokens, and those that were cached and that would be. */
   readonly tokens = { input: 0, cached: 0, cachedInProduction: 0 };
-  /** Of the answers that keep their bill: that, and their tokens at today's prices. */
+  /** Of the answers that keep their bill: that, and about what they would cost today. */
   readonly kept = { billedUsd: 0, listedUsd: 0 };
   change?: string;
   hasPeakHours = false;
 
-  add(record: TrialRecord, billedUsd: number, listed: Prices[]): void {
-    const { production_usd = billedUsd, production_cache, prices, prices_today, charges } = record;
-    const calls = (charges?.length ? charges : [{ ...record, billed_usd: null }]).map(tokensOf);
-    const [{ input, read }] = calls;
+  add(record: TrialRecord, billedUsd: number): void {
+    const { production_usd = billedUsd, production_cache, prices, prices_today, asked_today_usd, charges } = record;
+    const { input, read } = tokensOf(charges?.[0] ?? { billed_usd: null, input_tokens: 0, output_tokens: 0 });
     this.answers++;
     this.billedUsd += billedUsd;
     this.productionUsd += production_usd;
@@ -46,10 +42,9 @@ class Costs {
     this.tokens.cachedInProduction += production_cache ? production_cache.read * input : read;
     this.hasPeakHours ||= Array.isArray(prices?.overrides) && hasPeakHours(prices as Prices);
     if (prices_today) this.change ??= describeChange(prices ?? {}, prices_today);
-    const today = isBillOnly(record) && sum(calls, (call) => call.input) > 0 && pricesBehind(record, listed);
-    if (!today) return;
+    if (asked_today_usd === undefined) return;
     this.kept.billedUsd += billedUsd;
-    this.kept.listedUsd += priceCalls(today, calls);
+    this.kept.listedUsd += asked_today_usd;
   }
 }
 
@@ -77,13 +72,12 @@ const WARNINGS: Record<string, (costs: Costs) => string | false | undefined> = {
       `billed ${money(kept.billedUsd)}, about ${money(kept.listedUsd)} today`,
 };
 
-export function studyCosts(run: Run): Study {
-  const [byModel, pricesOf] = [new Map<string, Costs>(), pricesByModel(run)];
+export function studyCosts(): Study {
+  const byModel = new Map<string, Costs>();
   return {
     add(record) {
       const { answered, cost_usd, model } = record;
-      if (answered && cost_usd !== null)
-        getOrAdd(byModel, model, () => new Costs()).add(record, cost_usd, pricesOf(model));
+      if (answered && cost_usd !== null) getOrAdd(byModel, model, () => new Costs()).add(record, cost_usd);
     },
     conclude: (ranking) => ({
       warnings: Object.entries(WARNINGS).flatMap(([warning, describe]) => {

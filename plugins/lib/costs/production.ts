@@ -23,10 +23,12 @@ declare module "../../../eval.ts" {
   interface ModelEntry {
     prompt_cache?: boolean;
   }
-  /** A run stores neither. An export does, since it holds no prompts and travels without the runs' prices. */
+  /** A run stores none of these. An export does, since it holds no prompts and travels without the runs' prices. */
   interface TrialRecord {
     prices_today?: Prices;
     production_cache?: CacheUse;
+    /** Of an answer that keeps its bill: about what it would cost if it were asked today. */
+    asked_today_usd?: number;
   }
 }
 
@@ -131,7 +133,8 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     return { usd, calls, listedUsd: listedUsd - saved, then, today: { input_cache_read, ...today }, hasChanged };
   }
 
-  const isMarked = ({ model }: TrialRecord, { today }: Bill) => needsMarks(profiles.get(model)?.model ?? "", today);
+  const isMarked = ({ model }: TrialRecord, { today }: Pick<Bill, "today">) =>
+    needsMarks(profiles.get(model)?.model ?? "", today);
 
   /** Short prompts with no hit are the usual case, and need no search for shared prefixes. */
   const hasHits = once(() => {
@@ -151,7 +154,11 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     return byModel;
   });
 
-  function cacheUseOf(record: TrialRecord, bill: Bill, isAtBest: boolean): CacheUse | undefined {
+  function cacheUseOf(
+    record: TrialRecord,
+    bill: Pick<Bill, "today" | "calls">,
+    isAtBest: boolean,
+  ): CacheUse | undefined {
     const isShort = bill.calls.every(({ input, read }) => input < TOKENS.leastCached && read === 0);
     if (!mayCache(bill.today, bill.calls) || (isShort && !isAtBest && !hasHits())) return undefined;
     if (entries.get(record.model)?.prompt_cache === false && isMarked(record, bill)) return { read: 0, written: 0 };
@@ -168,11 +175,20 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     return { bill, use, usd: bill ? reprice(bill, use ? inProduction(bill.calls, use) : bill.calls) : record.cost_usd };
   }
 
+  function ifAskedToday(record: TrialRecord): TrialRecord {
+    const today = record.input_tokens ? pricesBehind(record, pricesOf(record.model)) : undefined;
+    if (!today) return record;
+    const calls = (record.charges?.length ? record.charges : [{ ...record, billed_usd: null }]).map(tokensOf);
+    const use = cacheUseOf(record, { today, calls }, false);
+    return { ...record, asked_today_usd: priceCalls(today, use ? inProduction(calls, use) : calls) };
+  }
+
   const metByModel = memoize((_: string) => new Set<Prefix | undefined>());
 
   return {
     /** The record with its `production_usd`. That follows from the bill, so it can be worked out again and again. */
     revise(record: TrialRecord): TrialRecord {
+      if (isBillOnly(record)) return ifAskedToday(record);
       const { bill, use, usd } = costOf(record, false);
       if (!bill || usd === null || (usd === bill.usd && !use && record.production_usd === undefined)) return record;
       const prices_today = bill.hasChanged ? bill.today : undefined;

@@ -224,3 +224,14 @@ test("a search does not drop a model for its cold calls", async (t) => {
   const space = await onCatalog(t, { ...documents(8, 8), ...models }, catalog);
   assert.match((await space.run("pick", "--bar", "0.8")).stdout, /^a is the cheapest/);
 });
+
+test("an earlier release's bill is held against today's price with caching", async (t) => {
+  const space = await onCatalog(t, { ...pingRows(10, { system: MANUAL }), ...ONE }, listing(1, 0, { read: 0.1 }));
+  await space.run();
+  const file = space.at("runs/.cache", `${space.runs()[0]}.jsonl`);
+  const asOld = ({ prices, cached_tokens, charges, ...old }) => `${JSON.stringify(old)}\n`;
+  fs.writeFileSync(file, readJsonLines(file).map(asOld).join(""));
+  assert.doesNotMatch((await space.run()).stdout, /earlier release/);
+  space.server.catalog = listing(0.2, 0, { read: 0.02 });
+  assert.match((await space.run()).stdout, /earlier release.*about \$0\.0022\d today/);
+});
