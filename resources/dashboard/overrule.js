@@ -72,5 +72,5 @@ verdictExtras.push((trial) => {
     remark.textContent = await save(trial, { passed: null });
     if (!remark.textContent) await refresh();
   });
-  return [remark, trial.review && undo, button];
+  return [trial.review && undo, button, remark];
 });

@@ -63,13 +63,19 @@ function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialReco
   return [...earlier, { role: "assistant", text, calls, files: [] }];
 }
 
+function describeGuess({ value, ...settings }: Check): string {
+  const margins = Object.entries(settings).filter(([key, margin]) => key.endsWith("tolerance") && margin);
+  const within = margins.map(([key, margin]) => `, with a ${key.replace("_", " ")} of ${margin}`).join("");
+  return `Gives ${[value].flat().map(asText).join(" or ")} as its answer, in any words${within}`;
+}
+
 /** All that the answer must meet. A free check is left out if it had to pass before a judge was asked. */
 function criteriaOf(check: Check, isOpen = false): string[] {
   const { type, checks = [], ...settings } = check;
   const { criteria = [], compare, threshold, turn } = settings as Dict & { criteria?: string[] };
   if (!flattenCheck(check).some(isReviewed)) return isOpen ? [`Passes the check ${asText(check)}`] : [];
   if (checks.length === 0) {
-    if (type !== "judge") return [`Gives this answer, in any words: ${asText(check.value)}`];
+    if (type !== "judge") return [describeGuess(check)];
     const by = criteria.length > 0 ? `, going by: ${criteria.join("; ")}` : "";
     return compare ? [`Is at least as good as the reference${by}`] : criteria;
   }

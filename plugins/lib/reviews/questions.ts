@@ -16,7 +16,8 @@ export const isReviewed = ({ type }: Check) => ["judge", "short_answer", "numeri
 /** The right answer. Beside a checker that a person stands in for, what the others look for is a criterion. */
 export function referencesOf({ checker }: Task): unknown[] {
   const checks = flattenCheck(checker);
-  const values = (checks.some(isReviewed) ? checks.filter(isReviewed) : checks).map(({ value }) => value);
+  const own = checks.some(isReviewed) ? checks.filter(isReviewed) : checks;
+  const values = own.flatMap(({ type, value }) => (type === "judge" ? [value] : value));
   return unique(
     values.filter((value) => !isEmpty(value)),
     asText,
@@ -27,7 +28,7 @@ export function referencesOf({ checker }: Task): unknown[] {
 export const questionsOf = memoize(
   (tasks: RunTask[]): Map<string, string> => {
     const known = tasks.flatMap(({ id, hash: version, definition: task }) =>
-      task ? { id, version, question: hash([promptHash(task, null), referencesOf(task).map(asText)]) } : [],
+      task ? { id, version, question: hash([promptHash(task, null), referencesOf(task).flat().map(asText)]) } : [],
     );
     const versions = rollup(
       known,

@@ -2,10 +2,14 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { noop } from "radashi";
+import { drawSample, findGroups } from "../../../../plugins/lib/reviews/sampling.ts";
+import { subjectOf } from "../../../../plugins/lib/reviews/store.ts";
+import { openRun } from "../../../../plugins/lib/runs/folders.ts";
 import { byName, jsonLines, pickFields } from "../../../support/results.ts";
 import { CHECKER, judged, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
 import { isJudge } from "../../../support/scripted.ts";
-import { readJsonLines, workspace } from "../../../support/workspace.ts";
+import { workspace } from "../../../support/workspace.ts";
 
 const isRight = (n) => n % 3 !== 0;
 const BETTER = { checker: { type: "judge", criteria: ["Is right, and exact"] } };
@@ -75,12 +79,22 @@ test("a full stop in a criterion changes nothing, also with the reviewed run del
   assert.deepEqual(figuresOf(space.summary()), before);
 });
 
-test("lines that name only a task's version follow it by way of a stored run", async (t) => {
+test("a sample of 0.2.0, whose lines name only a version, follows its tasks by way of a stored run", async (t) => {
   const space = await judged(t, questions(30), { answer });
-  await space.fill(await space.sheet("--count", "12"), isRight);
+  const run = openRun(space.at("runs", space.runs()[0]), noop);
+  const records = new Map([...run.records()].map((record) => [subjectOf(record).answer, record]));
+  // 0.2.0 ordered a group by its answers' keys.
+  const groups = findGroups(run)
+    .get("alpha")
+    .map(({ seed, answers }) => ({ seed, answers }));
+  const lines = drawSample(new Map([["alpha", groups]]), 12, new Map()).map(({ answer, sample }) => {
+    const { task_hash: task, text } = records.get(answer);
+    return { task, answer, passed: isRight(parseInt(text.slice(6), 10)), sample, date: new Date().toISOString() };
+  });
+  space.write({ "reviews.jsonl": jsonLines(lines) });
   const before = figuresOf(await space.shown());
-  const lines = readJsonLines(space.at("reviews.jsonl")).map(({ question: _, ...line }) => line);
-  space.write({ "reviews.jsonl": jsonLines(lines), ...questions(30, BETTER) });
+  assert.deepEqual([before.reviewed, before.corrected], [12, true]);
+  space.write(questions(30, BETTER));
   await space.again();
   assert.deepEqual(figuresOf(space.summary()), before);
 });

@@ -3,7 +3,16 @@ import { test } from "node:test";
 import { noop } from "radashi";
 import { loadBuiltIns, summarize } from "../../../../eval.ts";
 import { openRun } from "../../../../plugins/lib/runs/folders.ts";
-import { judged, judgePasses, numberIn, questions, replyTo, ruling } from "../../../support/reviewing.ts";
+import {
+  judged,
+  judgePasses,
+  numberIn,
+  parseSheet,
+  questions,
+  replyTo,
+  ruling,
+  toSheet,
+} from "../../../support/reviewing.ts";
 import { isJudge, scripted } from "../../../support/scripted.ts";
 import { pingTasks } from "../../../support/workspace.ts";
 
@@ -71,4 +80,27 @@ test("the reports say when a judge decided on its own model, and which rates are
     "A judge decided on its own model's answers, as there was no other judge: alpha.",
     "Corrected by reviews: beta. Still as the judges found: alpha.",
   ]);
+});
+
+test("guessed verdicts are sampled and corrected, and read ones count as they stand", async (t) => {
+  // Of 100 replies, 50 are only the answer, 40 hold it in a sentence, and 10 give another name for it.
+  const replyFor = (n) =>
+    n <= 50 ? `fact ${n}` : n <= 90 ? `People say that fact ${n} is what you want.` : "the usual";
+  const files = questions(100, { checker: { type: "short_answer" } });
+  const space = await scripted(t, files, ({ prompt }) => replyFor(numberIn(prompt)));
+  await space.run("--bar", "0.7");
+  assert.match(space.summary().decision, /unproven.* rests on 40 guessed verdicts/);
+
+  await space.run("review", "--count", "20", "--out", "sheet.csv");
+  const rows = parseSheet(space.read("sheet.csv"));
+  const number = numberIn(rows[0].prompt);
+  assert.ok(rows.length === 20 && rows.every(({ prompt }) => numberIn(prompt) > 50));
+  assert.deepEqual(
+    [rows[0].reference, rows[0].criteria],
+    [`fact ${number}`, `Gives fact ${number} as its answer, in any words`],
+  );
+  space.write({ "sheet.csv": toSheet(rows.map((row) => ({ ...row, pass: "yes" }))) });
+  await space.run("review", "--in", "sheet.csv");
+  const { proven, models } = JSON.parse((await space.run("show", "--json")).stdout);
+  assert.deepEqual([proven, models[0].pass_rate, models[0].uncorrected_pass_rate], [true, 1, 0.9]);
 });
