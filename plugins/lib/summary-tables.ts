@@ -5,6 +5,30 @@ import { count, LIMITS, modelTable, money, percent, perThousand, seconds, withCo
 
 const MOST_COLUMNS = 30;
 
+/** The page's filters: resources/page/filters.js says what each lets through. */
+type Filter = Partial<Record<"model" | "category" | "outcome" | Particular, string>>;
+type Particular = "dataset" | "field" | "expected" | "read" | "slower";
+
+/** A figure that stands for answers. On the page it leads to them. */
+export const leadingTo = (filter: Filter, cell: TableCell) => ({
+  ...(typeof cell === "string" ? { text: cell } : cell),
+  filter,
+});
+
+/** A rate leads to the failures behind it, if there are any. */
+export const outcomeBehind = (rate: number | null) => (rate === 1 ? "pass" : "fail");
+
+/** By the column that counts them. */
+const OUTCOMES: Record<string, string> = {
+  Trials: "",
+  Passed: "pass",
+  Failed: "failed_check",
+  Errors: "error",
+  Refusals: "declined",
+  Truncated: "truncated",
+  Unscored: "unscored",
+};
+
 /** Each trial is counted once: a refusal that a task fails is only a refusal, and one that it passes only a pass. */
 const failedAnswers = ({ failed_by }: ModelSummary) => failed_by.wrong + failed_by.unreadable + failed_by.cut_off;
 
@@ -25,16 +49,25 @@ export function usageTable(report: Report): Table {
     "Tokens in": (model) => (model.input_tokens === null ? "–" : withCommas(model.input_tokens)),
     "Tokens out": (model) => (model.output_tokens === null ? "–" : withCommas(model.output_tokens)),
   });
-  return { ...table, place: "end", note: "First token is the median. Costs include reused answers." };
+  const rows = table.rows.map((row, rank) =>
+    row.map((cell, column) => {
+      const [model, outcome] = [report.summary.models[rank].name, OUTCOMES[table.head[column]]];
+      return outcome !== undefined && Number(cell) > 0 ? leadingTo({ model, outcome }, cell) : cell;
+    }),
+  );
+  return { ...table, rows, place: "end", note: "First token is the median. Costs include reused answers." };
 }
 
 export function categoryTable({ summary: { categories, models, bar } }: Report): Table {
-  const cell = (rate: number | null): TableCell =>
-    rate === null ? "–" : { text: percent(rate), tone: rate < bar ? "bad" : undefined };
+  const cell = (model: string, category: string, rate: number | null): TableCell => {
+    if (rate === null) return "–";
+    const filter = { model, category, outcome: outcomeBehind(rate) };
+    return leadingTo(filter, { text: percent(rate), tone: rate < bar ? "bad" : undefined });
+  };
   const shown = categories.slice(0, MOST_COLUMNS);
   const rows = models.map(({ name, cost_per_trial_usd }, index) => [
     name,
-    ...shown.map(({ pass_rates }) => cell(pass_rates[index])),
+    ...shown.map((category) => cell(name, category.name, category.pass_rates[index])),
     perThousand(cost_per_trial_usd),
   ]);
   return {
