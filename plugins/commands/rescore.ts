@@ -140,7 +140,7 @@ async function lacksRuling(plan: Plan, { record, profile, task }: Stored): Promi
   let isLacking = false;
   const consult = async (question: Question) => {
     const rulings = storedRulings(record, question);
-    isLacking ||= rulings.length === 0;
+    isLacking ||= rulings.length === 0 && question.guess === undefined;
     return rulings;
   };
   await gradeWithRulings(plan, { task, profile, trial: record.trial }, answerIn(record), consult);

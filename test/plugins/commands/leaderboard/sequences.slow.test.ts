@@ -163,12 +163,19 @@ class Team {
       clone.published = new Set([...clone.published, ...other.published]);
     }
     const own = this.records.filter((each) => each.clone === clone && this.isCurrent(each));
-    const shown = new Set([...clone.published, ...own].filter(({ answered }) => answered).map(({ model }) => model));
-    if (shown.size === 0) return;
+    if (![...clone.published, ...own].some(({ answered }) => answered)) return;
     await this.cli(clone, "leaderboard", "--bar", "0.3");
-    for (const record of own.filter(({ model }) => shown.has(model))) clone.published.add(record);
-    for (const record of own) record.isOverruled ||= [...clone.overruled].some((each) => isSameAnswer(each, record));
-    this.checkEvidence(readJson(clone, "leaderboard/summary.json"), [...clone.published], (each) => each.isOverruled);
+    const board = readJson(clone, "leaderboard/summary.json");
+    const isShown = ({ model }) => board.models.some(({ name }) => name === model);
+    for (const record of own) {
+      assert.ok(isShown(record) || !record.answered, "every model that answered is there");
+      if (isShown(record)) clone.published.add(record);
+      record.isOverruled ||= [...clone.overruled].some((each) => isSameAnswer(each, record));
+    }
+    // An answer to a task that has since been edited may also have told the board of a newer state of the app.
+    const lines = isShown({ model: "app" }) ? readJsonLines(clone.at("leaderboard/results/app.jsonl")) : [];
+    const states = lines.map(({ edition }) => ({ model: "app", state: edition?.at }));
+    this.checkEvidence(board, [...clone.published, ...states], (each) => each.isOverruled);
     assert.match((await this.cli(clone, "leaderboard")).stdout, /Nothing changed/);
     if (git(clone, "status", "--porcelain") || fs.existsSync(clone.at(".git/MERGE_HEAD"))) commit(clone);
   }
