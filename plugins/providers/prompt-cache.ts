@@ -1,16 +1,14 @@
 /** Makes calls as production would: a shared prefix is cached once, and each answer keeps its endpoint's prices. */
 
-import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pairs } from "d3-array";
+import { unique } from "radashi";
 import { z } from "zod";
 import type { Contestant, Message, Plan, Plugin, Runner } from "../../eval.ts";
-import { getOrAdd, writeFile } from "../../eval.ts";
 import type { Place, Prefix } from "../lib/costs/prefixes.ts";
 import { assumedTokens, cacheablePrefixes, partsOf, sharingAmong, TOKENS } from "../lib/costs/prefixes.ts";
 import { listedPrices, needsMarks, pricesBehind } from "../lib/costs/pricing.ts";
 import type { Seen } from "../lib/costs/seen.ts";
-import { PRICES_FILE } from "../lib/costs/seen.ts";
 
 /** Anthropic's limit. */
 const MOST_MARKS = 4;
@@ -80,23 +78,26 @@ function wrapCalls({ caller, plan }: Runner): void {
   };
 }
 
-function keepPrices(runner: Runner): void {
+function pricesSeenBy({ contestants }: Plan): Seen | undefined {
   const [seen, seen_at] = [new Map<string, Seen[string]>(), new Date().toISOString()];
-  for (const contestant of runner.plan.contestants) {
-    for (const prices of listedPrices(contestant))
-      getOrAdd(seen, contestant.profile.model, () => []).push({ ...prices, seen_at });
+  for (const contestant of contestants) {
+    const { model } = contestant.profile;
+    const all = [...(seen.get(model) ?? []), ...listedPrices(contestant).map((prices) => ({ ...prices, seen_at }))];
+    if (all.length > 0)
+      seen.set(
+        model,
+        unique(all, ({ tag }) => tag),
+      );
   }
-  const file = path.join(runner.run.locations[0], PRICES_FILE);
-  if (seen.size > 0) runner.storeOrHalt(() => writeFile(file, JSON.stringify(Object.fromEntries(seen))));
+  return seen.size > 0 ? Object.fromEntries(seen) : undefined;
 }
 
 function asInProduction(plan: Plan): Plan {
   const perform: Plan["perform"] = (runner) => {
-    keepPrices(runner);
     wrapCalls(runner);
     return plan.perform(runner);
   };
-  return { ...plan, perform };
+  return { ...plan, perform, info: { ...plan.info, prices: pricesSeenBy(plan) } };
 }
 
 export const promptCache: Plugin = { modelKeys: { prompt_cache: z.boolean().optional() }, planSteps: [asInProduction] };

@@ -1,17 +1,14 @@
-/** The prices that runs have seen. Each run leaves them in its folder, also one that made no call. */
+/** The prices that runs have seen. Each run keeps them in its run.json, also one that made no call. */
 
-import fs from "node:fs";
 import path from "node:path";
 import { sort } from "d3-array";
 import memoize from "memoize";
 import { z } from "zod";
 import type { Profile, Run } from "../../../eval.ts";
-import { isFile, listFolder, parseJson, RUNS } from "../../../eval.ts";
+import { isFile, listFolder, parseJson, RUNS, readLines } from "../../../eval.ts";
 import { isPinnedBy } from "../openrouter.ts";
 import type { Prices } from "./pricing.ts";
 import { PricesSchema } from "./pricing.ts";
-
-export const PRICES_FILE = "prices.json";
 
 /** By a model's slug. */
 export const SeenSchema = z.record(z.string(), z.array(PricesSchema));
@@ -19,19 +16,28 @@ export type Seen = z.infer<typeof SeenSchema>;
 
 declare module "../../../eval.ts" {
   interface RunInfo {
-    /** Of a run that has no folder, such as a leaderboard's. */
     prices?: Seen;
   }
 }
 
-/** The file is written once, and whole. */
-const readSeen = memoize((file: string) => SeenSchema.catch({}).parse(parseJson(fs.readFileSync(file, "utf8"))));
+const RunSchema = z.object({ prices: SeenSchema }).catch({ prices: {} });
+
+/** Reads a run.json only up to its tasks, which come last and can be very long. Its prices never change. */
+const readSeen = memoize((file: string) => {
+  let head = "";
+  for (const { text, span } of readLines(file)) {
+    if (text === '"tasks": [' && span.length === '  "tasks": [\n'.length)
+      return RunSchema.parse(parseJson(`${head}${text}]}`)).prices;
+    head += text;
+  }
+  return RunSchema.parse(parseJson(head)).prices;
+});
 
 /** Gives the newest prices of each of a model's endpoints that this run, or any in the workspace, has seen. */
 export function newestPrices({ info, locations }: Pick<Run, "locations"> & { info: { prices?: Seen } }) {
   const folders = [...listFolder(RUNS).map((name) => path.join(RUNS, name)), ...locations];
-  const files = folders.map((folder) => path.resolve(folder, PRICES_FILE)).filter(isFile);
-  const all = [info.prices ?? {}, ...files.map((file) => readSeen(file))];
+  const files = folders.map((folder) => path.resolve(folder, "run.json")).filter(isFile);
+  const all = [RunSchema.parse(info).prices, ...files.map((file) => readSeen(file))];
   return memoize((slug: Profile["model"]): Prices[] => {
     const own = all.flatMap((seen) => (Object.hasOwn(seen, slug) ? seen[slug] : []));
     return [...new Map(sort(own, ({ seen_at = "" }) => seen_at).map((prices) => [prices.tag, prices])).values()];
