@@ -16,17 +16,18 @@ const LISTED = new RegExp(
   `^(?:[-•] )?${OPTION}([a-z](?:(?: ?${AND}){0,2} ?(?<![a-z])[a-z])*)(?:选项|です|입니다)?[ .。!]*$`,
   "i",
 );
-/** "B) Paris", with no further option after it. */
-const LABELLED = new RegExp(
-  String.raw`^[-•*_ ]*${OPTION}\(?([a-z])[*_]*(?:\)|[.:](?=[*_]* ))(?!.*\b[a-z]\)|.*\b(?:wrong|incorrect|not)\b|\W*${either(ALTERNATIVE, AND, "is")} )[^.;]*\.?\W*$`,
-  "i",
+const NO_TITLE = either(
+  /.*\b[a-z]\)|.*[.;] .*(?<!')\b[b-h]\b|.*\b(?:wrong|incorrect|not)\b|\W*[a-z]\W*$/,
+  `\\W*${either(ALTERNATIVE, AND, "is")} `,
 );
+/** "B) Paris", with no further option after it, and no verdict on it. */
+const LABELLED = new RegExp(String.raw`^[-•*_ ]*${OPTION}\(?([a-z])[*_]*(?:\)|[.:](?=[*_]* ))(?!${NO_TITLE})`, "i");
 
 function read(piece: string): string | undefined {
   const bare = undecorated(piece);
   const letters =
     /^(?=..)A?B?C?D?E?F?G?H?(?=\.?$)/.exec(bare)?.[0] ?? LISTED.exec(bare)?.[1] ?? LABELLED.exec(piece)?.[1];
-  return letters ? spell(letters.replace(new RegExp(anyWord("and und et y"), "g"), "")).join() || undefined : undefined;
+  return spell(letters?.replace(/ (?:and|und|et|y) /gi, "") ?? "").join() || undefined;
 }
 
 const WORDY = String.raw`[\p{sc=Latn}\p{sc=Grek}\p{sc=Cyrl}\d]`;
@@ -59,7 +60,9 @@ const guess: Kind<string>["guess"] = ({ text, denial }) => {
     matchAt(/(?<=^\W{0,4})\w(?:[.)]|$)/my, text, first[0]) && matchAt(/(?<=^\W{0,4})/my, text, last[0]);
   const closing = offered.filter((span) => !SENTENCE_END.test(gap(span, last)) || isList(span));
   const lettersOf = (all: TextSpan[]) => spell(all.map(([start]) => text[start]).join(""));
-  const given = right.length > 0 ? right : lettersOf(bold).length === 1 ? bold : closing;
+  // "B) Paris", and then why the others are not it. A list of them all would start at A.
+  const opening = offered.filter(([start]) => start < 3 && matchAt(/[B-Z][.)].*\n\s*\n/y, text, start));
+  const given = [right, lettersOf(bold).length === 1 ? bold : [], opening].find(({ length }) => length > 0) ?? closing;
   const areAll = given === right || given.slice(1).every((span, at) => areJoined(given[at], span) || isList(given[at]));
   return { value: lettersOf(given).join(areAll ? "," : " or "), span: [given[0][0], given[given.length - 1][1]] };
 };
@@ -72,13 +75,8 @@ export const choice = defineChecker(
   { value: z.union([Value, z.array(Value).min(1)], NOT_LETTERS), ...STRICT_KEY },
   ({ value, strict }, { text }, context) => {
     const [expected, reading] = [lettersIn(value), readAnswer(text, { read, guess }, promptOf(context))];
-    const finding = {
-      passed: reading.value === expected,
-      expected,
-      told: reading.value ?? "no letter",
-      read: reading.value,
-    };
-    return verdictOn(reading, finding, text, strict);
+    const told = reading.value ?? "no letter";
+    return verdictOn(reading, { passed: told === expected, expected, told, read: reading.value, strict });
   },
   { reference: ({ value }) => `Option ${lettersIn(value).replaceAll(",", " and ")}` },
 );

@@ -57,7 +57,7 @@ const IN_PASSING = new RegExp(
     /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]/u, // The number of a list's item.
     /\d{4}-\d\d-|(?<=\d{4}-(?:\d\d-)?)\d\d\b|\d\d?:\d\d\b|(?<=\d:)\d\d\b/, // A date or a time.
     PRECISION,
-    /(?<=\d ?(?:±|\\pm) ?|\d(?: \w+)?(?: out)? of (?:the |a possible )?)/, // 54 ± 2, and 4 out of 5.
+    /(?<=\d ?(?:±|\\pm) ?|\d(?:(?: \w+)? out)? of (?:the |a possible )?)/, // 54 ± 2, and 4 out of 5.
   ),
   "muy",
 );
@@ -204,8 +204,8 @@ const checker = defineChecker(
     const decimal = right ?? decimals.at(0);
     const number = decimal && (LONG_WHOLE_NUMBER.test(decimal) ? decimal : String(Number(decimal)));
     const told = number ?? (reading.span && reading.other === undefined ? "no single number" : "no number");
-    const finding = { passed: right !== undefined, expected: String(value), told, read: number };
-    return verdictOn({ ...reading, isGuess }, finding, text, strict);
+    const finding = { passed: right !== undefined, expected: String(value), told, read: number, strict };
+    return verdictOn({ ...reading, isGuess }, finding);
   },
   { reference: ({ value, tolerance, shown }) => `${shown ?? value}${tolerance ? `, give or take ${tolerance}` : ""}` },
 );

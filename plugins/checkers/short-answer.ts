@@ -3,14 +3,14 @@
 import { group } from "d3-array";
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
-import { unique } from "radashi";
+import { fork, unique } from "radashi";
 import type { z } from "zod";
 import type { Checker, TextSpan } from "../../eval.ts";
 import { clip, defineChecker, foldCase, matchAt, quote, suggest, Terms, UNSPACED } from "../../eval.ts";
 import { either, isDenial, UNABLE } from "../lib/reading/denial.ts";
 import { isBold, isOneOfSeveral, readable } from "../lib/reading/marks.ts";
 import { isWhole } from "../lib/reading/numbers.ts";
-import { type Kind, promptOf, readAnswer, STRICT_KEY, verdictOn } from "../lib/reading/reader.ts";
+import { type Found, type Prose, promptOf, readAnswer, STRICT_KEY, verdictOn } from "../lib/reading/reader.ts";
 import { canonical, MATHS, spelling } from "../lib/reading/spelling.ts";
 
 // ── Where a text names a value ──
@@ -19,78 +19,62 @@ import { canonical, MATHS, spelling } from "../lib/reading/spelling.ts";
 const WORD = new RegExp(
   either(
     UNSPACED,
-    /(?:(?<![\p{L}\d])[-.])?\d+(?:[.,]\d+)*(?:(?=(?:st|nd|rd|th)\b)|(?![\p{L}\d]))[%⁰¹²³⁴-⁹]?/u,
+    /(?:(?<![\p{L}\d])[-.])?\d+(?:[.,]\d+)*(?:(?=(?:st|nd|rd|th)\b)|(?![\p{L}\d]))%?/u,
     String.raw`(?:(?<!\S)\.)?(?:(?!${UNSPACED})[\p{L}\p{N}\p{M}]){1,100}(?:\+\+?(?!\w)|#)?`,
     /\d+(?:[.,]\d+)*/,
   ),
   "gu",
 );
+const ACCENTS = /[\u0300-\u036f\u064b-\u0652]|,(?=\d{3})/g;
 const SMALL_WORDS = new Set("the a an and le la les l el der das".split(" "));
 
 /** Without case, accents, articles and "and". */
-function wordsOf(text: string): { word: string; span: TextSpan }[] {
-  const words = Array.from(text.matchAll(WORD), ({ 0: written, index }) => ({
-    word: /^\w+$/.test(written) ? written.toLowerCase() : plainWord(written),
-    span: [index, index + written.length] as TextSpan,
-  }));
-  return words.filter(
-    ({ word, span }) => !SMALL_WORDS.has(word) || !matchAt(/[ '][*_"]{0,3}[\p{L}\d]/uy, text, span[1]),
-  );
+function* wordsOf(text: string): Generator<{ word: string; span: TextSpan }> {
+  for (const { 0: written, index } of text.matchAll(WORD)) {
+    const word = /^\w+$/.test(written)
+      ? written.toLowerCase()
+      : foldCase(written.normalize("NFKD").replace(ACCENTS, ""));
+    const span: TextSpan = [index, index + written.length];
+    if (!SMALL_WORDS.has(word) || !matchAt(/[ '][*_"]{0,3}[\p{L}\d]/uy, text, span[1])) yield { word, span };
+  }
 }
 
-const plainWord = (word: string) =>
-  foldCase(word)
-    .normalize("NFD")
-    .replace(/[\u0300-\u036f\u064b-\u0652]|,(?=\d{3})/g, "")
-    .replace(/[₀-₉]/g, (digit) => digit.normalize("NFKC"));
-
-const wordsOfValue = memoize((value: string) => wordsOf(value).map(({ word }) => word), {
-  cache: new LRUCache({ max: 1000 }),
+const wordsOfValue = memoize((value: string) => Array.from(wordsOf(value), ({ word }) => word), {
+  cache: new LRUCache({ max: 10_000 }),
 });
 
 const segmenter = memoize(() => new Intl.Segmenter("und", { granularity: "word" }));
 
-/** 京都 is not in 東京都. */
-function startsInsideWord(text: string, at: number): boolean {
-  if (!matchAt(/(?<=\p{sc=Han})\p{sc=Han}|(?<=\p{sc=Hangul})\p{sc=Hangul}/uy, text, at)) return false;
-  const from = Math.max(0, at - 10);
-  return (
-    segmenter()
-      .segment(text.slice(from, at + 10))
-      .containing(at - from)?.index !==
-    at - from
-  );
+/** Whether a span is only a part of a word or a sum: 京都 in 東京都, card in card_lost, and 5 in 5 + 3. */
+function isPart(text: string, [start, end]: TextSpan): boolean {
+  if (matchAt(/(?<=\p{sc=Han})\p{sc=Han}|(?<=\p{sc=Hangul})\p{sc=Hangul}/uy, text, start)) {
+    const before = Math.min(start, 10);
+    const segments = segmenter().segment(text.slice(start - before, start + 10));
+    return segments.containing(before)?.index !== before;
+  }
+  if (/^[-\d.]+$/.test(text.slice(start, end))) return !isWhole(text, { start, end });
+  return Boolean(matchAt(/(?<=[\p{L}\d]\\?_)/uy, text, start) || matchAt(/\\?_[\p{L}\d]/uy, text, end));
 }
 
-/** Words cannot tell x^2 + 1 from x^2 - 1, so a formula counts only whole. */
-const isFormula = (name: string) => MATHS.test(name) || /[!*]$/.test(name);
-
-const findFormulas = (text: string, names: string[]) =>
-  (names.some(isFormula) ? [...text.matchAll(/\$[^$\n]{1,200}\$|\\[([].{1,200}?\\[)\]]/g)].slice(-1) : [])
-    .map(({ 0: formula, index }) => ({ name: canonical(formula), span: [index, index + formula.length] as TextSpan }))
-    .filter(({ name }) => names.includes(name));
-
 /** Each place where one of the names stands as whole words. One inside a longer one does not count. */
-function findNames(text: string, names: string[]): { name: string; span: TextSpan }[] {
-  if (/^\\boxed\{[^a-z]*$/.test(text)) return [];
-  const longestFirst = names
-    .filter((name) => !isFormula(name))
-    .sort((a, b) => wordsOfValue(b).length - wordsOfValue(a).length);
-  const [words, byFirstWord] = [wordsOf(text), group(longestFirst, (name) => wordsOfValue(name)[0])];
-  const found = [];
+function* findNames(text: string, names: string[]): Generator<Required<Found<string>>> {
+  // Words cannot tell x^2 + 1 from x^2 - 1, so a formula counts only as the whole of the last one.
+  const [formulas, plain] = fork(names, (name) => MATHS.test(name) || /[!*]$/.test(name));
+  const last = formulas.length > 0 && [...text.matchAll(/\$[^$\n]{1,200}\$|\\[([].{1,200}?\\[)\]]/g)].at(-1);
+  if (last && formulas.includes(canonical(last[0]))) {
+    yield { value: canonical(last[0]), span: [last.index, last.index + last[0].length] };
+  }
+  const words = /^\\boxed\{[^a-z]*$/.test(text) ? [] : [...wordsOf(text)];
+  const longestFirst = plain.sort((a, b) => wordsOfValue(b).length - wordsOfValue(a).length);
+  const byFirstWord = group(longestFirst, (name) => wordsOfValue(name)[0]);
   for (let at = 0; at < words.length; at++) {
     const fits = (name: string) => wordsOfValue(name).every((word, step) => words[at + step]?.word === word);
     const name = byFirstWord.get(words[at].word)?.find(fits);
     if (name === undefined) continue;
-    const [start, end] = [words[at].span[0], words[at + wordsOfValue(name).length - 1].span[1]];
-    const isPart = /^[-\d.]+$/.test(name)
-      ? !isWhole(text, { start, end })
-      : matchAt(/(?<=[\p{L}\d]\\?_)/uy, text, start) || matchAt(/\\?_[\p{L}\d]/uy, text, end);
-    if (isPart || startsInsideWord(text, start)) continue;
-    found.push({ name, span: [start, end] as TextSpan });
+    const [start] = words[at].span;
     at += wordsOfValue(name).length - 1;
+    if (!isPart(text, [start, words[at].span[1]])) yield { value: name, span: [start, words[at].span[1]] };
   }
-  return found;
 }
 
 // ── Which value ──
@@ -99,50 +83,46 @@ const standsAlone = (text: string, [start, end]: TextSpan) =>
   matchAt(/(?<=(?:^|[\n.!?:,。])[^\p{L}\d]{0,6})/uy, text, start) &&
   matchAt(/[*_"']{0,3}(?:$|[\r\n.,:!。—]| [-(—])/y, text, end);
 
-function kindOf(wanted: string[], options: string[]): Kind<string> {
-  const known = unique([...wanted, ...options]);
-  const guess: Kind<string>["guess"] = ({ text, denial }) => {
-    const named = [...findNames(text, known), ...findFormulas(text, known)].slice(-100);
-    const offered = named.flatMap(({ name, span }, at) => {
-      const isAlone = standsAlone(text, span);
-      // These are in every other sentence, so only their place can make them an answer.
-      if (!isAlone && (isDenial(name) || /^(?:other|a|i)$/.test(name))) return [];
-      if (!isAlone && options.length > 0 && UNABLE.test(text)) return [];
-      const opposite = options.find((each) => /^no[nt]?[ _-](.+)/.exec(each)?.[1] === name);
-      const how = denial(span);
-      const value = how ? how === "denied" && opposite : name;
-      const next = named[at + 1];
-      const isListed =
-        next &&
-        options.length > 0 &&
-        !wanted.includes(name) !== !wanted.includes(next.name) &&
-        /^[^\p{L}\d.!?]*$/u.test(text.slice(span[1], next.span[0]));
-      const isHedged = isListed || isOneOfSeveral(text, span);
-      return value ? { value: isHedged ? undefined : value, span, standsOut: isAlone || isBold(text, span[0]) } : [];
-    });
-    const sole = (all: typeof offered) =>
-      unique(all.map(({ value }) => (value && wanted.includes(value) ? wanted[0] : value))).length === 1
-        ? all[0]
-        : undefined;
-    const [first] = named;
-    // The items of "Laius and Jocasta" may come in any order.
-    const isGiven = (item: string) => findNames(text, [item]).some(({ span }) => !denial(span));
-    const lists = options.length > 0 ? [] : wanted.filter((name) => / (?:and|&) /.test(name));
-    const list = first ? undefined : lists.find((name) => name.split(/,? (?:and|&) |, /).every(isGiven));
-    if (list) return { value: list, span: [0, text.length] };
-    const found =
-      options.length > 0
-        ? (sole(offered) ?? sole(offered.filter(({ standsOut }) => standsOut)))
-        : offered.find(({ value }) => value);
-    return found ?? (first && { span: first.span });
-  };
-  return { guess, isOpen: options.length === 0, read: (piece) => known.find((name) => name === canonical(piece)) };
+/** Some words are in every other sentence, so only their place can make them an answer. */
+const mentionsOf = (text: string, names: string[]) =>
+  [...findNames(text, names)]
+    .slice(-100)
+    .filter(({ value, span }) => !(isDenial(value) || /^(?:other|a|i)$/.test(value)) || standsAlone(text, span));
+
+const OPPOSITE = /^no[nt]?[ _-](.+)/;
+
+/** The first value that is asserted. The items of "Laius and Jocasta" may come in any order. */
+function guessValue({ text, denial }: Prose, values: string[]): Found<string> | undefined {
+  const isGiven = ({ span }: Found<string>) => !denial(span) && !isOneOfSeveral(text, span);
+  const [named, lists] = [mentionsOf(text, values), values.filter((value) => / (?:and|&) /.test(value))];
+  const hasItems = (list: string) =>
+    list.split(/,? (?:and|&) |, /).every((item) => mentionsOf(text, [item]).some(({ span }) => !denial(span)));
+  if (named.length > 0) return named.find(isGiven) ?? { span: named[0].span };
+  return lists.filter(hasItems).map((value): Found<string> => ({ value, span: [0, text.length] }))[0];
+}
+
+/** The one option that is asserted, or the one of them that stands out. */
+function guessOption({ text, denial }: Prose, values: string[], options: string[]): Found<string> | undefined {
+  const named = mentionsOf(text, options).filter(({ span }) => !UNABLE.test(text) || standsAlone(text, span));
+  const offered = named.flatMap(({ value: name, span }, at) => {
+    const [how, next] = [denial(span), named[at + 1]];
+    const value = how ? how === "denied" && options.find((each) => OPPOSITE.exec(each)?.[1] === name) : name;
+    const isListed = next && next.value !== name && /^[^\p{L}\d.!?]*$/u.test(text.slice(span[1], next.span[0]));
+    return value ? { value: isListed || isOneOfSeveral(text, span) ? undefined : value, span } : [];
+  });
+  const standing = offered.filter(({ span }) => standsAlone(text, span) || isBold(text, span[0]));
+  const agree = (all: Found<string>[]) => unique(all, ({ value = "" }) => values.includes(value) || value).length === 1;
+  return [offered, standing].find(agree)?.[0] ?? (named[0] && { span: named[0].span });
 }
 
 /** What a reply gives, and whether that is one of the values. */
 export function readShortAnswer(reply: string, values: string[], options: string[] = [], prompt = "") {
   const [wanted, others] = [values, options].map((all) => all.map((each) => spelling(readable(each))));
-  const reading = readAnswer(reply, kindOf(wanted, others), prompt);
+  const known = new Set([...wanted, ...others]);
+  const read = (piece: string) => [canonical(piece)].find((name) => known.has(name));
+  const guess = (prose: Prose) =>
+    options.length > 0 ? guessOption(prose, wanted, [...known]) : guessValue(prose, wanted);
+  const reading = readAnswer(reply, { read, guess, isOpen: options.length === 0 }, prompt);
   return { ...reading, passed: reading.value !== undefined && wanted.includes(reading.value) };
 }
 
@@ -161,15 +141,16 @@ const { schema, run } = defineChecker(KEYS, (check, { text }, context) => {
   const read = given ? (asOption(check, given) ?? clip(given, 120)) : undefined;
   // With no options, what matches no value may be another name for it. One number is no name for another.
   const mayBeAlias = !options && !strict && ![given, ...values].every((each) => /^-?\d+$/.test(each ?? ""));
-  const isGuess = reading.other === undefined ? reading.isGuess : mayBeAlias;
+  const isGuess =
+    reading.other !== undefined && (!reading.isGuess || reading.span?.[0] === 0) ? mayBeAlias : reading.isGuess;
   const told = read === undefined ? "no single short answer" : quote(read);
-  const finding = { passed, expected: values.map(quote).join(" or "), told, read };
-  const result = verdictOn({ ...reading, isGuess }, finding, text, strict);
+  const finding = { passed, expected: values.map(quote).join(" or "), told, read, strict };
+  const result = verdictOn({ ...reading, isGuess }, finding);
   const expected = values.map((value) => asOption(check, value)).find(Boolean) ?? spelling(values[0]);
   return {
     ...result,
     unreadable: options || strict || !text.trim() ? result.unreadable : undefined,
-    facts: { label: { expected, read: result.passed ? expected : passed ? null : (read ?? null) } },
+    facts: { label: { expected, read: result.passed ? expected : (result.read ?? null) } },
   };
 });
 

@@ -35,6 +35,13 @@ declare module "../../eval.ts" {
   }
 }
 
+/** Each of several checks may find a wrong call. */
+function callFactsOf(verdicts: Verdict[]): Dict | undefined {
+  const all = (name: string) => [...new Set(verdicts.flatMap(({ facts }) => facts?.[name] ?? []))];
+  const hasAny = verdicts.some(({ facts }) => facts?.wrong_calls);
+  return hasAny ? { wrong_calls: all("wrong_calls"), missing_calls: all("missing_calls") } : undefined;
+}
+
 /** One verdict from several, explained by those that agree with it. */
 export function combine(verdicts: Verdict[], sumUp: (all: Verdict[]) => Pick<Verdict, "passed" | "score">): Verdict {
   const { passed, score } = sumUp(verdicts);
@@ -53,7 +60,7 @@ export function combine(verdicts: Verdict[], sumUp: (all: Verdict[]) => Pick<Ver
     unreadable: (!passed && verdicts.some(({ unreadable }) => unreadable)) || undefined,
     repairable: passed ? undefined : restsOn("repairable"),
     marks: verdicts.flatMap(({ marks }) => marks ?? []),
-    facts: Object.assign({}, ...verdicts.map(({ facts }) => facts)),
+    facts: Object.assign({}, ...verdicts.map(({ facts }) => facts), callFactsOf(passed ? [] : verdicts)),
     parts: verdicts.length > 1 ? verdicts : verdicts[0].parts,
   };
 }

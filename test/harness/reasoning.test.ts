@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { benchmark } from "../../plugins/commands/benchmark-function.ts";
 import { splitThinking } from "../../plugins/lib/reading/thinking.ts";
 import { assertVerdicts, fenced } from "../support/checking.ts";
 
@@ -14,6 +15,9 @@ test("reasoning before the answer is parted from it, however it is tagged", asyn
     "[THINK]Maybe Bergen.[/THINK]Oslo",
     "Maybe Bergen.[/THINK]Oslo",
     "<thinking>Maybe Bergen.</thinking>\nOslo",
+    "<reasoning>Maybe Bergen.</reasoning>Oslo",
+    "<|channel|>analysis<|message|>Maybe Bergen.<|end|><|start|>assistant<|channel|>final<|message|>Oslo<|return|>",
+    "analysisMaybe Bergen.assistantfinalOslo",
     "◁think▷Maybe Bergen.◁/think▷Oslo",
     "<think></think>\n<think>Maybe Bergen.</think>Oslo",
     "<think>Maybe Bergen.</think>\n</think>\nOslo",
@@ -24,7 +28,7 @@ test("reasoning before the answer is parted from it, however it is tagged", asyn
 });
 
 test("reasoning that is never closed, or that no answer follows, leaves no answer", () => {
-  for (const reply of ["<think>Maybe", "[THINK]Maybe", "Maybe\n</think>\n\n"]) {
+  for (const reply of ["<think>Maybe", "[THINK]Maybe", "<|channel|>analysis<|message|>Maybe", "Maybe\n</think>\n\n"]) {
     assert.deepEqual(splitThinking(reply), { text: "", thinking: "Maybe" }, reply);
   }
 });
@@ -84,4 +88,11 @@ test("2 MB of repeated tags are parted from the answer", () => {
   for (const fragment of ["<think>a</think>", "a\n</think>\n"]) {
     assert.equal(splitThinking(`${fragment.repeat(2_000_000 / fragment.length)}Oslo`).text, "Oslo");
   }
+});
+
+test("benchmark() checks a response without its reasoning, and returns it whole", async () => {
+  const response = "<think>Braga?</think>Porto";
+  const cases = [{ input: "", expected: "Porto" }];
+  const [result] = (await benchmark({ target: () => response, cases, evaluators: [{ type: "exact" }] })).results;
+  assert.deepEqual([result.passed, result.response], [true, response]);
 });

@@ -138,11 +138,13 @@ const DISMISSAL = new RegExp(
   "m",
 );
 
+export type Denial = "denied" | "doubted" | undefined;
+
 /**
  * Whether a text denies what stands at a span, or doubts it. A forbidden term is excused only by a negation close to it.
  * An answer to a `question` must be asserted, so any in its clause counts, unless the question has the same words.
  */
-export function denialAt(text: string, [start, end]: TextSpan, question?: string): "denied" | "doubted" | undefined {
+export function denialAt(text: string, [start, end]: TextSpan, question?: string): Denial {
   const around = [text.slice(Math.max(0, start - 160), start), text.slice(end, end + 160)];
   const isPortuguese = PORTUGUESE.test(`${around.join(" ")} ${question?.slice(-300)}`.toLowerCase());
   const [lead, rest] = around.map((part) => {

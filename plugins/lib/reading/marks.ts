@@ -38,8 +38,8 @@ export function isBold(text: string, at: number): boolean {
 /** Words that offer a second answer beside the first. */
 export const ALTERNATIVE = either(
   anyWord(`(?:or_)?(?:maybe|possibly|perhaps) (?:(?:but|though)_)?(?:it_)?(?:could|might|may)_also_be (?:and/)?or oder
-    ou o или atau أو या অথবা یا`),
-  /\/|或者?|还是|または|또는/,
+    ou или atau أو या অথবা یا`),
+  /(?<!<)\/|或者?|还是|または|또는/,
 );
 
 const OFFERED_BEFORE = new RegExp(
@@ -63,7 +63,8 @@ export const isOneOfSeveral = (text: string, [start, end]: TextSpan) =>
 
 /** A part of a reply that is marked as the answer. */
 export interface Mark {
-  cue: TextSpan;
+  /** Of its cue. */
+  start: number;
   span: TextSpan;
   /** For a verdict's detail, such as `after "Answer:"`. */
   source: string;
@@ -114,19 +115,18 @@ function lengthOfBox(content: string): number {
 }
 
 function markAt(text: string, { 0: words, index, groups = {} }: RegExpExecArray): Mark {
-  const cue: TextSpan = [index, index + words.length];
-  const gap = matchAt(/(?:[\s:*]|\.\.\.){0,40}/y, text, cue[1])?.[0] ?? "";
-  const start = cue[1] + gap.replace(/(?<=\s)\*+$/, "").length;
+  const gap = matchAt(/(?:[\s:*]|\.\.\.){0,40}/y, text, index + words.length)?.[0] ?? "";
+  const start = index + words.length + gap.replace(/(?<=\s)\*+$/, "").length;
   const rest = text.slice(start, start + LONGEST_MARK);
   if (groups.box || groups.tag) {
     const length = groups.box ? lengthOfBox(rest) : rest.search(/<\/answer>|<\|end_of_box\|>|$/i);
     const span: TextSpan = groups.box ? [index, start + length + 1] : [start, start + length];
-    return { cue, span, source: groups.box ? "in a box" : `in ${words}`, isEnclosed: true };
+    return { start: index, span, source: groups.box ? "in a box" : `in ${words}`, isEnclosed: true };
   }
   const isHeading = gap.includes("\n");
   const end = isHeading ? text.length : start + rest.search(/\n\s*\n|$/);
   const isWeak = Boolean(groups.weak || (groups.colon && matchAt(MID_SENTENCE, text, index)));
-  return { cue, span: [start, end], source: `after "${undecorated(words) || words}"`, isWeak, isHeading };
+  return { start: index, span: [start, end], source: `after "${undecorated(words) || words}"`, isWeak, isHeading };
 }
 
 /** What follows "Answer:", "the answer is" and the like, or stands in a box or a tag. The last comes first. */

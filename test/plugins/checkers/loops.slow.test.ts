@@ -11,6 +11,9 @@ test("short_answer gets through 2 MB of a repeated fragment", async () => {
   const options = ["Billing", "Refunds", "Technical support", "Billing dispute", "Other"];
   const fragments = ["a", " ", "*", ". ", "(", "a: ", "\n", "not billing ", "refunds ", "Answer: ", "**a** ", "1"];
   await assertSurvivesLoops({ type: "short_answer", value: "billing", options }, fragments, "", "fail");
+  const more = ["x and ", "$1", "不是京都", "1,", '{"answer": "', "\\boxed{", "\r"];
+  const values = ["京都", "a^2", "Laius and Jocasta"];
+  await assertSurvivesLoops({ type: "short_answer", values }, [...fragments, ...more], "", "fail");
 });
 
 test("choice gets through 2 MB of a repeated fragment", async () => {
