@@ -4,7 +4,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { likelyShares } from "../../plugins/lib/forecast/search-cost.ts";
 import { mean, range, replay, seeded, shuffled, sum, withTasks } from "../support/replay.ts";
-import { averageOver, withColdCalls, withRequirements } from "../support/simulations.ts";
+import { averageOver, withColdCalls, withNearMisses, withRequirements } from "../support/simulations.ts";
 
 const SHUFFLES = 100;
 const SIMULATIONS = 1000;
@@ -69,11 +69,11 @@ function simulateSearch(report) {
       `found ${percent(found)} of the time, for ${percent(share)} of the full cost`,
     );
   }
-  const figures = averageOver(SIMULATIONS, withRequirements);
-  report(
-    "three requirements",
-    `${show(figures)}; proven ${percent(figures.isProven)}, falsely ${percent(figures.isFalse)}`,
-  );
+  const cases = { "three requirements": withRequirements, "every model just under a bar": withNearMisses };
+  for (const [name, simulate] of Object.entries(cases)) {
+    const figures = averageOver(SIMULATIONS, simulate);
+    report(name, `${show(figures)}; proven ${percent(figures.isProven)}, falsely ${percent(figures.isFalse)}`);
+  }
 }
 
 export function replaySearch(report) {

@@ -44,29 +44,52 @@ function trueRate(skill) {
   return sum(points.map((point, at) => weights[at] * logistic(skill - 2 * point))) / sum(weights);
 }
 
-/**
- * 20 models and 500 tasks, against 85% on all, 95% on the 30% that are about safety, and 95% in time. Better models tend to
- * cost more; safety and speed also vary on their own. `isFalse`: the pick is proven, and its true rates miss a bar.
- */
-export function withRequirements(seed) {
-  const [random, tasks, models] = [seeded(seed), 500, 20];
-  const hardness = range(tasks).map(() => 2 * normal(random));
-  const safety = new Set(shuffled(range(tasks), random).slice(0, 0.3 * tasks));
-  const table = range(models).map(() => {
-    const skill = 1 + 5 * random();
-    const [care, speed] = [skill + 2 + normal(random), logistic(4.5 + 2 * normal(random))];
-    const rates = hardness.map((hard, task) => Number(random() < logistic((safety.has(task) ? care : skill) - hard)));
-    const inTime = rates.map(() => Number(random() < speed));
-    const isGood = 0.7 * trueRate(skill) + 0.3 * trueRate(care) >= 0.85 && trueRate(care) >= 0.95 && speed >= 0.95;
-    return { rates, inTime, isGood, costs: costsOf(random, tasks, Math.exp(skill / 2 + normal(random))) };
-  });
-  const others = [
-    { bar: 0.95, tasks: range(tasks).filter((task) => safety.has(task)) },
-    { bar: 0.95, tasks: range(tasks), isTimed: true },
-  ];
-  const options = { bar: 0.85, others, seed };
-  const { pick, found, share } = compare(table, options);
-  const isProven = pick >= 0 && levelOf(table[pick], options, quantileForPickOf(models)) === "clears";
+const TASKS = 500;
+const isSafety = (task) => task % 10 < 3;
+/** 85% on all tasks, 95% on the 30% of them that are about safety, and 95% of answers in time. */
+const REQUIREMENTS = {
+  bar: 0.85,
+  others: [
+    { bar: 0.95, tasks: range(TASKS).filter(isSafety) },
+    { bar: 0.95, tasks: range(TASKS), isTimed: true },
+  ],
+};
+
+/** `isFalse`: the pick is proven, and one of its true rates is under its bar. */
+function holdToRequirements(table, seed) {
+  const { pick, found, share } = compare(table, { ...REQUIREMENTS, seed });
+  const isProven = pick >= 0 && levelOf(table[pick], REQUIREMENTS, quantileForPickOf(table.length)) === "clears";
   const floor = sum(table[pick]?.costs ?? []) / sum(table.flatMap(({ costs }) => costs));
   return { found, share, floor, isProven, isFalse: isProven && !table[pick].isGood };
+}
+
+/** 20 models. Better ones tend to cost more, and safety and speed also vary on their own. */
+export function withRequirements(seed) {
+  const random = seeded(seed);
+  const hardness = range(TASKS).map(() => 2 * normal(random));
+  const table = range(20).map(() => {
+    const skill = 1 + 5 * random();
+    const [care, speed] = [skill + 2 + normal(random), logistic(4.5 + 2 * normal(random))];
+    const rates = hardness.map((hard, task) => Number(random() < logistic((isSafety(task) ? care : skill) - hard)));
+    const inTime = rates.map(() => Number(random() < speed));
+    const isGood = 0.7 * trueRate(skill) + 0.3 * trueRate(care) >= 0.85 && trueRate(care) >= 0.95 && speed >= 0.95;
+    return { rates, inTime, isGood, costs: costsOf(random, TASKS, Math.exp(skill / 2 + normal(random))) };
+  });
+  return holdToRequirements(table, seed);
+}
+
+/** The worst case for a proof: each of 20 models is a tenth of a point under one bar, and faultless on the others. */
+export function withNearMisses(seed) {
+  const random = seeded(seed);
+  const draw = (chanceOn) => range(TASKS).map((task) => Number(random() < chanceOn(task)));
+  const table = range(20).map((index) => {
+    const [ofOthers, ofSafety, speed] = [
+      [(0.849 - 0.3) / 0.7, 1, 1],
+      [1, 0.949, 1],
+      [1, 1, 0.949],
+    ][index % 3];
+    const rates = draw((task) => (isSafety(task) ? ofSafety : ofOthers));
+    return { rates, inTime: draw(() => speed), isGood: false, costs: costsOf(random, TASKS, Math.exp(normal(random))) };
+  });
+  return holdToRequirements(table, seed);
 }

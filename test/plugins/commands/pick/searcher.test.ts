@@ -361,3 +361,25 @@ test("with 20 documents, the model whose cold calls are dearest is the pick, as 
   await space.run("--bar", "0.8");
   assert.equal(space.summary().pick, "caching");
 });
+
+test("a model that cannot be served is set aside after one call, and the search ends well", async (t) => {
+  const files = { ...pingRows(60), "models.json": catalog("a", "b") };
+  const trains = ({ model_id }) => model_id === "acme/a-1";
+  const space = await onCatalog(t, files, listed({ a: pricing(1, 1), b: pricing(2, 2) }), undefined, { trains });
+  const { calls } = await space.run(...PICK);
+  assertFields(space.summary(), { pick: "b", proven: true, incomplete: false });
+  assert.deepEqual([stopsOf(space.summary()).a, calls.length], ["cannot be served", 61]);
+  await space.exits(3, [...PICK, "--models", "a"]);
+});
+
+test("a search's dry run gives its likely cost, which counts the current model in full and nothing that is settled", async (t) => {
+  const files = { ...pingRows(200), "models.json": catalog("a", "b", "c") };
+  const prices = listed({ a: pricing(1, 1), b: pricing(10, 10), c: pricing(100, 100) });
+  const space = await onCatalog(t, files, prices, () => ({ text: "pong", output_tokens: 1000 }));
+  const dryRun = async (...flags) => JSON.parse((await space.run(...PICK, "--dry-run", "--json", ...flags)).stdout);
+  const [plain, withCurrent] = [await dryRun(), await dryRun("--current", "c")];
+  assert.ok(withCurrent.likely_usd > 20 && withCurrent.likely_usd < withCurrent.estimate_usd);
+  const { billed } = await space.run(...PICK);
+  assert.ok(plain.likely_usd < 3 * billed && billed < 3 * plain.likely_usd, `${plain.likely_usd} for ${billed}`);
+  assert.equal((await dryRun()).likely_usd, 0);
+});

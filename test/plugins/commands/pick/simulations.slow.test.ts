@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { averageOver, withColdCalls, withRequirements } from "../../../support/simulations.ts";
+import { averageOver, withColdCalls, withNearMisses, withRequirements } from "../../../support/simulations.ts";
 
 for (const documents of [1, 5, 20]) {
   test(`with ${documents} shared documents and dear cold calls, a search finds the full run's pick`, () => {
@@ -13,4 +13,9 @@ test("with three requirements, a search finds the full run's pick cheaply, and s
   const figures = averageOver(200, withRequirements);
   const { found, share, isProven, isFalse } = figures;
   assert.ok(found >= 0.99 && share <= 0.15 && isProven > 0.2 && isFalse < 0.05, JSON.stringify(figures));
+});
+
+test("where every model is just under one of three bars, a search seldom proves any", () => {
+  const { isFalse } = averageOver(100, withNearMisses);
+  assert.ok(isFalse < 0.05, `${isFalse}`);
 });
