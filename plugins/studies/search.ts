@@ -101,6 +101,7 @@ export const studySearch = ({ tasks, info: { search } }: Run): Study | undefined
       const table: Table = {
         title: "The search",
         isBrief: true,
+        place: "text", // The page has it in its ranking.
         note: `Its answers cost ${money(fields.cost_usd)}; a full run would cost about ${money(fields.full_run_usd)}. A stopped model got hard tasks early, so its passes are no score.`,
         head: ["Model", "Tasks answered", "Passed", "Cost", "Outcome"],
         rows: rows.map(({ ranked, searched }) => [
@@ -120,6 +121,6 @@ export const studySearch = ({ tasks, info: { search } }: Run): Study | undefined
       const models = ranking.map(({ model }) => ({
         ruled_out: model.stopped_early && search.models.find(({ name }) => name === model.name)?.ruled_out,
       }));
-      return { fields: { search: fields }, models, tables: [table], warnings };
+      return { fields: { search: fields }, models, tables: [table], warnings, view: { searched: table } };
     },
   };
