@@ -1,8 +1,10 @@
 /** Labels that may be wrong: most models agree on another answer. */
 
 import { greatest, group } from "d3-array";
-import type { RunTask, TrialRecord } from "../../eval.ts";
-import { asText, flattenCheck, getOrAdd } from "../../eval.ts";
+import { pick } from "radashi";
+import type { Dict, RunTask, TrialRecord } from "../../eval.ts";
+import { asText, flattenCheck, getOrAdd, isDict } from "../../eval.ts";
+import { findJson } from "./reading/marks.ts";
 import { canonical } from "./reading/spelling.ts";
 
 export interface Suspect {
@@ -34,8 +36,17 @@ export function wantedBy({ definition }: RunTask): unknown {
 /** One answer. It has a `value` if it was whole, readable and wrong. */
 type Vote = { model: string; value?: string; spelt?: string };
 
-function voteOf({ model, variant, status, truncated, unreadable, read, text }: TrialRecord): Vote {
-  const value = status === "fail" && !truncated && !unreadable ? (read ?? text).trim() : "";
+/** Of JSON, only the fields that the label has: the others, such as a model's reasons, never agree. */
+function valueIn({ read, text }: TrialRecord, wanted: unknown): string {
+  if (!isDict(wanted)) return (read ?? text).trim();
+  const given = findJson(text, "object")?.value;
+  const fields = Object.keys(wanted).filter((key) => isDict(given) && Object.hasOwn(given, key));
+  return fields.length > 0 ? asText(pick(given as Dict, fields)) : "";
+}
+
+function voteOf(record: TrialRecord, task: RunTask): Vote {
+  const { model, variant, status, truncated, unreadable } = record;
+  const value = status === "fail" && !truncated && !unreadable ? valueIn(record, wantedBy(task)) : "";
   // A model's variants would agree with each other for no good reason.
   const voter = { model: variant ? model.slice(0, -variant.length - 1) : model };
   return value && value.length <= LONGEST_VALUE ? { ...voter, value, spelt: canonical(value) } : voter;
@@ -64,9 +75,9 @@ function suspectOf(task: RunTask, votes: Vote[]): Suspect | undefined {
 export class Suspects {
   private readonly votes = new Map<string, Vote[]>();
 
-  add(record: TrialRecord): void {
+  add(record: TrialRecord, task: RunTask): void {
     if (record.status === "pass" || record.status === "fail") {
-      getOrAdd(this.votes, record.task, () => []).push(voteOf(record));
+      getOrAdd(this.votes, record.task, () => []).push(voteOf(record, task));
     }
   }
 

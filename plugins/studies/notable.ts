@@ -53,8 +53,8 @@ export function studyNotableTasks({ tasks }: Run, { isPublic }: SummaryOptions):
   const failures = ({ scored, passed, errors }: Cell) => scored - passed - errors; // An outage says nothing of a task.
   const isFlaky = (cell?: Cell) => cell && cell.passed > 0 && failures(cell) > 0;
   return {
-    add(record) {
-      if (!isPublic) labels.add(record);
+    add(record, task) {
+      if (!isPublic) labels.add(record, task);
       if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
         judgedWell.set(record.task, pick(record, ["model", "trial"]));
     },

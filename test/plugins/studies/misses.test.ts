@@ -96,3 +96,14 @@ test("no label is suspect for one model's trials or variants, or for a right val
   );
   assert.deepEqual(space.summary().notable_tasks.failed_by_all, ["right", "wrong"]);
 });
+
+test("models that give other reasons in their JSON agree by the label's fields", async (t) => {
+  const files = {
+    ...pingRows(1, { checker: { type: "json_fields", value: { total: 5 } } }),
+    "models.json": catalog("m0", "m1"),
+  };
+  const space = await scripted(t, files, ({ model }) => JSON.stringify({ why: `says ${model}`, total: 6 }));
+  await space.run();
+  const suspect = { task: "t/1", expected: '{"total":5}', answer: '{"total":6}', models: ["m0", "m1"], answered: 2 };
+  assert.deepEqual(space.summary().suspects, [suspect]);
+});
