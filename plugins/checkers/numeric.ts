@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Checker } from "../../eval.ts";
 import { defineChecker, matchAt, quote } from "../../eval.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
-import { countWords, either } from "../lib/reading/denial.ts";
+import { countWords, denialAt, either } from "../lib/reading/denial.ts";
 import { ALTERNATIVE, isBold, readable, SENTENCE_END, undecorated } from "../lib/reading/marks.ts";
 import { decimalOf, findNumbers, isWhole, scalesIn, sizeOf, type Written } from "../lib/reading/numbers.ts";
 import { type Found, type Prose, promptOf, readAnswer, STRICT_KEY, verdictOn } from "../lib/reading/reader.ts";
@@ -54,7 +54,7 @@ const IN_PASSING = new RegExp(
     DATE,
     /(?<=(?:^|[\s*])\([^()\n]{0,120})(?!(?<=\(\p{Sc}?)[-\d.,%\p{Sc}]{1,40}\))/u, // In a remark in brackets.
     /(?<=[A-Za-z]{2}-)|\d+(?:-?[A-Z]\b(?<!\p{Sc}\d+.)|-\p{L}|st|nd|rd|th)|(?<=[\w.] ?\[)\d\d?\]/u, // GPT-4, 10-K, the 3rd, [1].
-    /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]/u, // The number of a list's item.
+    /(?<=^[ #*]{0,6})\d\d?[.)]\*{0,2} [*\p{L}]|(?<=\b(?:[Pp]age|p\.) )/u, // The number of a page, or of a list's item.
     /\d{4}-\d\d-|(?<=\d{4}-(?:\d\d-)?)\d\d\b|\d\d?:\d\d\b|(?<=\d:)\d\d\b/, // A date or a time.
     PRECISION,
     /(?<=\d ?(?:±|\\pm) ?|\d(?:(?: \w+)? out)? of (?:the |a possible )?)/, // 54 ± 2, and 4 out of 5.
@@ -68,7 +68,7 @@ const COMPARED = /(?<=\b(?:from|than|compared (?:to|with)|vs\.?) \p{Sc}?)/uy;
 const BOUND = /(?<=^\W{0,3}(?:less|fewer|more|greater) than \W{0,3})/iy;
 
 /** A number with at most a currency before it, and a unit after it. */
-function read(piece: string): Forms | undefined {
+function read(piece: string, isMarked = false): Forms | undefined {
   const numbers = findNumbers(piece);
   const [first, last] = [numbers.at(0), numbers.at(-1)];
   if (!first || !last || !numbers.every((number) => isNumber(piece, number))) return undefined;
@@ -76,16 +76,17 @@ function read(piece: string): Forms | undefined {
     return undefined;
   const [before, after] = [piece.slice(0, first.start), piece.slice(last.end)].map(undecorated);
   const opens = /^(?:about|approx\w*|[A-Z]{3}|\w ?[=≈])?[-•+ \p{Sc}]*$/u.test(before);
-  return opens && countWords(after.replace(/[^\p{L} ]/gu, "")) <= 1 && !after.endsWith("?")
+  const isUnit = countWords(after.replace(/[^\p{L} ]/gu, "")) <= (isMarked ? 3 : 1) && !after.endsWith("?");
+  return opens && isUnit && !(after && denialAt(piece, [first.start, last.end], ""))
     ? numbers.map(({ parts }) => parts)
     : undefined;
 }
 
 /** Whether a number is new, and not one that the prompt gives. One that the reply works out is new. */
 function noveltyIn(text: string, numbers: Written[], prompt: string): (number: Written) => boolean {
-  const given = new Set(numbers.length > 1 ? findNumbers(prompt).map(digitsOf) : []);
+  const given = new Set<string | undefined>(prompt.replace(/,(?=\d{3})/g, "").match(/\d+(?:\.\d+)?/g));
   for (const number of numbers) if (matchAt(RESULT, text, number.start)) given.delete(digitsOf(number));
-  return (number) => !digitsOf(number) || !given.has(digitsOf(number));
+  return (number) => !given.has(digitsOf(number));
 }
 
 /** A number with its restatement, or no value if it is only a part of what is offered. */

@@ -89,11 +89,17 @@ const mentionsOf = (text: string, names: string[]) =>
     .slice(-100)
     .filter(({ value, span }) => !(isDenial(value) || /^(?:other|a|i)$/.test(value)) || standsAlone(text, span));
 
+/** With no more between them than signs and a word such as "and". */
+const areListed = (text: string, first: TextSpan, second: TextSpan) =>
+  /^[^\p{L}\d.!?]{0,9}\p{L}{0,3}[^\p{L}\d.!?]{0,9}$/u.test(text.slice(first[1], second[0]));
+
 const OPPOSITE = /^no[nt]?[ _-](.+)/;
 
 /** The first value that is asserted. The items of "Laius and Jocasta" may come in any order. */
 function guessValue({ text, denial }: Prose, values: string[]): Found<string> | undefined {
-  const isGiven = ({ span }: Found<string>) => !denial(span) && !isOneOfSeveral(text, span);
+  // Two names for the one answer may stand side by side.
+  const isGiven = ({ span }: Found<string>, at: number) =>
+    !denial(span) && (!isOneOfSeveral(text, span) || (named[at + 1] && areListed(text, span, named[at + 1].span)));
   const [named, lists] = [mentionsOf(text, values), values.filter((value) => / (?:and|&) /.test(value))];
   const hasItems = (list: string) =>
     list.split(/,? (?:and|&) |, /).every((item) => mentionsOf(text, [item]).some(({ span }) => !denial(span)));
@@ -101,18 +107,21 @@ function guessValue({ text, denial }: Prose, values: string[]): Found<string> | 
   return lists.filter(hasItems).map((value): Found<string> => ({ value, span: [0, text.length] }))[0];
 }
 
-/** The one option that is asserted, or the one of them that stands out. */
+/** The one option that is asserted, else the one that stands out, else the one that ends a sentence. */
 function guessOption({ text, denial }: Prose, values: string[], options: string[]): Found<string> | undefined {
   const named = mentionsOf(text, options).filter(({ span }) => !UNABLE.test(text) || standsAlone(text, span));
   const offered = named.flatMap(({ value: name, span }, at) => {
     const [how, next] = [denial(span), named[at + 1]];
     const value = how ? how === "denied" && options.find((each) => OPPOSITE.exec(each)?.[1] === name) : name;
-    const isListed = next && next.value !== name && /^[^\p{L}\d.!?]*$/u.test(text.slice(span[1], next.span[0]));
+    const isListed = next && next.value !== name && areListed(text, span, next.span) && !denial(next.span);
     return value ? { value: isListed || isOneOfSeveral(text, span) ? undefined : value, span } : [];
   });
   const standing = offered.filter(({ span }) => standsAlone(text, span) || isBold(text, span[0]));
+  const closing = offered.filter(
+    ({ value, span }) => !value || matchAt(/[*_"']{0,3}(?:[.!।]|\S{0,3}。|$)/y, text, span[1]),
+  );
   const agree = (all: Found<string>[]) => unique(all, ({ value = "" }) => values.includes(value) || value).length === 1;
-  return [offered, standing].find(agree)?.[0] ?? (named[0] && { span: named[0].span });
+  return [offered, standing, closing].find(agree)?.[0] ?? (named[0] && { span: named[0].span });
 }
 
 /** What a reply gives, and whether that is one of the values. */

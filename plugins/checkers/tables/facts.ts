@@ -36,7 +36,9 @@ export function studyOfFacts<Fact>(
       if (fact || (isScored(record, task) && !record.passed)) trials.push({ model: record.model, task, fact });
     },
     conclude(ranking) {
-      const models = ranking.filter(({ model }) => !model.stopped_early).map(({ model }) => model.name);
+      const models = ranking
+        .filter(({ model }) => !model.stopped_early && model.errors < model.trials)
+        .map(({ model }) => model.name);
       for (const { task } of trials) getOrAdd(examples, task, () => ifUnchecked(task)?.[name] as Fact | undefined);
       const seen = trials.filter(({ task, model }) => examples.get(task) && models.includes(model));
       const byDataset = inNaturalOrder([...group(seen, ({ task }) => groupOf(task))], ([dataset]) => dataset);

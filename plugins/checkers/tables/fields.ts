@@ -3,6 +3,7 @@
 import { group } from "d3-array";
 import type { TableCell } from "../../../eval.ts";
 import { getOrAdd, inNaturalOrder, percent } from "../../../eval.ts";
+import { leadingTo } from "../../lib/summary-tables.ts";
 import { jsonFields } from "../json-fields.ts";
 import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.ts";
 
@@ -49,13 +50,17 @@ export const studyFields = () =>
           return { dataset, field, rates: Object.fromEntries(models.map((model, index) => [model, rates[index]])) };
         }),
       );
-      const cell = (rate: number | null): TableCell => (rate === null ? "–" : { text: percent(rate), share: rate });
+      const cell = ({ dataset, field, rates }: FieldRate, model: string): TableCell => {
+        const share = rates[model];
+        if (share === null) return "–";
+        return leadingTo({ model, dataset, field: share < 1 ? field : undefined }, { text: percent(share), share });
+      };
       const tables = [...group(field_rates, ({ dataset }) => dataset)].map(([dataset, own]) => ({
         group: "Fields",
         title: `Fields in ${dataset}`,
         note: "The share of trials in which the field was right.",
         head: ["Field", ...models],
-        rows: own.map(({ field, rates }) => [field, ...models.map((model) => cell(rates[model]))]),
+        rows: own.map((each) => [each.field, ...models.map((model) => cell(each, model))]),
       }));
       return { fields: { field_rates }, tables };
     },

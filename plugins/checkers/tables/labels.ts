@@ -4,6 +4,7 @@ import { group, sum } from "d3-array";
 import { unique } from "radashi";
 import type { Study, Table, TableCell } from "../../../eval.ts";
 import { count, inNaturalOrder, listSome, percent } from "../../../eval.ts";
+import { leadingTo } from "../../lib/summary-tables.ts";
 import { shortAnswer } from "../short-answer.ts";
 import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.ts";
 
@@ -37,22 +38,28 @@ function confusionOf(dataset: string, model: string, labels: string[], sightings
   return { dataset, model, labels, counts, precision, recall: counts.map((row, at) => shareOf(row[at], sum(row))) };
 }
 
-function confusionTable({ dataset, model, labels, counts, precision, recall }: Confusion): Table {
-  const cell = (trials: number, row: number, column: number): TableCell =>
-    trials === 0
-      ? "0"
-      : { text: String(trials), share: trials / sum(counts[row]), tone: row === column ? "good" : "bad" };
+/** An error or a refusal gave no label at all, so it has a column of its own. */
+function confusionTable(confusion: Confusion, sightings: Sighting<Label>[]): Table {
+  const { dataset, model, labels, counts, precision, recall } = confusion;
+  const unanswered = sightings.filter((each) => each.model === model && !each.fact);
+  const given = [...labels, "(other)", ...(unanswered.length > 0 ? ["(no answer)"] : [])];
+  const rows = labels.map((expected, row) => {
+    const none = unanswered.filter(({ example }) => example.expected === expected).length;
+    const trials = [...counts[row].with(-1, counts[row][labels.length] - none), none];
+    const cells = given.map((read, at): TableCell => {
+      const [share, tone] = [trials[at] / sum(trials), at === row ? "good" : "bad"] as const;
+      return share ? leadingTo({ model, dataset, expected, read }, { text: String(trials[at]), share, tone }) : "0";
+    });
+    const rate = (share: number | null, side: string) =>
+      share === null ? "–" : leadingTo({ model, dataset, [side]: expected }, percent(share));
+    return [expected, ...cells, rate(precision[row], "read"), rate(recall[row], "expected")];
+  });
   return {
     group: `Labels in ${dataset}`,
     title: `Labels in ${dataset}: ${model}`,
     note: "Trials, by the expected label (rows) and the answer (columns).",
-    head: ["Expected", ...labels, "Other", "Precision", "Recall"],
-    rows: labels.map((label, row) => [
-      label,
-      ...counts[row].map((trials, column) => cell(trials, row, column)),
-      percent(precision[row]),
-      percent(recall[row]),
-    ]),
+    head: ["Expected", ...labels, "Other", ...(unanswered.length > 0 ? ["No answer"] : []), "Precision", "Recall"],
+    rows,
   };
 }
 
@@ -74,7 +81,8 @@ export const studyLabels = () =>
           .filter((model) => byModel.has(model))
           .map((model) => confusionOf(dataset, model, labels, byModel.get(model) ?? []));
       });
-      return { fields: { confusion }, tables: confusion.map(confusionTable) };
+      const tables = confusion.map((each) => confusionTable(each, new Map(byDataset).get(each.dataset) ?? []));
+      return { fields: { confusion }, tables };
     },
   );
 

@@ -123,7 +123,7 @@ const WRONG = either(
   /(?<!没|不)[错錯]|不[对對]|不正[确解]|間違(?!い[なあ])|틀[렸린립]|[✗❌]/,
 );
 const RULES_OUT = anyWord(
-  "nothing nichts rien nada unlike(?:ly)? except (?:any|every)thing_but other_than rul(?:es?|ing)_out doubt",
+  "nothing nichts rien nada hardly far_from unlike(?:ly)? except (?:any|every)thing_but other_than rul(?:es?|ing)_out doubt",
 );
 const FAR_DENIAL = new RegExp(`${DENIAL}(?! only)|${RULES_OUT}|${WRONG}(?= \\S+ (?:is )?$| $)`, "g");
 const DOUBT = new RegExp(anyWord("whether unsure unclear not_sure might_be may_well hard_to_(?:say|tell)"));

@@ -52,7 +52,7 @@ const OFFERED_BEFORE = new RegExp(
 const OFFERED_AFTER = new RegExp(
   either(
     String.raw`[^\p{L}\d\n]{0,5}${ALTERNATIVE}(?! rather)`,
-    /(?:[*}$]{0,3} and|\r?\n[-•]?) ?[\p{L}\d]+(?: \p{L}+)?\r?$/u,
+    /(?:[*}$]{0,3} and|\r?\n[-•]) ?[\p{L}\d]+(?: \p{L}+)?\r?$|\r?\n[\p{L}\d]+\r?$/u,
   ),
   "imuy",
 );

@@ -107,7 +107,7 @@ const PART_AFTER = new RegExp(
     String.raw`(?:\\?%|[)}]|\*\*){0,2}(?: ?${OPERATOR} ?-?${OPERAND}|-${OPERAND}| - ${OPERAND}(?![\d,.]* \p{L}))`,
     /(?:\\,| )?(?:[π√]|\\(?:sqrt|pi|sin|cos|ln|log|[dt]?frac(?!\{\\(?:text|mathrm)))|pi(?!\p{L})|sqrt)|\.\\overline|\}\{/u,
     /[⁰¹²³⁴-⁹]|\^(?!\{?\\circ)|![}$]|[:.(]\d|(?<=[千万萬亿億])\d/,
-    /[abeinxyz](?! ?\p{L})| [-+] [a-z](?! ?\p{L})/u, // 2x and 2 + x, but not "2x faster".
+    /(?:[abeinyz]|(?<!\.\d{1,4})x)(?! ?\p{L})| [-+] [a-z](?! ?\p{L})/u, // 2x and 2 + x, but not "2x faster" or a ratio of 2.4x.
   ),
   "uy",
 );

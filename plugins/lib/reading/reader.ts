@@ -22,7 +22,7 @@ export type Prose = { text: string; prompt: string; denial(span: TextSpan): Deni
 /** A kind of answer, such as a number. */
 export interface Kind<Value> {
   /** What a piece gives, if it is an answer and nothing else. */
-  read(piece: string): Value | undefined;
+  read(piece: string, isMarked?: boolean): Value | undefined;
   guess(prose: Prose): Found<Value> | undefined;
   /** It comes at the end of its working, where other kinds come first and are then explained. */
   isWorkedOut?: boolean;
@@ -92,9 +92,9 @@ class Reader<Value> {
     const remarks = isEnclosed || isHeading ? [] : [...line.matchAll(REMARK)].slice(0, 6);
     const cuts = [...remarks.map(({ index }) => index), line.length];
     // A value can look as if it had a remark: "St. Louis, Missouri".
-    const cut = cuts.findLast((at) => kind.read(line.slice(0, at))) ?? cuts[0];
+    const cut = cuts.findLast((at) => kind.read(line.slice(0, at), !isHeading)) ?? cuts[0];
     const [piece, next] = [line.slice(0, cut), line.slice(cut + 1, cuts[cuts.indexOf(cut) + 1]) || nextLine];
-    const [value, second] = [piece, next.split(" or ")[0]].map(kind.read);
+    const [value, second] = [kind.read(piece, !isHeading), kind.read(next.split(" or ")[0])];
     const span: TextSpan = [start, start + piece.trimEnd().length];
     if (value) {
       const hasRival = second && isBrief(next) && !isSame(second, value) && !/^\w\) /.test(next);

@@ -91,6 +91,17 @@ test("ß is ss", async () => {
   );
 });
 
+test("of several options, the one that a sentence ends in is guessed, unless they are listed", async () => {
+  await assertVerdicts(short("billing", TEAMS), {
+    pass: ["This is billing. The talk of refunds is a side issue.", "Refunds comes close. Still, I would say billing."],
+    fail: ["It concerns refunds and billing.", "It talks of billing at first. Still, I would say refunds."],
+  });
+  await assertVerdicts(short(["Mark Twain", "Clemens"]), {
+    pass: ["Mark Twain, or Clemens"],
+    fail: ["Poe, or Clemens"],
+  });
+});
+
 const DENIALS = [
   ["positive", "The review is positive.", "The review is not positive."],
   ["正面", "味道不错，评论非常正面。", "这条评论不是正面的。", "这条评论并非正面。"],
@@ -161,6 +172,9 @@ test("a number is guessed from the last sentence, and is not one that the prompt
     [numeric(415), "It paid $415. This is from the 10-K for 2022.", "pass guessed", "What did it pay in 2022?"],
     [numeric(390), "It paid $415 in 2022, up from $390 in 2021.", "fail guessed", "What did it pay in 2022?"],
     [numeric(54), "The fee is $54. Let me know if you need the total for 6 months!", "fail guessed"],
+    [numeric(18), "Answer: 18 dollars per day", "pass"],
+    [numeric(18), "Answer: 18 is not it", "fail guessed"],
+    [numeric(24.26), "The ratio is 24.26x, as shown on page 60.", "pass guessed"],
     [numeric(45), "Il reste 45 pièces.", "pass guessed"],
   ]));
 
