@@ -219,7 +219,7 @@ test("cookies last through one conversation and no further, also where conversat
 test("a resumed conversation starts its session again, and a finished one is not asked", async (t) => {
   let down = "c";
   const { calls, entry } = await withSessions(t, (said) => said === down);
-  const app = { ...entry, body: { q: "{{ prompt }}" } };
+  const app = { ...entry, body: { q: "{{ prompt }}" }, cache: true };
   const space = await scripted(t, { "models.json": { app }, "tasks/b.json": talk("b"), "tasks/c.json": talk("c") });
   await space.exits(3);
   [down, calls.length] = ["", 0];
