@@ -13,6 +13,7 @@ import { studyHeadline } from "./headline.ts";
 import { studyJudgeBias } from "./judge-bias.ts";
 import { studyMisses } from "./misses.ts";
 import { studyChanges, studyNotableTasks } from "./notable.ts";
+import { studyPage } from "./page.ts";
 import { studyRepeats } from "./repeats.ts";
 import { reviews } from "./reviews.ts";
 import { studyRubrics } from "./rubrics.ts";
@@ -46,6 +47,7 @@ export const closingStudies: Plugin = {
     studyNotableTasks,
     () => ({ conclude: () => ({ tables: [gridTable] }) }),
     studyRubrics,
+    studyPage,
     studyHeadline,
   ],
 };

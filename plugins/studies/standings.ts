@@ -17,6 +17,7 @@ import type {
 import { count, inNaturalOrder, isPresent, listSome, meanOf, percent, tidy, warningOf } from "../../eval.ts";
 import type { RequirementResult } from "../lib/decision.ts";
 import { choosePick, isReached, isReopened, realIfAny, standingOf } from "../lib/decision.ts";
+import type { Requirement } from "../lib/requirements.ts";
 import {
   checkRequirements,
   describeRequirement,
@@ -25,7 +26,7 @@ import {
   requirementsOf,
 } from "../lib/requirements.ts";
 import { countUnlisted } from "../lib/runs/coverage.ts";
-import { categoryTable, usageTable } from "../lib/summary-tables.ts";
+import { categoryTable, leadingTo, outcomeBehind, usageTable } from "../lib/summary-tables.ts";
 
 declare module "../../eval.ts" {
   interface Summary {
@@ -52,17 +53,22 @@ function describeStanding(
 
 function requirementsTable({ run, summary: { models } }: Report): Table {
   const requirements = requirementsOf(run);
-  const cell = (result: RequirementResult): TableCell => {
+  const cell = (model: string, result: RequirementResult, { category, withinS }: Requirement): TableCell => {
     if (result.rate === null || !result.ci) return "–";
     const text = `${percent(result.rate)} (${result.ci.map(percent).join(" to ")})${isReached(result) ? "" : " missed"}`;
-    return { text, tone: !isReached(result) ? "bad" : result.verdict === "clears" ? "good" : undefined };
+    const tone = !isReached(result) ? "bad" : result.verdict === "clears" ? "good" : undefined;
+    const which = withinS ? { slower: String(withinS) } : { category, outcome: outcomeBehind(result.rate) };
+    return leadingTo({ model, ...which }, { text, tone });
   };
   const rated = models.filter(({ pass_rate }) => pass_rate !== null && requirements.length > 1);
   return {
     title: "Requirements",
     note: "Each rate, with its 95% interval.",
     head: ["Model", ...requirements.map(describeRequirement)],
-    rows: rated.map((model) => [model.name, ...model.requirements.map(cell)]),
+    rows: rated.map((model) => [
+      model.name,
+      ...model.requirements.map((each, at) => cell(model.name, each, requirements[at])),
+    ]),
     isBrief: true,
   };
 }

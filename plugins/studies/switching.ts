@@ -18,6 +18,7 @@ import type { Comparison } from "../lib/comparison.ts";
 import { compare, points, shareOn } from "../lib/comparison.ts";
 import { choosePick, clears, isReached, pickIn } from "../lib/decision.ts";
 import { appliesTo, findCurrent, optionsOf, requirementsOf } from "../lib/requirements.ts";
+import { leadingTo, outcomeBehind } from "../lib/summary-tables.ts";
 import { dollars, signedDollars, taskList } from "../lib/wording.ts";
 
 interface CategoryChange extends Omit<Comparison, "tasks_to_settle"> {
@@ -145,7 +146,7 @@ function switchTable(switching: Switching, { models, categories: rates }: Summar
     gained,
   } = switching;
   const places = [from, to].map((name) => models.findIndex((model) => model.name === name));
-  const row = (name: string, show: (model: ModelSummary, at: number) => string, change: TableCell) => [
+  const row = (name: string, show: (model: ModelSummary, at: number) => TableCell, change: TableCell) => [
     name,
     ...places.map((at) => show(models[at], at)),
     change,
@@ -156,11 +157,13 @@ function switchTable(switching: Switching, { models, categories: rates }: Summar
       (model) => dollars(monthly(model.cost_per_trial_usd, times)),
       toned(signedDollars(monthly(saving && -saving, times)), saving),
     );
+  const rateCell = ({ name: model }: ModelSummary, rate: number | null, category?: string) =>
+    leadingTo({ model, category, outcome: outcomeBehind(rate) }, percent(rate));
   const categoryRow = (change: CategoryChange) => {
     const own = rates.find(({ name }) => name === change.name)?.pass_rates ?? [];
     return row(
       `In ${change.name} (${change.tasks})`,
-      (_, at) => percent(own[at] ?? null),
+      (model, at) => rateCell(model, own[at] ?? null, change.name),
       toned(describeChange(change), change.difference),
     );
   };
@@ -171,7 +174,11 @@ function switchTable(switching: Switching, { models, categories: rates }: Summar
       (model) => fixed(model.latency_p50_s, 2, " s"),
       toned(`${Number(slower) > 0 ? "+" : ""}${fixed(slower, 2, " s")}`, slower && -slower),
     ),
-    row("Pass rate", (model) => percent(model.pass_rate), toned(describeChange(switching), switching.difference)),
+    row(
+      "Pass rate",
+      (model) => rateCell(model, model.pass_rate),
+      toned(describeChange(switching), switching.difference),
+    ),
     // Those that lose the most, so that it fits one sheet.
     ...(switching.categories.length > 1
       ? sort(switching.categories, (each) => each.difference)
