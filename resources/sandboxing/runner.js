@@ -72,6 +72,13 @@ function conclude(/** @type {unknown} */ status) {
   return end(isWaiting ? "the tests never finished: they wait for a promise that nothing will settle" : undefined);
 }
 
+/** This file is also the reporter of node:test, whose own would bury the first failure in its stack. */
+module.exports = async function* (/** @type {AsyncIterable<import("node:test/reporters").TestEvent>} */ events) {
+  for await (const { type, data } of events) {
+    if (type === "test:fail" && !data.todo) yield end(`${data.name}: ${describe(data.details.error.cause)}`);
+  }
+};
+
 // ── Watching ──
 
 /** An async test that nobody awaits would otherwise pass an answer that never replies. */

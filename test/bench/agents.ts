@@ -1,5 +1,6 @@
 /** The CPU that an MCP trial or a check adds to a trial, beside a bare start of the program that it needs. */
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import path from "node:path";
 import { PROGRAM, ROOT, workspace } from "../support/workspace.ts";
 
@@ -51,9 +52,9 @@ async function perTrial({ task, answer }) {
   return (many - few) / (MANY - FEW);
 }
 
-async function perStart(args, starts = 40) {
+async function perStart(args, program = process.execPath, starts = 40) {
   const loop = `for _ in $(seq ${starts}); do "$@" || exit; done`;
-  return (await cpuMs(workspace(), "sh", "-c", loop, "sh", process.execPath, ...args)) / starts;
+  return (await cpuMs(workspace(), "sh", "-c", loop, "sh", program, ...args)) / starts;
 }
 
 export async function benchAgents(report) {
@@ -62,4 +63,6 @@ export async function benchAgents(report) {
     const beside = bare ? `: ${(ours / bare).toFixed(2)}× a bare start's ${bare.toFixed(0)} ms` : "";
     report(name, `${ours.toFixed(0)} ms CPU${beside}`);
   }
+  const python = execFileSync("python3", ["-c", "import sys; print(sys.executable, end='')"], { encoding: "utf8" });
+  report("a bare start of the sandbox's Python", `${(await perStart(["-Ic", "pass"], python)).toFixed(0)} ms CPU`);
 }

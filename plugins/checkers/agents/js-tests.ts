@@ -78,7 +78,7 @@ async function runTests(solution: string, tests: string, timeout_s: number, conf
     "runner.cjs": runner(),
     "run.json": JSON.stringify({ solution: theirs.code, tests: own.code, names: wordsIn(own.code) }),
   };
-  const command = [process.execPath, "--no-warnings", "--test-reporter=spec", "runner.cjs"];
+  const command = [process.execPath, "--no-warnings", "--test-reporter=./runner.cjs", "runner.cjs"];
   const job = { command, files, tests, timeout_s };
   const { status, detail } = await askSandbox<{ status: string; detail: string }>(confined ? "confined" : "open", job);
   if (status === "error") throw new DeniedError(detail);

@@ -38,7 +38,7 @@ const SHOWN_ROWS = 5;
 
 const QUOTED_OR_COMMENT = /'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]?|--.*|\/\*[\s\S]*?(?:\*\/|$)/g;
 const QUERY = /^(select|with|values)\b/i;
-const STATEMENT = "select|with|insert|update|delete|replace|drop|create|alter|attach|pragma|vacuum";
+const STATEMENT = "select|with|values|insert|update|delete|replace|drop|create|alter|attach|pragma|vacuum";
 /** The surest first. "With" and "Update" more often begin a sentence, and a sentence may speak of a SELECT. */
 const STARTS_IN_PROSE = [
   new RegExp(`(?<=^|\`)(${STATEMENT}|${STATEMENT.toUpperCase()})\\s`, "m"),

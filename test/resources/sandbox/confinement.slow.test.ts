@@ -7,6 +7,7 @@ import net from "node:net";
 import { test } from "node:test";
 import { withCases } from "../../support/cases.ts";
 import { assertVerdicts, check, each } from "../../support/checking.ts";
+import { faultyPython } from "../../support/faulty-python.ts";
 import { ADDS, attempts, IMPORTS, LINUX_ONLY, patchedPython, RIGHT, WRONG } from "../../support/python.ts";
 import { KEY, OWN_PROCESS, workspace } from "../../support/workspace.ts";
 
@@ -211,14 +212,7 @@ const FAULTY_SANDBOXES = {
 for (const [fault, whenConfined] of Object.entries(FAULTY_SANDBOXES)) {
   test(`a sandbox that ${fault} is exit 2 before any call, and --no-sandbox is the way on`, async (t) => {
     const { run, server, space } = await withCases(t, attempts({ simple: "x = 1" }));
-    const script = `#!/bin/sh
-[ "$2" = -c ] && echo "$0" && exit
-mode=$6
-if [ "$mode" = confined ]; then ${whenConfined}; fi
-PATH='${process.env.PATH}' HOME='${process.env.HOME}'
-exec '${process.env.QUILLBENCH_PYTHON || "python3"}' "$1" "$2" "$3" "$4" "$5" "$mode" "$7"`;
-    fs.writeFileSync(space.at("python"), script, { mode: 0o755 });
-    const options = { env: { QUILLBENCH_PYTHON: space.at("python") } };
+    const options = faultyPython(space, whenConfined);
     const { code, stderr } = await run([], options);
     assert.deepEqual([code, server.calls.length], [2, 0]);
     assert.match(stderr, /cannot be sandboxed.*--no-sandbox/);

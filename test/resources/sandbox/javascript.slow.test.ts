@@ -8,6 +8,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { withCases } from "../../support/cases.ts";
 import { assertVerdicts, check, each, fenced } from "../../support/checking.ts";
+import { faultyPython } from "../../support/faulty-python.ts";
 import { LINUX_ONLY } from "../../support/python.ts";
 import { KEY, OWN_PROCESS, workspace } from "../../support/workspace.ts";
 
@@ -57,6 +58,8 @@ test("tests may import the solution, use types, await, node:test and console.ass
 
 test("a failure names the check and what the answer gave", async () => {
   assert.match((await check(ADDS, WRONG)).check_detail, /-1 !== 5 \(at: assert.strictEqual\(add\(2, 3\), 5\);\)/);
+  const suite = js('import { it } from "node:test";\nit("adds", () => assert.equal(add(2, 3), 5))');
+  assert.match((await check(suite, WRONG)).check_detail, /^adds: AssertionError: -1 == 5/);
   const { check_detail } = await check(js("console.assert(true)\nconsole.assert(add(2, 3) === 5)"), WRONG);
   assert.match(check_detail, /console.assert failed \(at: console.assert\(add\(2, 3\) === 5\);\)/);
 });
@@ -210,14 +213,7 @@ test("when the harness is killed, a check's process ends and its folder is remov
 test("a sandbox that cannot start or confines nothing is exit 2, and --no-sandbox is the way on", async (t) => {
   for (const whenConfined of ['echo "no Landlock in this kernel" >&2; exit 1', "mode=open"]) {
     const { run, server, space } = await withCases(t, attempts({ simple: "" }));
-    const script = `#!/bin/sh
-[ "$2" = -c ] && echo "$0" && exit
-mode=$6
-if [ "$mode" = confined ]; then ${whenConfined}; fi
-PATH='${process.env.PATH}' HOME='${process.env.HOME}'
-exec '${process.env.QUILLBENCH_PYTHON || "python3"}' "$1" "$2" "$3" "$4" "$5" "$mode" "$7"`;
-    fs.writeFileSync(space.at("python"), script, { mode: 0o755 });
-    const options = { env: { QUILLBENCH_PYTHON: space.at("python") } };
+    const options = faultyPython(space, whenConfined);
     const { code, stderr } = await run([], options);
     assert.deepEqual([code, server.calls.length], [2, 0]);
     assert.match(stderr, /JavaScript cannot be sandboxed.*--no-sandbox/);
