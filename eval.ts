@@ -67,7 +67,7 @@ import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
 import { getProxyForUrl } from "proxy-from-env";
-import { assign, mapValues, noop, pick, unique } from "radashi";
+import { assign, mapValues, noop, pick, tryit, unique } from "radashi";
 import { z } from "zod";
 
 // ── Basics ──
@@ -1897,12 +1897,12 @@ export function rubricQuestion(task: Task, answer: Answer, author: Profile): Que
   return { messages, field: "scores", schema, wanted, criteria, about: answer.text };
 }
 
-/** Judges write maths such as \(x\) and line breaks into a JSON text as they are. */
-function mendTexts(json: string): string {
-  const mend = (part: string) => (part.length > 1 ? part : JSON.stringify(part).slice(1, -1));
-  return json.replace(/"(?:[^"\\]|\\.)*"/gs, (text) =>
-    text.replace(/\\(?:["\\/bfnrt]|u\p{AHex}{4})?|[\n\r\t]/gu, mend),
-  );
+const repairs = lazyPackage<typeof import("jsonrepair")>("jsonrepair");
+
+/** Judges write maths, raw line breaks and stray commas into JSON. A repair's work grows faster than the text. */
+function mendJson(json: string): string {
+  const needsRepair = json.startsWith("{") && json.length < 20_000 && parseJson(json) === undefined;
+  return (needsRepair && tryit(repairs().jsonrepair)(json)[1]) || json;
 }
 
 /** A judge's finding and rationale, or why its reply is unusable. */
@@ -1910,17 +1910,23 @@ function readJudgeReply(reply: Answer, { field, schema, wanted, about }: Questio
   if (reply.refusal) return "the judge refused";
   if (reply.truncated) return "the judge ran out of tokens";
   // Amid prose, a finding that the answer awarded itself is a quotation.
-  const selfAwarded = findJsonTexts(about, mendTexts).map((json) => asText(parseJson(json)));
+  const selfAwarded = findJsonTexts(about, mendJson).map((json) => asText(parseJson(json)));
   const isOwn = (json: string) =>
-    json === mendTexts(reply.text.trim()) || !selfAwarded.includes(asText(parseJson(json)));
-  const found = findJsonTexts(reply.text, mendTexts).filter(isOwn).map(parseJson).filter(isDict);
-  const given = found.filter((object) => field in object);
+    json === mendJson(reply.text.trim()) || !selfAwarded.includes(asText(parseJson(json)));
+  const findingsIn = (texts: string[]) =>
+    texts
+      .filter(isOwn)
+      .map(parseJson)
+      .filter(isDict)
+      .filter((each) => field in each);
+  const valid = findingsIn(findJsonTexts(reply.text));
+  const given = valid.length > 0 ? valid : findingsIn(findJsonTexts(reply.text, mendJson));
   if (given.length === 0) return `no ${field} in ${quote(reply.text)}`;
   if (unique(given.map((object) => asText(object[field]))).length > 1) return `the judge gave conflicting ${field}`;
   const { [field]: finding, rationale } = given[given.length - 1];
-  const valid = schema.safeParse(finding);
-  if (!valid.success) return `wanted ${wanted}, got ${clip(asText(finding), 80)}`;
-  return { [field]: valid.data, rationale: asText(rationale ?? "") };
+  const { data, success } = schema.safeParse(finding);
+  if (!success) return `wanted ${wanted}, got ${clip(asText(finding), 80)}`;
+  return { [field]: data, rationale: asText(rationale ?? "") };
 }
 
 /** "openai/gpt-5" through OpenRouter and "gpt-5" from OpenAI are one model. */

@@ -84,7 +84,7 @@ test("a judge's reply may hold maths, a raw line break, or its verdict in quotes
   const replies = [
     String.raw`{"rationale": "So \(x=2\).", "verdicts": [true]}`,
     '{"rationale": "One.\nTwo.", "verdicts": [true]}',
-    '{"rationale": "Yes.", "verdicts": ["true"]}',
+    '{"rationale": "Yes.", "verdicts": ["true"],}',
     '{"rationale": "No.", "verdicts": ["False"]}',
   ];
   const judged = { checker: { type: "judge", criteria: ["Is right"] } };
