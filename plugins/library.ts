@@ -1,27 +1,29 @@
-/** What the package exports. */
+/** What the package exports. scripts/link-types.ts adds the plug-ins' fields to these types. */
 
+import path from "node:path";
 import { noop } from "radashi";
-import type { Dict, Notify, Plan, Plugins, RunOptions, Summary, TrialRecord } from "../eval.ts";
-import { checkPlan, describe, execute, InputError, isDict, loadBuiltIns, loadPlan, OPTION_KEYS } from "../eval.ts";
+import type { Dict, RunOptions as Options, Plan, Summary, TrialRecord } from "../eval.ts";
+import {
+  asset,
+  checkPlan,
+  describe,
+  execute,
+  InputError,
+  isDict,
+  loadBuiltIns,
+  loadPlan,
+  OPTION_KEYS,
+  readRecords,
+} from "../eval.ts";
 import type { Estimate } from "./commands/estimate.ts";
 import { estimateRun } from "./commands/estimate.ts";
 import { prepareRescore } from "./commands/rescore.ts";
-import { withDefaults } from "./lib/defaults.ts";
+import { keyOf, withDefaults } from "./lib/defaults.ts";
+import type { Hooks } from "./lib/other-folder.ts";
+import { answerParent, askChild } from "./lib/other-folder.ts";
+import { REQUIREMENT_KEYS } from "./lib/requirements.ts";
 
-/// <reference types="node" preserve="true" />
-
-export type {
-  Answer,
-  Check,
-  Message,
-  ModelSummary,
-  Params,
-  RunOptions,
-  Summary,
-  Task,
-  TrialRecord,
-  Verdict,
-} from "../eval.ts";
+export type { Answer, Check, Message, ModelSummary, Params, Summary, Task, TrialRecord, Verdict } from "../eval.ts";
 export { InputError } from "../eval.ts";
 export {
   type BenchmarkCase,
@@ -30,42 +32,27 @@ export {
   type CaseResult,
 } from "./commands/benchmark-function.ts";
 export type { Estimate } from "./commands/estimate.ts";
-// The plug-ins add their fields to the types above.
-export type {} from "./index.ts";
+export type { Hooks, Progress } from "./lib/other-folder.ts";
 export type { Grade, PluginChecker, PluginProvider } from "./lib/user-code.ts";
 
-export interface Progress {
-  done: number;
-  total: number;
-  passed: number;
-  reused: number;
-  spentUsd: number;
-  /** The model or judge whose call has been open the longest, and for how long. */
-  waiting?: { name: string; seconds: number };
-  /** Of a search: where it stands. */
-  status?: string;
-}
-
-export interface Hooks {
-  notify?: Notify;
-  /** Called once before the first trial, and after each. If it throws, the run stops and rejects with that error. */
-  onProgress?(progress: Progress): void;
-  /** Starts no new call; those in flight finish and are kept. */
-  signal?: AbortSignal;
-  /** Gives up the calls in flight too. */
-  abandonSignal?: AbortSignal;
+export interface RunOptions extends Options {
+  /** The workspace, if it is not the current folder. Other paths start from it. */
+  cwd?: string;
 }
 
 export interface RunResult {
   folder: string;
   summary(): Summary;
   toRecords(): TrialRecord[];
-  /** Why `failUnder` or `baseline` is not met; empty if both are. */
+  /** Why a gate such as `failUnder` or `baseline` is not met; empty if all are. */
   failedGates: string[];
 }
 
+type Stored = { folder: string; summary: Summary };
+type Call = { name: "run" | "estimate" | "rescore"; options: Dict; runName?: string };
+
 /** An observer that throws stops the run, as Ctrl-C would. */
-async function executeWith(plan: Plan, { onProgress, signal, abandonSignal }: Hooks): Promise<RunResult> {
+async function executeWith(plan: Plan, { onProgress, signal, abandonSignal }: Hooks): Promise<Stored> {
   const errors: unknown[] = [];
   const { run: made, summary } = await execute(plan, (runner) => {
     const report = () => {
@@ -85,31 +72,48 @@ async function executeWith(plan: Plan, { onProgress, signal, abandonSignal }: Ho
     return () => listening.abort();
   });
   if (errors.length > 0) throw errors[0];
-  const [folder] = made.locations;
-  return { folder, summary: () => summary, toRecords: () => [...made.records()], failedGates: summary.failed_gates };
+  return { folder: made.locations[0], summary };
 }
 
-function optionsOf(target: string | RunOptions, plugins: Plugins): Dict {
+async function performHere({ name, options: given, runName = "" }: Call, hooks: Hooks): Promise<Stored | Estimate> {
+  const [plugins, { notify = noop }] = [await loadBuiltIns(), hooks];
+  // As with the command, a stored run keeps its own models, tasks and requirements.
+  const rescoreTakes = (key: string) =>
+    plugins.commands.rescore.flags.map(keyOf).includes(key) && !(key in REQUIREMENT_KEYS);
+  const takes = (key: string) =>
+    (key in OPTION_KEYS || key in plugins.optionKeys) && (name !== "rescore" || rescoreTakes(key));
+  const options = withDefaults(given, plugins, takes);
+  if (name === "estimate") return estimateRun(options, plugins, notify);
+  if (name === "rescore") return executeWith((await prepareRescore(runName, options, plugins, notify)).plan, hooks);
+  return executeWith(await checkPlan(await loadPlan(options, plugins, notify)), hooks);
+}
+
+function perform<Result>(call: Omit<Call, "options">, target: string | RunOptions, hooks: Hooks): Promise<Result> {
   const given = typeof target === "string" ? { benchmark: target } : target;
   if (!isDict(given)) throw new InputError("options: must be an object, or the path of a benchmark file");
-  return withDefaults(given, plugins, (key) => key in OPTION_KEYS || key in plugins.optionKeys);
+  const { cwd, ...options } = given as RunOptions;
+  if (cwd === undefined) return performHere({ ...call, options }, hooks) as Promise<Result>;
+  return askChild(asset("dist/plugins/library.js"), cwd, { ...call, options }, hooks);
 }
 
-/** Runs a benchmark.yaml, or the workspace in the current folder, and stores the run in runs/. */
-export async function run(target: string | RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
-  const plugins = await loadBuiltIns();
-  const plan = await loadPlan(optionsOf(target, plugins), plugins, hooks.notify ?? noop);
-  return executeWith(await checkPlan(plan), hooks);
+async function makeRun(call: Omit<Call, "options">, target: string | RunOptions, hooks: Hooks): Promise<RunResult> {
+  const { folder: inside, summary } = await perform<Stored>(call, target, hooks);
+  const { cwd } = target as RunOptions;
+  const folder = cwd === undefined ? inside : path.resolve(cwd, inside);
+  const file = path.resolve(folder, "results.jsonl");
+  const toRecords = () => [...readRecords(file, hooks.notify ?? noop)];
+  return { folder, summary: () => summary, toRecords, failedGates: summary.failed_gates };
 }
+
+/** Runs a benchmark.yaml, or the workspace's tasks, and stores the run in runs/. */
+export const run = (target: string | RunOptions = {}, hooks: Hooks = {}) => makeRun({ name: "run" }, target, hooks);
 
 /** Validates everything and says what a run would call and cost. It needs no key and writes nothing. */
-export async function estimate(target: string | RunOptions = {}, { notify }: Hooks = {}): Promise<Estimate> {
-  const plugins = await loadBuiltIns();
-  return estimateRun(optionsOf(target, plugins), plugins, notify);
-}
+export const estimate = async (target: string | RunOptions = {}, hooks: Hooks = {}) =>
+  perform<Estimate>({ name: "estimate" }, target, hooks);
 
 /** Grades a run's answers by today's checkers and the named judges, as a new run. It calls no contestant. */
-export async function rescore(name: string, options: RunOptions = {}, hooks: Hooks = {}): Promise<RunResult> {
-  const { plan } = await prepareRescore(name, options, await loadBuiltIns(), hooks.notify);
-  return executeWith(plan, hooks);
-}
+export const rescore = (runName: string, options: RunOptions = {}, hooks: Hooks = {}) =>
+  makeRun({ name: "rescore", runName }, options, hooks);
+
+if (process.argv[1] === import.meta.filename) answerParent(performHere);

@@ -52,7 +52,9 @@ async function importPlugin(name: string): Promise<Dict> {
   const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
   const toUrl = (file: string) => pathToFileURL(file).href;
   try {
-    const module = await import(isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json")));
+    const url = isFile(name) ? toUrl(name) : resolve(name, toUrl("package.json"));
+    // tsx loads a copy of each module, so JavaScript goes without it and can share state with the caller.
+    const module = await (/\.[cm]?tsx?$/.test(url) ? (await import("tsx/esm/api")).tsImport(url, url) : import(url));
     return { ...module.default, ...module };
   } catch (error) {
     throw new InputError(`plug-in ${name}: cannot be loaded: ${describe(error).replace(/ imported from .*/, "")}`);

@@ -6,6 +6,8 @@ import path from "node:path";
 import test from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
+import { sum } from "d3-array";
+import { loadBuiltIns, OPTION_KEYS } from "../../eval.ts";
 import { ROOT, workspace } from "../support/workspace.ts";
 
 // npm's own configuration is kept. Keys are not, nor what would point npm, git or Node back at this checkout.
@@ -60,7 +62,75 @@ const USER_FILES = {
   "house.mjs": `import { benchmark } from "quillbench";
     export const providers = { parrot: ({ messages }) => messages.at(-1).content };
     export const checkers = { two_words: (_check, { text }) => Boolean(benchmark) && text.split(" ").length === 2 };`,
+  "code.ts": `import { InputError, type PluginChecker, type PluginProvider } from "quillbench";
+    import { Size } from "./size.ts";
+    export const providers: Record<string, PluginProvider> = { parrot: ({ messages }) => String(messages[0].content) };
+    export const checkers: Record<string, PluginChecker> = {
+      two_words: (_check, { text }) => Boolean(InputError) && text.split(" ").length === Size.Short,
+    };`,
+  // Node cannot run an enum by stripping its types.
+  "size.ts": "export enum Size { Short = 2 }",
+  "bench.test.ts": `import { estimate, rescore, run } from "quillbench";
+    import { expect, test } from "vitest";
+    test("in the current folder", async () => {
+      const result = await run({ plugins: ["./code.ts"], tasks: ["own-long", "own-short"] });
+      expect(result.summary().models[0].pass_rate).toBe(0.5);
+    });
+    test("in two others at once", async () => {
+      const options = ["one", "two"].map((cwd) => ({ cwd, plugins: ["../code.ts"] }));
+      expect((await estimate(options[0])).calls).toBe(1);
+      const results = await Promise.all(options.map((each) => run(each)));
+      const outcomes = results.map((result) => result.toRecords().map(({ text, status }) => [text, status]));
+      expect(outcomes).toEqual([[["one", "fail"]], [["two words", "pass"]]]);
+      expect((await rescore("latest", options[1])).summary().models[0].passed).toBe(1);
+    });`,
+  "one/models.json": { polly: { provider: "parrot" } },
+  "one/tasks/say.json": { prompt: "one", checker: { type: "two_words" } },
+  "two/models.json": { polly: { provider: "parrot" } },
+  "two/tasks/say.json": { prompt: "two words", checker: { type: "two_words" } },
 };
+
+/** The names in the first column of the table under a heading of docs/runs.md, or else in its list. */
+function documented(heading, lines = /^\| (.*?) \|/gm) {
+  const sections = fs.readFileSync(path.join(ROOT, "docs/runs.md"), "utf8").split(/^## /m);
+  const cells = Array.from(sections.find((text) => text.startsWith(heading)).matchAll(lines), ([, cell]) => cell);
+  const names = cells.join().match(/(?<=`)\w+(?=`)/g);
+  assert.ok(names.length > 10, heading);
+  return names;
+}
+
+/** A module that compiles only if the types hold every option that is taken, and every field documented or stored. */
+async function everyName(space) {
+  const keys = {
+    RunOptions: Object.keys({ ...OPTION_KEYS, ...(await loadBuiltIns()).optionKeys }),
+    TrialRecord: documented("Records").filter((name) => name !== "of_run"), // Only an exported file has it.
+    Summary: documented("summary.json"),
+    ModelSummary: documented("summary.json", /^[- ] (.*)/gm),
+  };
+  const stored = space.runs().map((id) => [space.summary(id), space.records(id).slice(0, 20)]);
+  return `import { type ModelSummary, type RunOptions, run, type Summary, type TrialRecord } from "quillbench";
+    ${Object.entries(keys)
+      .map(([type, names]) => `${JSON.stringify(names, null, 1)} satisfies (keyof ${type})[];`)
+      .join("\n")}
+    export const stored: [Summary, TrialRecord[]][] = ${JSON.stringify(stored, null, 1)};
+    const result = await run({
+      cwd: ".", pick: true, sample: 5, system: ["a.md"], split: "dev", bars: { safety: 0.95 }, maxLatency: 2,
+      current: "a", callsPerMonth: 1e6, baseline: "latest", maxCostIncrease: 0.2, failOnSwitch: true,
+    });
+    const { baseline, switching, models: [model] } = result.summary();
+    [switching?.monthly_saving_usd, model.requirements[0].rate, model.failed_by.cut_off, model.guessed] satisfies
+      (number | null | undefined)[];
+    baseline?.run_id satisfies string | undefined;
+    result.toRecords()[0].guessed satisfies boolean | undefined;
+    // @ts-expect-error The added fields have types too.
+    run({ split: "train" });`;
+}
+
+/** A file with two names, such as esbuild's program, counts once. */
+function bytesIn(folder) {
+  const all = fs.readdirSync(folder, { recursive: true }).map((name) => fs.lstatSync(path.join(folder, name)));
+  return sum(new Map(all.filter((stats) => stats.isFile()).map(({ ino, size }) => [ino, size])).values());
+}
 
 test("the tarball holds no tests and no runs", () => {
   assert.deepEqual(
@@ -79,6 +149,14 @@ for (const [source, address] of Object.entries({
     const here = (...command) => sh(space.folder, ...command);
     const quillbench = (...args) => here("npx", "--no", "--", "quillbench", ...args);
     await npm(space.folder, "install", address);
+    const tsc = (...args) =>
+      here(path.join(repository, "node_modules/.bin/tsc"), "--strict", "--module", "nodenext", ...args);
+
+    await t.test("it takes under 80 MB with all that it depends on", (t) => {
+      const megabytes = bytesIn(space.at("node_modules")) / 1e6;
+      t.diagnostic(`${megabytes.toFixed(1)} MB`);
+      assert.ok(megabytes < 80, `${megabytes} MB`);
+    });
 
     await t.test("init, a run and a benchmark work with no key", async () => {
       await quillbench("init");
@@ -95,9 +173,22 @@ for (const [source, address] of Object.entries({
     });
 
     await t.test("the library works from strict TypeScript, with its types", async () => {
-      const tsc = path.join(repository, "node_modules/.bin/tsc");
-      await here(tsc, "--strict", "--module", "nodenext", "--target", "es2022", "typed.mts");
+      await tsc("--target", "es2022", "typed.mts");
       assert.equal(await here(process.execPath, "typed.mjs"), "1 demo-small\n");
+    });
+
+    await t.test("the types hold every option and field, from whichever file declares it", async () => {
+      const requirements = ["--bar", "0.5", "--max-latency", "9", "--current", "demo-large", "--calls-per-month", "9"];
+      await quillbench("pick", ...requirements);
+      await quillbench(...requirements, "--baseline", "latest", "--trials", "2");
+      space.write({ "names.mts": await everyName(space) });
+      await tsc("--noEmit", "names.mts");
+      const reached = await tsc("--listFilesOnly", "names.mts");
+      const declaring = (await sh(repository, "git", "grep", "-l", "declare module", "plugins")).trim().split("\n");
+      assert.deepEqual(
+        declaring.filter((file) => !reached.includes(`quillbench/dist/${file.replace(/ts$/, "d.ts")}`)),
+        [],
+      );
     });
 
     await t.test("a plug-in adds a provider and a checker, and Python checks find their sandbox", async () => {
@@ -113,6 +204,34 @@ for (const [source, address] of Object.entries({
       await quillbench("--plugin", "./house.mjs", "--tasks", "own-*");
       const outcomes = space.records().map(({ task, status }) => `${task} ${status}`);
       assert.deepEqual(outcomes.sort(), ["own-code pass", "own-long fail", "own-short pass"]);
+    });
+
+    for (const type of ["commonjs", "module"]) {
+      await t.test(`a plug-in may be TypeScript, in a project of the type ${type}`, async () => {
+        await npm(space.folder, "pkg", "set", `type=${type}`);
+        await quillbench("--plugin", "./code.ts", "--tasks", "own-long,own-short");
+        const outcomes = space.records().map(({ task, status }) => `${task} ${status}`);
+        assert.deepEqual(outcomes.sort(), ["own-long fail", "own-short pass"]);
+      });
+    }
+
+    await t.test("the library and a TypeScript plug-in work under vitest", async () => {
+      await npm(space.folder, "install", "--save-dev", "vitest");
+      for (const pool of [[], ["--pool", "threads"]]) {
+        const report = await here(
+          "npx",
+          "--no",
+          "--",
+          "vitest",
+          "run",
+          "--reporter",
+          "json",
+          "--outputFile",
+          "v.json",
+          ...pool,
+        );
+        assert.equal(JSON.parse(space.read("v.json")).numPassedTests, 2, report);
+      }
     });
   });
 }

@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
+import { EventEmitter, once } from "node:events";
 import fs from "node:fs";
+import path from "node:path";
 import test from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { benchmark, InputError } from "../../plugins/library.ts";
 import { jsonLines } from "../support/results.ts";
 import { standIn } from "../support/stand-in.ts";
@@ -229,4 +232,90 @@ test("run() searches among variants with pick: true, and tells who is still in",
   );
   assert.deepEqual([pick, statuses.at(-1)], ["alpha@keen", "1 of 2 still in: alpha@keen"]);
   assert.match(statuses[0], /^2 of 2 still in/);
+});
+
+test("calls in different folders go on at once, each with its own files, and the caller's folder stays", async (t) => {
+  // No answer comes until both runs have asked.
+  const gate = new EventEmitter();
+  const server = await standIn(t, async () => {
+    if (!gate.emit("second")) await once(gate, "second");
+    return "pong";
+  });
+  const [one, two] = ["alpha", "beta"].map((name) => workspace({ "models.json": catalog(name), ...pingTasks(1) }));
+  const caller = workspace({}, server);
+  const script = `
+    const folders = ${JSON.stringify([one.folder, path.relative(caller.folder, two.folder)])};
+    const seen = new Set();
+    const onProgress = ({ total }) => seen.add(process.cwd() + total);
+    const results = await Promise.all(folders.map((cwd) => quillbench.run({ cwd }, { onProgress })));
+    const { cached_calls } = await quillbench.estimate({ cwd: folders[1] });
+    const views = results.map((result) => [result.folder, result.summary(), result.toRecords()]);
+    console.log(JSON.stringify({ views, seen: [...seen], cached_calls }));`;
+  const { views, seen, cached_calls } = await runScript(caller, script);
+  const stored = [one, two].map((space) => [space.at("runs", space.runs()[0]), space.summary(), space.records()]);
+  assert.deepEqual(views, stored);
+  assert.deepEqual([one.records()[0].model, two.records()[0].model], ["alpha", "beta"]);
+  assert.deepEqual([seen, cached_calls, fs.readdirSync(caller.folder)], [[`${caller.folder}1`], 1, ["script.mjs"]]);
+});
+
+test("in another folder, bad input, notices, signals, a throwing hook and a crash all reach the caller", async (t) => {
+  const server = await standIn(t);
+  const space = workspace({
+    "models.json": catalog("alpha"),
+    "house.mjs": "export const checkers = { contains: () => true };",
+    "crash.mjs": "process.exit(7);",
+    ...pingTasks(3),
+  });
+  const script = `
+    const { run, InputError } = quillbench;
+    const [cwd, told] = [${JSON.stringify(space.folder)}, []];
+    const tell = (error) => told.push((error instanceof InputError) + " " + error.message);
+    await run({ cwd: "lost" }).catch(tell);
+    await run({ cwd, modles: [] }).catch(tell);
+    await run({ cwd, plugins: ["./crash.mjs"] }).catch(tell);
+    const hooks = { signal: AbortSignal.abort(), notify: (text) => told.push(text) };
+    const { missing } = (await run({ cwd, plugins: ["./house.mjs"] }, hooks)).summary().models[0];
+    await run({ cwd }, { onProgress() { throw new Error("my bug"); } }).catch(tell);
+    console.log(JSON.stringify([told.join("\\n"), missing]));`;
+  const [told, missing] = await runScript(workspace({}, server), script);
+  assert.match(told, /^true cwd: lost is not a folder\ntrue .*Did you mean "models"\?\nfalse .*ended early \(7\)/);
+  assert.match(told, /replaces the built-in "contains".*\nfalse my bug$/s);
+  assert.deepEqual([missing, space.records().length], [3, server.calls.length]);
+});
+
+test("when the caller is killed, the call in flight in another folder is kept and no other starts", async (t) => {
+  const server = await standIn(t, async () => {
+    caller.child.kill("SIGKILL");
+    await once(caller.child, "exit");
+    await setTimeout(200);
+    return "pong";
+  });
+  const space = workspace({ "models.json": catalog("alpha"), ...pingTasks(3) }, server);
+  space.write({ "script.mjs": `(await import("${LIBRARY_URL}")).run({ cwd: ".", concurrency: 1 });` });
+  const caller = space.start(["script.mjs"], { command: [process.execPath] });
+  await caller.ended; // The other process holds the same output open until it ends.
+  assert.deepEqual([space.records().map(({ status }) => status), server.calls.length], [["pass"], 1]);
+});
+
+test("rescore() takes requirements and package.json's defaults as the command does", async (t) => {
+  const space = workspace(
+    { "models.json": catalog("alpha"), ...pingTasks(4, { category: "safety" }) },
+    await standIn(t),
+  );
+  await space.cli("--bar", "0.4");
+  const defaults = { bar: 0.7, maxLatency: 60, failUnder: 0.5, limit: 1, models: ["gone"], json: true };
+  space.write({
+    "package.json": { quillbench: defaults },
+    ...pingTasks(4, { category: "safety", checker: { type: "contains", value: "other" } }),
+  });
+  const [first] = space.runs();
+  const script = `console.log(JSON.stringify((await quillbench.rescore("${first}", { bars: { safety: 0.3 } })).summary()));`;
+  const summary = await runScript(space, script);
+  const { requirements, trials } = summary.models[0];
+  assert.deepEqual(
+    [summary.bar, requirements.map(({ name }) => name), trials, summary.failed_gates.length],
+    [0.4, ["overall", "safety", "latency"], 4, 1],
+  );
+  await space.cli("rescore", first, "--bar", "safety=0.3");
+  assert.deepEqual([space.summary().models, space.summary().failed_gates], [summary.models, summary.failed_gates]);
 });
