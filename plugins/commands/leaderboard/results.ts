@@ -33,8 +33,9 @@ export const ResultSchema = z.object({
   passed: RECORD_KEYS.passed,
   score: Share.optional(),
   timestamp: z.iso.datetime(),
-  /** These five are a `Claim`'s. */
+  /** These six are a `Claim`'s. */
   trials: z.int().optional(),
+  reused: z.boolean().optional(),
   graded_at: z.int().optional(),
   edition: EditionSchema.optional(),
   outage: z.boolean().optional(),

@@ -1,6 +1,6 @@
 /** Which of a model's records of a task count. A merge and a leaderboard both ask here. docs/runs.md gives the rules. */
 
-import { greatest } from "d3-array";
+import { greatest, max } from "d3-array";
 import memoize from "memoize";
 import { z } from "zod";
 import type { Run, TrialRecord } from "../../../eval.ts";
@@ -30,6 +30,8 @@ export interface Claim extends Pick<TrialRecord, "trial" | "timestamp" | "status
   graded_at?: number;
   /** On a first trial: how many trials its run made of the task, if more than one. */
   trials?: number;
+  /** On a first trial that is known only from runs which reused it. */
+  reused?: boolean;
 }
 
 const CLOCKS_DIFFER_MS = 5 * 60_000;
@@ -54,8 +56,9 @@ export function contextIn({ info, records }: Run) {
   );
   const tells = (model: string, lasting?: boolean) =>
     applications.some(({ name }) => name === model) || (lasting && answering().has(model));
-  return ({ model, answered, lasting, cached, run_id }: TrialRecord) => ({
+  return ({ model, answered, lasting, cached, run_id, trial }: TrialRecord) => ({
     edition: info.editions?.[model],
+    reused: (cached && trial === 1) || undefined,
     tuned: info.tuned || info.scope?.by === "dev" || undefined,
     outage: (!answered && !tells(model, lasting)) || undefined,
     graded_at: (cached && Date.parse(run_id === info.run_id ? info.started_at : startOf(run_id))) || undefined,
@@ -92,11 +95,13 @@ export function replaces(later: Claim, earlier: Claim): boolean {
   return Number(lead) >= 0;
 }
 
-/** Of two claims on one trial, the one that counts. Only the run that paid for an answer tells how many it asked for. */
+/** Of two claims on one trial, the one that counts. The run that paid for an answer knows best how many it asked for. */
 export function prevailing<Each extends Claim>(later: Each, earlier?: Each): Each {
   const winner = !earlier || replaces(later, earlier) ? later : earlier;
   if (later.timestamp !== earlier?.timestamp) return winner;
-  return { ...winner, trials: (later.graded_at ? earlier : later).trials, tuned: later.tuned && earlier.tuned };
+  const paying = [later, earlier].find(({ reused }) => !reused);
+  const trials = paying ? paying.trials : max([later, earlier], (each) => each.trials);
+  return { ...winner, trials, reused: paying ? undefined : true, tuned: later.tuned && earlier.tuned };
 }
 
 /** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */

@@ -1,6 +1,7 @@
 /** A board says of the same trials what their run, a merge and a results file say. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { counts, NO_TASKS, team } from "../../../support/board.ts";
 import { byName, pickFields } from "../../../support/results.ts";
 import { endpoint, failure } from "../../../support/stand-in.ts";
@@ -36,6 +37,18 @@ test("old trials from the cache outvote a new miss neither in a merge nor on the
   for (const { models } of [...summaries, (await space.publish()).summary]) {
     assert.deepEqual([counts(models[0]), models[0].incomplete], ["6/7", false]);
   }
+});
+
+test("after a checker's edit, a quick run from the cache cuts no trial from a full one", async (t) => {
+  // The first trial ends last, so the others are older than it.
+  const answer = ({ number }) => sleep(number === 1 ? 300 : 0).then(() => "pong");
+  const space = await team(t, { ...ALPHA, ...NO_TASKS, ...pingTasks(1) }, answer);
+  await space.run("--trials", "3");
+  space.write(pingTasks(1, { checker: { type: "contains", value: "pon" } }));
+  await space.run();
+  await space.run("--trials", "3");
+  const merged = (await shown(space, ...space.runs())).models[0];
+  assert.deepEqual([counts(merged), (await space.publish()).scores.alpha], ["3/3", "3/3"]);
 });
 
 test("an error that lasts is a miss, which replaces an older pass unless every call failed", async (t) => {

@@ -11,7 +11,7 @@ import { jsonLines, pickFields } from "../../../support/results.ts";
 import { failure, standIn } from "../../../support/stand-in.ts";
 import { catalog, readJsonLines, workspace } from "../../../support/workspace.ts";
 
-const { SEED = 21, SEQUENCES = 12 } = process.env;
+const { SEED = 21, SEQUENCES = 14 } = process.env;
 const TASKS = ["t1", "t2", "t3", "t4"];
 const MODELS = ["alpha", "beta", "app"];
 const FAILURES = { outage: failure(503), lasting: failure(400, "This is past the maximum context length.") };
@@ -120,7 +120,7 @@ class Team {
       if (!this.origins.has(name)) this.origins.set(name, { order: this.origins.size, run: records, state });
       if (record.model === "app") assert.equal(this.origins.get(name).state, state, "a run has one state of the app");
       const version = record.stale ? undefined : this.versionOf(record.task);
-      this.records.push({ ...record, clone, version, ...this.origins.get(name) });
+      this.records.push({ ...record, clone, version, fellows: records, ...this.origins.get(name) });
     }
     if (records.some((record) => record.answered) && !records.some(({ stale }) => stale)) await this.checkRun(clone);
   }
@@ -168,7 +168,8 @@ class Team {
     const board = readJson(clone, "leaderboard/summary.json");
     const isShown = ({ model }) => board.models.some(({ name }) => name === model);
     for (const record of own) {
-      assert.ok(isShown(record) || !record.answered, "every model that answered is there");
+      const isReplaced = record.model === "app" && record.state < greatest(own, ({ state }) => state).state;
+      assert.ok(isShown(record) || !record.answered || isReplaced, "every model that answered is there");
       if (isShown(record)) clone.published.add(record);
       record.isOverruled ||= [...clone.overruled].some((each) => isSameAnswer(each, record));
     }
@@ -195,8 +196,10 @@ class Team {
       greatest(all.some(tells) ? all.filter(tells) : all, ({ order }) => order),
     );
     const first = newest.find((each) => each.trial === 1 && tells(each));
+    const repeats = fitting.filter(({ order }) => order === first?.order);
+    const askers = repeats.some(({ cached }) => !cached) ? [first.run] : repeats.map(({ fellows }) => fellows);
     const wasAskedFor = ({ trial }) =>
-      first.run.some((each) => each.model === model && each.task === task && each.trial >= trial);
+      askers.flat().some((each) => each.model === model && each.task === task && each.trial >= trial);
     return newest.filter((each) => !first || each.order > first.order || wasAskedFor(each));
   }
 
