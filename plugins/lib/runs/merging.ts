@@ -99,6 +99,13 @@ function mergeScopes(runs: Run[], tasks: number): Scope | undefined {
   );
 }
 
+/** A run that never came to ask an application tells of no newer edition. */
+function isUnasked({ info, records }: Run, { name }: Profile): boolean {
+  if (!info.editions?.[name]) return false;
+  for (const { model } of records()) if (model === name) return false;
+  return true;
+}
+
 export function oldestFirst(runs: Run[]): Run[] {
   const distinct = new Map(runs.map((run) => [path.resolve(run.locations[0]), run]));
   return sort(
@@ -116,7 +123,7 @@ export function mergeRuns(unordered: Run[]): Run {
   const isCurrent = (own: Profile) => countsAs(identifyModel(own), identifyModel(profiles.get(own.name) as Profile));
   const entries = runs.flatMap((run) =>
     run.info.contestants
-      .filter(isCurrent)
+      .filter((profile) => isCurrent(profile) && !isUnasked(run, profile))
       .map(({ name }) => ({ run, name, edition: run.info.editions?.[name], timestamp: run.info.started_at })),
   );
   const current = [...group(entries, ({ name }) => name).values()].flatMap(ofNewestEdition);

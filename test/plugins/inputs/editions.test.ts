@@ -62,6 +62,13 @@ test("runs of different tasks do not add up, in a merge, in exports or on a boar
   assert.match(stderr, /To complete app, run `.* --models app`/);
 });
 
+test("a run that never came to ask an application replaces nothing", async (t) => {
+  const space = await withApp(t, script());
+  await space.run();
+  await space.exits(3, ["--max-cost", "0"]);
+  assert.deepEqual([counts(await space.shown(...space.runs())), (await space.publish()).scores.app], ["4/4", "4/4"]);
+});
+
 test("shards of the same files add up, and so do the runs of an entry that says cache", async (t) => {
   const [sharded, cached] = [await withApp(t, script()), await withApp(t, script(), { cache: true })];
   for (const shard of ["1/2", "2/2"]) await sharded.run("--shard", shard);
