@@ -24,7 +24,7 @@ const OUTCOMES: Record<string, string> = {
   Passed: "pass",
   Failed: "failed_check",
   Errors: "error",
-  Refusals: "declined",
+  Refusals: "refused",
   Truncated: "truncated",
   Unscored: "unscored",
 };
@@ -74,7 +74,8 @@ export function categoryTable({ summary: { categories, models, bar } }: Report):
     title: "By category",
     note: shown.length < categories.length ? `The first ${shown.length}; summary.json has all.` : undefined,
     head: ["Model", ...shown.map(({ name, tasks }) => `${name} (${tasks})`), "Cost per 1,000 trials"],
-    rows: categories.length > 1 ? rows : [], // One category would repeat the ranking.
+    // One category would repeat the ranking.
+    rows: categories.length > 1 && models.some(({ stopped_early }) => !stopped_early) ? rows : [],
   };
 }
 

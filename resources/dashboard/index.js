@@ -10,6 +10,7 @@ import { drawTrends } from "./trends.js";
 /** @type {HTMLInputElement} */
 const search = find("#filters input");
 const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const isoDates = new Intl.DateTimeFormat("sv"); // Swedish writes 2025-03-01.
 
 /** In the reader's language and time zone. */
 function drawDates() {
@@ -24,15 +25,20 @@ function drawFound() {
   const { q = "" } = readState();
   if (search.value !== q) search.value = q;
   const words = q.toLowerCase().split(/\s+/);
-  const rows = findAll("[data-run]");
+  const rows = findAll("[data-row]");
   for (const row of rows) {
-    const held = `${row.textContent} ${row.dataset.models}`.toLowerCase();
+    const day = Date.parse(find("time", row).getAttribute("datetime") ?? "") || 0;
+    const spellings = [
+      day && new Date(day).toLocaleDateString(undefined, { dateStyle: "full" }),
+      day && isoDates.format(day),
+    ];
+    const held = [row.textContent, row.dataset.models, ...spellings].join(" ").toLowerCase();
     row.hidden = !words.every((word) => held.includes(word));
   }
   const found = rows.filter(({ hidden }) => !hidden);
   for (const status of findAll("#shown"))
     status.textContent = `Showing ${found.length} of ${count(rows.length, "run")}.`;
-  drawTrends(new Set(found.map(({ dataset }) => dataset.run)));
+  drawTrends(new Set(found.map(({ dataset }) => dataset.row)));
 }
 
 addView(/^$/, drawDates);

@@ -33,13 +33,22 @@ function replaceParts(parts) {
   }
 }
 
-/** @param {() => void} change */
+/**
+ * Keeps still the row under the pointer, or else the row or the part that a reader who has scrolled is at.
+ * @param {() => void} change
+ */
 function keepingPlace(change) {
-  const inSight = findAll("main > *").find((part) => part.getBoundingClientRect().bottom > innerHeight / 3);
-  const top = scrollY > 0 ? inSight?.getBoundingClientRect().top : undefined;
+  const topOf = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
+  const isInSight = (/** @type {Element} */ each) =>
+    scrollY > 0 && each.getBoundingClientRect().bottom > innerHeight / 3;
+  const part = findAll("main > *").find(isInSight);
+  const anchor = findAll("[data-row]:hover").at(0) ?? (part && (findAll("[data-row]", part).find(isInSight) ?? part));
+  const top = anchor ? topOf(anchor) : 0;
   change();
-  const now = inSight && document.getElementById(inSight.id);
-  if (now && top !== undefined) scrollBy(0, now.getBoundingClientRect().top - top);
+  const now = findAll("[data-row], main > *").find(
+    ({ id, dataset }) => id === anchor?.id && dataset.row === anchor.dataset.row,
+  );
+  if (now) for (const box of [now.closest(".scroll"), window]) box?.scrollBy(0, topOf(now) - top);
 }
 
 async function update() {

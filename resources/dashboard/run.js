@@ -2,6 +2,7 @@
 import "./overrule.js";
 import "../page/report.js";
 import "../page/task.js";
+import "../page/lost.js";
 import { readDataAgain } from "../page/data.js";
 import { start } from "../page/sections.js";
 import { onNewData } from "./live.js";

@@ -77,6 +77,21 @@ function drawReview({ review, passed }) {
   return html("p", { class: "review" }, html("strong", {}, `A person ${finding}.`), " ", review.note);
 }
 
+/** @param {Trial} trial */
+function drawGuess({ guessed, rulings = [], review }) {
+  if (!guessed) return undefined;
+  const judges = [...new Set(rulings.filter(({ error }) => !error).map(({ judge }) => judge))];
+  const decider = review ? "A person" : judges.length > 0 && `The judge ${judges.join(" and ")}`;
+  const decided = decider ? `${decider} decided.` : "No judge or person has checked it.";
+  return html(
+    "p",
+    { class: "review" },
+    html("strong", {}, "Guessed:"),
+    " the reply does not mark its answer. ",
+    decided,
+  );
+}
+
 /**
  * @param {Row} task
  * @param {Trial} trial
@@ -87,6 +102,7 @@ function drawVerdict({ definition }, trial, state, controls) {
   const remarks = [
     !trial.review && describeScore(definition.checker, trial.score),
     trial.truncated && "truncated",
+    trial.repairable ? "right but invalid JSON" : trial.unreadable && "unreadable",
     trial.stale && "under an old version of the task",
   ];
   const outcome = `${SIGNS[trial.status]} ${describeOutcome(trial)} `;
@@ -99,6 +115,7 @@ function drawVerdict({ definition }, trial, state, controls) {
       html("h3", {}, outcome, html("small", {}, remarks.filter(Boolean).join(" · "))),
       controls,
     ),
+    drawGuess(trial),
     drawReview(trial),
     drawReasons(trial, state),
     drawValues(valuesOf(definition, trial).short),

@@ -22,11 +22,12 @@ export const polyline = (points) =>
 /**
  * Adds a chart's frame to `holder`, as wide as that is.
  * @param {Element} holder
- * @param {{ height: number, lowest: number, step: number, title: string, role?: string }} settings
+ * @param {{ height: number, lowest: number, step: number, title: string, role?: string, lane?: number }} settings
+ *   `lane` is room below the lowest rate.
  */
-export function rateChart(holder, { height, lowest, step, title, role = "img" }) {
+export function rateChart(holder, { height, lowest, step, title, role = "img", lane = 0 }) {
   const area = { left: 42, right: holder.clientWidth - 8, top: 26, bottom: height - 40 };
-  const y = scale(lowest, 1, area.bottom, area.top);
+  const y = scale(lowest, 1, area.bottom - lane, area.top);
   const chart = svg("svg", { width: holder.clientWidth, height, role, "aria-label": title });
   for (let rate = 1; rate > lowest - 1e-9; rate -= step) {
     const tick = text(area.left - 6, y(rate) + 4, "end", tickPercent(rate));

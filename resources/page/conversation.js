@@ -5,13 +5,21 @@ import { excerptOf } from "./excerpts.js";
 import { fold } from "./folds.js";
 import { renderMarkdown } from "./markdown.js";
 import { findHits, renderRaw, withMarks } from "./marks.js";
+import { wasPassed } from "./outcomes.js";
 
 /** @import { Message } from "../../eval.ts" */
 /** @import { Row, Trial } from "./data.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Mark } from "./marks.js" */
 /** @import { State } from "./state.js" */
-/** @typedef {{ name: string, arguments: unknown }} Call */
+/** @typedef {{ name: string, arguments: unknown, isWrong?: boolean }} Call */
+/**
+ * What the checkers of calls and of queries found wrong.
+ * @typedef {object} Faults
+ * @property {number[]} [wrong_calls]
+ * @property {string[]} [missing_calls]
+ * @property {{ columns: string[], missing: unknown[][], extra: unknown[][] }} [rows]
+ */
 
 const LONG_TEXT = 1200;
 const ROLES = new Map(
@@ -49,13 +57,36 @@ function drawJson(value, { raw, q }) {
   return renderRaw(text, findHits(text, q));
 }
 
+/** @type {(text: string) => HTMLElement} */
+const fault = (text) => html("mark", { class: "failed" }, text);
+
 /**
  * @param {Call} call
  * @param {State} state
  */
-function drawCall({ name, arguments: given }, state) {
-  const title = html("div", {}, "Calls ", html("code", {}, withMarks(name, findHits(name, state.q))));
-  return html("div", { class: "call" }, title, drawJson(given, state));
+function drawCall({ name, arguments: given, isWrong }, state) {
+  const named = html("code", {}, withMarks(name, findHits(name, state.q)));
+  const title = html("div", {}, "Calls ", named, isWrong && [" ", fault("wrong call")]);
+  return html("div", { class: isWrong ? "call fail" : "call" }, title, drawJson(given, state));
+}
+
+/** @param {NonNullable<Faults["rows"]>} rows */
+function drawRows({ columns, missing, extra }) {
+  /** @type {(word: string, row: unknown[]) => HTMLElement} */
+  const drawRow = (word, row) =>
+    html(
+      "tr",
+      {},
+      html("th", {}, fault(word)),
+      row.map((cell) => html("td", {}, String(cell ?? "NULL"))),
+    );
+  const head = html(
+    "tr",
+    {},
+    ["", ...columns].map((name) => html("th", {}, name)),
+  );
+  const body = [missing.map((row) => drawRow("missing", row)), extra.map((row) => drawRow("extra", row))];
+  return turn("result", "The first rows that differ", html("div", { class: "scroll" }, html("table", {}, head, body)));
 }
 
 /** @param {Extract<Message["content"], unknown[]>[number]} part */
@@ -118,11 +149,10 @@ function drawMessage(message, index, all, state, excerpt) {
 
 /**
  * @param {Trial} trial
+ * @param {Call[]} calls Those of its last turn.
  * @param {State} state
  */
-function drawAnswer({ text, reasoning, tool_calls, transcript = [], marks = [], truncated, status }, state) {
-  // The record lists every turn's calls, and the transcript has shown the earlier ones.
-  const calls = tool_calls.slice(transcript.flatMap(callsOf).length);
+function drawAnswer({ text, reasoning, marks = [], truncated, status }, calls, state) {
   const failed = marks
     .filter(([start, end]) => start < end && end <= data.facts.textLimit)
     .map(([start, end]) => /** @type {Mark} */ ({ start, end, kind: "failed" }));
@@ -160,7 +190,13 @@ export function drawConversation(task, trial, state) {
   const asked = definition.reworded?.find((each) => each.variant === variant)?.messages ?? definition.messages;
   // Without a transcript, only what the model said is known of the earlier turns.
   const earlier = trial.earlier_turns?.filter(Boolean).map((content) => ({ role: "assistant", content }));
-  const messages = [...(asked ?? []), ...(trial.transcript ?? earlier ?? [])];
+  const { wrong_calls, missing_calls = [], rows } = /** @type {Faults} */ ((!wasPassed(trial) && trial.facts) || {});
+  // The record lists every turn's calls, in the order in which the transcript has the earlier ones.
+  const { transcript, tool_calls } = structuredClone(trial);
+  const shown = (transcript ?? []).flatMap(callsOf).map((call) => call.function);
+  const calls = [...shown, ...tool_calls.slice(shown.length)];
+  for (const index of wrong_calls ?? []) Object.assign(calls[index] ?? {}, { isWrong: true });
+  const messages = [...(asked ?? []), ...(transcript ?? earlier ?? [])];
   const prompt = definition.messages?.findLast(({ role }) => role === "user");
   const turns = messages.map((each, index) =>
     drawMessage(each, index, messages, state, each === prompt && excerptOf(task)),
@@ -172,6 +208,14 @@ export function drawConversation(task, trial, state) {
   return [
     state.vs && asked ? fold("prompt", "Prompt", opening) : opening,
     turns.slice(asked?.length ?? 0),
-    drawAnswer(trial, state),
+    drawAnswer(trial, calls.slice(shown.length), state),
+    missing_calls.length > 0 &&
+      turn(
+        "result",
+        "Calls that are missing",
+        missing_calls.map((call) => html("p", {}, fault(call))),
+      ),
+    rows && drawRows(rows),
+    trial.state !== undefined && turn("result", "End state", drawJson(trial.state, state)),
   ];
 }

@@ -6,6 +6,7 @@
  * @typedef {object} Facts
  * @property {number} bar
  * @property {string | null} pick
+ * @property {{ from: string, to: string, lost: string[], gained: string[] } | null} switching
  * @property {{ cost: string[], latency: string[] }} pareto
  * @property {string[]} columns The ranking's.
  * @property {number} tasks In the whole run, which a page may hold only a part of.

@@ -4,7 +4,7 @@ import { count, fill, find, findAll, html, onClick, refill, targetOf } from "./d
 import { excerptOf } from "./excerpts.js";
 import { filtersIn, findMatches } from "./filters.js";
 import { reasonFor, SIGNS } from "./outcomes.js";
-import { setStateAt } from "./sections.js";
+import { filtersAnd, setStateAt } from "./sections.js";
 import { addView, readState } from "./state.js";
 
 /** @import { Cell, Model, Row } from "./data.js" */
@@ -55,7 +55,7 @@ function drawRow({ task, trials, models }, columns, hasReasons) {
   const failure = trials.find(({ isFailure }) => isFailure);
   return html(
     "tr",
-    {},
+    { "data-row": task.id },
     html("th", { scope: "row", "data-excerpt": excerpt }, task.id),
     columns.map((model) => html("td", {}, models.includes(model) && drawCell(task, model))),
     hasReasons && html("td", { class: "why" }, failure && html("div", {}, reasonFor(failure).slice(0, 400))),
@@ -78,7 +78,7 @@ function drawGrid(state) {
   const filters = filtersIn(state);
   const matches = findMatches(filters);
   const shown = matches.slice(0, rowsWanted(state));
-  const isNarrowed = Boolean(filters.outcome || filters.q);
+  const isNarrowed = Boolean(filters.outcome || filters.q || filters.particulars);
   const columns = data.models.filter((model) =>
     isNarrowed ? shown.some(({ models }) => models.includes(model)) : (filters.model ?? model.name) === model.name,
   );
@@ -114,7 +114,7 @@ function cellBeyond(cell, key) {
   return findAll(".cell", row).sort((a, b) => distance(a) - distance(b))[0];
 }
 
-addView(/^(model|category|outcome|q|rows)$/, drawGrid);
+addView(filtersAnd("rows"), drawGrid);
 onClick("#more", (button) => {
   const rows = rowsWanted(readState());
   setStateAt(button, { rows: rows * 3 });

@@ -44,7 +44,9 @@ const verdictsOf = ({ verdicts }) => /** @type {boolean[]} */ (verdicts ?? []);
  */
 function criteriaOf(ruling, rulings, checker) {
   const size = verdictsOf(ruling).length;
-  const checks = (checker ? flatten(checker) : []).filter(({ type, compare }) => type === "judge" && !compare);
+  const all = checker ? flatten(checker) : [];
+  if (checker && !all.some(({ type }) => type === "judge")) return ["Gives the expected answer"]; // It decided a guess.
+  const checks = all.filter(({ type, compare }) => type === "judge" && !compare);
   const lists = checks
     .map(({ criteria }) => /** @type {string[]} */ (criteria))
     .filter(({ length }) => length === size);

@@ -1,6 +1,6 @@
 /** Puts each point's name in the nearest free spot of a chart. */
 import { line } from "./charts.js";
-import { fill, svg } from "./dom.js";
+import { fill, findAll, svg } from "./dom.js";
 
 /** @import { Area } from "./charts.js" */
 /** @typedef {{ x: number, y: number, width: number, height: number }} Box */
@@ -48,11 +48,14 @@ export function drawLabels(chart, area, points, obstacles) {
     spot.y >= 0 &&
     spot.y + spot.height <= area.bottom &&
     !taken.some((other) => overlap(spot, other));
+  const whiskers = /** @type {SVGGraphicsElement[]} */ (findAll(".whisker", chart)).map((each) => each.getBBox());
+  const isClear = (/** @type {Box} */ spot) => isFree(spot) && !whiskers.some((other) => overlap(spot, other));
   for (const point of points) {
     const lines = linesOf(point.name).map((part, index) => svg("tspan", { x: 0, y: index * LINE_HEIGHT }, part));
     const label = chart.appendChild(svg("text", { class: point.isPick ? "name pick" : "name" }, lines));
     const size = label.getBBox();
-    const spot = spotsAround(point, size).find(isFree);
+    const spots = spotsAround(point, size);
+    const spot = spots.find((each) => each.distance < 40 && isClear(each)) ?? spots.find(isFree);
     if (!spot) {
       label.remove(); // The point's tooltip and the ranking still name it.
       continue;

@@ -107,15 +107,16 @@ function build(root, tokens, reader) {
       if (hasFalseEmphasis(children)) parent.append(html("span", { class: "as-written" }, reader.read(content)));
       else build(parent, children, reader);
     } else if (type === "code_inline") parent.append(html("code", {}, reader.read(content)));
-    else fill(parent, {}, tag ? [html(tag, {})] : reader.read(content));
+    // A backslash is more often part of a path or a formula than an escape.
+    else fill(parent, {}, tag ? [html(tag, {})] : reader.read(type === "text_special" ? token.markup : content));
   }
 }
 
 /** @param {string} text */
-const countLetters = (text) => text.replace(/\P{L}+/gu, "").length;
+const countLetters = (text) => text.replace(/[^\p{L}\\]+/gu, "").length;
 
 /**
- * The text stays raw if it is bare code, or if rendering would hide a mark or lose words, as in a row with more cells
+ * The text stays raw if it is bare code, or if rendering would hide a mark or lose words or backslashes, as in a row with more cells
  * than its table has columns.
  * @param {string} source
  * @param {Mark[]} marks

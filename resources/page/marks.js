@@ -5,11 +5,24 @@ import { html } from "./dom.js";
 
 const MOST_HITS = 500;
 
+/** @param {string} character */
+function patternFor(character) {
+  if (/['‘’]/.test(character)) return "['‘’]";
+  if (character === " ") return "[\\s*_`]+";
+  const literal = character.replace(/[\\^$.*+?()[\]{}|/]/, "\\$&");
+  // Markdown's emphasis may end inside a word or a phrase.
+  return /[\p{L}\p{N}]/u.test(character) ? `${literal}(?:[*\`]{1,3}(?=\\S))?` : literal;
+}
+
 /**
- * Finds a search's words as they were typed, in any case.
+ * One for each word of a search, and for each phrase in quotation marks. Case does not matter.
  * @param {string} query
  */
-export const searchPattern = (query) => new RegExp(query.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"), "giu");
+export const searchPatterns = (query = "") =>
+  Array.from(query.matchAll(/["“]([^"”]+)["”]?|\S+/g), ([word, phrase = word]) => {
+    const characters = [...phrase.replace(/\s+/g, " ")];
+    return new RegExp(characters.map(patternFor).join(""), "giu");
+  });
 
 /**
  * @param {string} text
@@ -18,8 +31,10 @@ export const searchPattern = (query) => new RegExp(query.replace(/[\\^$.*+?()[\]
 export function findHits(text, query) {
   /** @type {Mark[]} */
   const hits = [];
-  for (const { index, 0: found } of query ? text.matchAll(searchPattern(query)) : []) {
-    if (hits.push({ start: index, end: index + found.length, kind: "hit" }) === MOST_HITS) break;
+  for (const pattern of searchPatterns(query)) {
+    for (const { index, 0: found } of text.matchAll(pattern)) {
+      if (hits.push({ start: index, end: index + found.length, kind: "hit" }) >= MOST_HITS) break;
+    }
   }
   return hits;
 }

@@ -4,7 +4,14 @@ import { addView, drawViews, readState, setState } from "./state.js";
 
 /** @import { Changes } from "./state.js" */
 
-export const NO_FILTERS = { model: "", category: "", outcome: "", q: "", rows: "" };
+const FILTERS = ["model", "category", "outcome", "q", "dataset", "field", "expected", "read", "slower"];
+export const NO_FILTERS = Object.fromEntries([...FILTERS, "rows"].map((key) => [key, ""]));
+
+/**
+ * The keys of a view that follows the filters.
+ * @param {string[]} others
+ */
+export const filtersAnd = (...others) => new RegExp(`^(${[...FILTERS, ...others].join("|")})$`);
 
 /** @param {Element} control */
 export const sectionOf = (control) => control.closest("[data-section]")?.getAttribute("data-section") ?? "";
@@ -60,15 +67,18 @@ export function start() {
   const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   if (arrival?.type === "navigate") goToSection();
   addEventListener("scroll", markCurrentSection);
-  // Opening or closing a task leaves the report where it was.
-  addEventListener(
-    "hashchange",
-    ({ oldURL }) => readState(new URL(oldURL).hash).task || readState().task || goToSection(),
-  );
+  // A step of history with no state has not been seen yet. For any other, the browser knows the place.
+  const noteStep = () => history.replaceState(history.state ?? {}, "");
+  noteStep();
+  addEventListener("hashchange", () => {
+    if (!history.state) goToSection();
+    noteStep();
+  });
   onClick('a[href^="#"][href*="at="]:not([href^="#task="])', (link, event) => {
     if (!takeOver(event)) return;
     const wanted = readState(link.getAttribute("href") ?? "");
-    setState({ ...(wanted.outcome && NO_FILTERS), ...wanted });
+    history.pushState({}, "");
+    setState({ ...(link.matches(".figure") && NO_FILTERS), ...wanted });
     goToSection();
   });
 }

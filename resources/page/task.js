@@ -2,7 +2,7 @@
 import { drawTrial } from "./answer.js";
 import { data } from "./data.js";
 import { count, fill, find, findAll, html, isShortcut, onClick, refill, targetOf } from "./dom.js";
-import { sectionOf, takeOver } from "./sections.js";
+import { filtersAnd, NO_FILTERS, sectionOf, takeOver } from "./sections.js";
 import { addView, fragmentFor, readState, setState } from "./state.js";
 import { drawAnswerList, drawBar, drawChooser } from "./task-controls.js";
 import { firstAnswer, secondAnswer, stateOf, walkFor } from "./walk.js";
@@ -23,7 +23,7 @@ fill(dialog, {}, [bar, list, answers]);
 function putAboveReport() {
   if (history.state?.isAboveReport) return;
   const fragment = location.hash;
-  history.replaceState(null, "", fragmentFor(CLOSED));
+  history.replaceState(history.state, "", fragmentFor({ ...CLOSED, at: readState().at ?? "by-task" }));
   history.pushState({ isAboveReport: true }, "", fragment);
 }
 
@@ -123,16 +123,16 @@ function showNextMark(button) {
   next.scrollIntoView({ block: "center", inline: "nearest" });
 }
 
-addView(/^(task|focus|trial|vs|vstrial|raw|model|category|outcome|q)$/, drawTask);
+addView(filtersAnd("raw", ...Object.keys(CLOSED)), drawTask);
 addView(/^$/, drawInvitation);
 
 onClick("#grid button", (cell) => openTask(cell, { task: cell.dataset.task, focus: cell.dataset.model }));
-onClick(
-  'a[href^="#task="]',
-  (link, event) => takeOver(event) && openTask(link, readState(link.getAttribute("href") ?? "")),
-);
+onClick('a[href^="#task="]', (link, event) => {
+  const wanted = readState(link.getAttribute("href") ?? "");
+  if (takeOver(event)) openTask(link, { ...(wanted.outcome && NO_FILTERS), ...wanted });
+});
 onClick("#read-failures", (button) => {
-  openTask(button, { ...stateOf(walkFor({}).trials[0]), model: "", category: "", outcome: "", q: "" });
+  openTask(button, { ...stateOf(walkFor({}).trials[0]), ...NO_FILTERS });
 });
 onClick("[data-set]", (control) => setState(JSON.parse(control.dataset.set ?? "")));
 onClick(".next-mark", showNextMark);

@@ -1,7 +1,7 @@
 /** The chart of pass rate against cost or latency. */
 import { line, onNewWidth, polyline, rateChart, scale, text, tickPercent } from "./charts.js";
 import { data } from "./data.js";
-import { find, findAll, onClick, svg } from "./dom.js";
+import { fill, find, findAll, onClick, svg } from "./dom.js";
 import { drawLabels } from "./labels.js";
 import { setStateAt } from "./sections.js";
 import { addView, readState } from "./state.js";
@@ -58,19 +58,31 @@ const boxesAlong = (path) =>
 /**
  * @param {keyof typeof AXES} axis
  * @param {{ model: Model, rate: number, ci: [number, number], value: number }[]} known
+ * @param {{ model: Model, value: number }[]} stopped
  */
-function drawChart(axis, known) {
-  const { bar, pick, pareto } = data.facts;
+function drawChart(axis, known, stopped) {
+  const { bar, pick, pareto, switching } = data.facts;
   const floor = Math.min(bar, ...known.map(({ ci }) => ci[0]));
-  const step = floor < 0.4 ? 0.2 : 0.1;
-  const lowest = Math.min(0.9, Math.floor(floor / step + 1e-9) * step);
-  const height = Math.min(520, 280 + known.length * 12);
-  const { chart, area, y } = rateChart(find("#chart"), { height, lowest, step, title: `Pass rate against ${axis}` });
-  const values = known.map(({ value }) => value);
+  const step = floor < 0.4 ? 0.2 : floor < 0.75 ? 0.1 : 0.05;
+  const lowest = Math.min(0.9, Math.floor(Math.max(0, floor - 0.02) / step + 1e-9) * step);
+  const height = Math.min(640, 260 + known.length * 12);
+  const lane = stopped.length > 0 ? 26 : 0;
+  const { chart, area, y } = rateChart(find("#chart"), {
+    height,
+    lowest,
+    step,
+    lane,
+    title: `Pass rate against ${axis}`,
+  });
+  const values = [...known, ...stopped].map(({ value }) => value);
   const x = drawLogAxis(chart, area, values, AXES[axis]);
   const barLabel = text(area.left + 4, y(bar) + 14, "start", `bar ${tickPercent(bar)}`);
   chart.append(line("bar", area.left, y(bar), area.right, y(bar)), barLabel);
 
+  if (lane) chart.append(text(0, area.bottom - 4, "start", "no rate"));
+  for (const { model, value } of stopped) {
+    chart.append(fill(text(x(value), area.bottom - 3, "middle", "×"), { class: "stopped" }, [tooltipOf(model)]));
+  }
   const points = known.map(({ model, rate, ci, value }) => {
     chart.append(line("whisker", x(value), y(ci[0]), x(value), y(ci[1])));
     return { model, name: model.name, x: x(value), y: y(rate), isPick: model.name === pick };
@@ -81,7 +93,14 @@ function drawChart(axis, known) {
     const attributes = { cx: point.x, cy: point.y, r: point.isPick ? 6 : 4.5, class: front.includes(point) && "solid" };
     chart.append(svg("circle", attributes, tooltipOf(point.model)));
   }
-  drawLabels(chart, area, points, [barLabel.getBBox(), ...(front.length > 1 ? boxesAlong(path) : [])]);
+  // Those that matter most get the nearest spots.
+  const weight = (/** @type {typeof points[number]} */ point) =>
+    4 * Number(point.isPick) + 2 * Number(point.name === switching?.from) + Number(front.includes(point));
+  points.sort((a, b) => weight(b) - weight(a));
+  drawLabels(chart, { ...area, bottom: area.bottom - lane }, points, [
+    barLabel.getBBox(),
+    ...(front.length > 1 ? boxesAlong(path) : []),
+  ]);
 }
 
 function drawTradeOff() {
@@ -94,12 +113,18 @@ function drawTradeOff() {
     return rate === null || !ci || value === null ? [] : { model, rate, ci, value: value * AXES[axis].factor };
   });
   known.sort((a, b) => a.value - b.value);
-  const others = data.models.filter((model) => !known.some((each) => each.model === model));
-  const names = others.map(({ name, stopped_early }) => (stopped_early ? `${name} (stopped early)` : name));
-  find("#unplotted").textContent =
-    names.length > 0 ? `Not drawn, for lack of a rate or a ${axis}: ${names.join(", ")}.` : "";
+  const stopped = data.models.flatMap((model) =>
+    model.stopped_early && model[axis] !== null ? { model, value: model[axis] * AXES[axis].factor } : [],
+  );
+  const others = data.models.filter((model) => !model.stopped_early && !known.some((each) => each.model === model));
+  find("#unplotted").textContent = [
+    stopped.length > 0 ? "Each × is a model that was stopped early." : "",
+    others.length > 0
+      ? `Not drawn, for lack of a rate or a ${axis}: ${others.map(({ name }) => name).join(", ")}.`
+      : "",
+  ].join(" ");
   find("#chart").replaceChildren();
-  if (known.length > 0) drawChart(axis, known);
+  if (known.length > 0) drawChart(axis, known, stopped);
 }
 
 addView(/^axis$/, drawTradeOff);

@@ -14,6 +14,7 @@ export function walkFor(state) {
   const filters = filtersIn(state);
   const trials = findMatches(filters).flatMap((match) => match.trials);
   if (filters.outcome) return { noun: filters.outcome.noun, trials };
+  if (filters.particulars) return { noun: "answer", trials };
   const failures = trials.filter(({ isFailure }) => isFailure);
   return failures.length > 0 ? { noun: "failure", trials: failures } : { noun: "answer", trials };
 }

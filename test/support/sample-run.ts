@@ -63,7 +63,7 @@ function useTools({ messages }, mugs) {
 
 const BETAS = {
   "Write add": { text: `## Here\n\n\`\`\`python\n${CODE}\`\`\``, reasoning: "Let me ponder." },
-  "How many?": { text: "There are **45**." },
+  "How many?": { text: "Answer: **45**" },
   "Do not decline": { finish: "content_filter" },
   "You may decline": { finish: "content_filter" },
   Apologise: { text: "So sorry." },
@@ -77,8 +77,9 @@ function replyTo({ model, prompt, body }) {
   const isBeta = model.includes("beta");
   const cost = { "acme/alpha-1": 0.01, "acme/beta-1": 0.0000629, "acme/gamma-1": null }[model];
   if (body.tools) return { ...useTools(body, isBeta ? 70 : 7), cost };
+  if (prompt === "How many?" && !isBeta) return { text: "54", cost };
   if (prompt === "Greet") return { text: "Hi.", cost };
-  return { ...(isBeta ? BETAS[prompt] : { text: prompt === "Choose" ? "option-1" : "pong 54" }), cost };
+  return { ...(isBeta ? BETAS[prompt] : { text: prompt === "Choose" ? "option-1" : "pong" }), cost };
 }
 
 /** A workspace that holds the run, and `report`, its page. */

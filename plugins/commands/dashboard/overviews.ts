@@ -3,8 +3,19 @@
 import fs from "node:fs";
 import path from "node:path";
 import { noop, pick } from "radashi";
-import type { ModelSummary, Plugins, Report, Run, RunOptions } from "../../../eval.ts";
-import { asset, CACHE, describe, hash, InputError, isFile, parseJson, summarize, writeFile } from "../../../eval.ts";
+import type { ModelSummary, Plugins, Report, Run, RunInfo, RunOptions } from "../../../eval.ts";
+import {
+  asset,
+  CACHE,
+  describe,
+  hash,
+  InputError,
+  isFile,
+  parseJson,
+  summarize,
+  withoutUnset,
+  writeFile,
+} from "../../../eval.ts";
 import { REVIEWS_FILE } from "../../lib/reviews/store.ts";
 import { asksJudges } from "../../lib/rulings.ts";
 import { openRun } from "../../lib/runs/folders.ts";
@@ -17,6 +28,8 @@ export interface Overview {
   /** Why it is unreadable. */
   fault?: string;
   benchmark: string;
+  /** What made it, with the options that chose its work. */
+  command: string;
   started_at: string;
   /** The run that it resumes or rescores. */
   parent: string | null;
@@ -74,6 +87,13 @@ function stateOf(folder: string, { summary }: Report): Overview["state"] {
   return isFile(path.join(folder, "summary.json")) ? "incomplete" : "stopped";
 }
 
+function commandOf({ options, changes }: RunInfo): string {
+  const { tasks, categories, limit, split, shard, current, baseline } = options;
+  const flags = Object.entries(withoutUnset({ tasks, categories, limit, split, shard, current, baseline }));
+  const name = changes ? "rescore" : options.pick ? "pick" : "run";
+  return [name, ...flags.map(([flag, value]) => `--${flag} ${value}`)].join(" ");
+}
+
 async function makeOverview(folder: string, run: Run, plugins: Plugins): Promise<Overview> {
   const report = await reportOn(run, plugins);
   const { oldestReused } = report.findings.find((each) => each.oldestReused) ?? {};
@@ -82,6 +102,7 @@ async function makeOverview(folder: string, run: Run, plugins: Plugins): Promise
     name: path.basename(folder),
     state: stateOf(folder, report),
     benchmark: info.name ?? info.options.benchmark ?? "tasks/",
+    command: commandOf(info),
     parent: info.parent,
     is_rescore: info.changes !== undefined,
     ...pick(summary, ["started_at", "pick", "failed_gates", "spent_usd"]),
@@ -111,7 +132,15 @@ async function readOverview(folder: string, plugins: Plugins): Promise<Stored> {
 }
 
 function unreadable(folder: string, error: unknown): Stored {
-  const unknown = { benchmark: "", started_at: "", parent: null, is_rescore: false, pick: null, spent_usd: null };
+  const unknown = {
+    benchmark: "",
+    command: "",
+    started_at: "",
+    parent: null,
+    is_rescore: false,
+    pick: null,
+    spent_usd: null,
+  };
   const fault = describe(error);
   const name = path.basename(folder);
   const overview: Overview = { name, state: "unreadable", fault, ...unknown, failed_gates: [], tasks: 0, models: [] };

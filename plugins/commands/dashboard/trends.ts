@@ -14,6 +14,7 @@ export interface Point {
   ci: [number, number];
   /** Points are joined only if this is the same. */
   measure: string;
+  tasks: number;
   percent: string;
   label: string;
 }
@@ -37,11 +38,16 @@ function isFresh({ name, oldest_reused }: Model, run: Overview, earlier: Overvie
 /** `runs` are oldest first. */
 export function trendsOf(runs: Overview[]): { trends: Trend[]; leftOut: number } {
   const all = runs.flatMap((run, index) => run.models.map((model) => ({ run, model, index })));
+  const seen = new Set<string>();
   const measured = all.flatMap(({ run, model, index }) => {
-    const { pass_rate: rate, ci, measure, incomplete } = model;
-    if (rate === null || !ci || incomplete || !isFresh(model, run, runs.slice(0, index))) return [];
+    const { pass_rate: rate, ci, measure, incomplete, tasks, trials } = model;
+    if (rate === null || !ci || incomplete) return [];
+    // Stored answers say something new under a changed checker, or together with answers to new tasks.
+    const work = asText([run.benchmark, model.name, measure, trials]);
+    if (seen.has(work) && !isFresh(model, run, runs.slice(0, index))) return [];
+    seen.add(work);
     const label = `${run.name}: ${describeRate(model)} on ${count(model.tasks, "task")}`;
-    const point = { run: run.name, time: run.started_at, rate, ci, measure, percent: percent(rate), label };
+    const point = { run: run.name, time: run.started_at, rate, ci, measure, tasks, percent: percent(rate), label };
     return { model: labelled(model), benchmark: run.benchmark, point };
   });
   const groups = inNaturalOrder(

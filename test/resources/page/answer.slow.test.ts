@@ -27,7 +27,7 @@ describe("one answer", NEEDS_BROWSER, () => {
 
   testEachWay("a search hit is marked and in sight, also in what is folded", async ({ open }) => {
     for (const [task, q, hit] of [
-      ["menu", "then A", "Then a"],
+      ["menu", '"then A"', "Then a"],
       ["code", "PONDER", "ponder"],
       ["tools", "pigeon", "pigeon"],
     ]) {
@@ -49,8 +49,9 @@ describe("one answer", NEEDS_BROWSER, () => {
       const turns = [
         "System You keep the stock. User Restock the mugs Tools offered: look, order, confirm",
         'Assistant Let me look. Calls look {"at":"shelf"} Result of look {"left":3}',
-        'Assistant Calls order {"mugs":70} Result of order ordered',
+        'Assistant Calls order wrong call {"mugs":70} Result of order ordered',
         'Answer They are on their way. Calls confirm {"by":"pigeon"}',
+        'Calls that are missing order({"mugs":7})',
       ];
       assert.equal(await wordsOf(page, ".conversation"), turns.join(" "));
     }),

@@ -29,7 +29,12 @@ const CASES = {
   "a list's number is not its text": ["1. «1» egg", '<ol><li value="1"><mark>1</mark> egg</li></ol>'],
   "a fence's language is not its code": ["```sh\n«sh» x\n```", "<pre><code><mark>sh</mark> x\n</code></pre>"],
   "a mark is found in a quotation with CRLF": ["> a\r\n> «a»", "<blockquote><p>a<br><mark>a</mark></p></blockquote>"],
-  "a mark is found after an escape and an emoji": ["🙂 \\* «x»", "<p>🙂 * <mark>x</mark></p>"],
+  "a mark is found after an escape and an emoji": ["🙂 \\* «x»", "<p>🙂 \\* <mark>x</mark></p>"],
+  "a path and a formula keep their backslashes": [
+    String.raw`**In** \\host\_a\.git, \(x\)`,
+    String.raw`<p><strong>In</strong> \\host\_a\.git, \(x\)</p>`,
+  ],
+  "a backslash that ends a line stays": ["C:\\a\\\nb", "C:\\a\\\nb"],
   "a mark is found in a table": [
     "|x|x|\n|-|-|\n|x|«x»|",
     "<table><thead><tr><th>x</th><th>x</th></tr></thead><tbody><tr><td>x</td><td><mark>x</mark></td></tr></tbody></table>",

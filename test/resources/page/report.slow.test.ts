@@ -157,8 +157,8 @@ describe("a report", NEEDS_BROWSER, () => {
     await space.run("pick", "--bar", "0.8");
     await visit(newestPage(space), async (page) => {
       const row = page.locator("#ranking tr", { hasText: "poor" });
-      assert.match(await row.innerText(), /stopped early: cannot clear/);
-      assert.doesNotMatch(await row.innerText(), /%/);
+      assert.match(await row.innerText(), /passed 0 of \d+\s+stopped early.*misses 80% overall/s);
+      assert.doesNotMatch(await row.innerText(), /–|\d%(?! overall)/);
       assert.equal(
         await row
           .locator(".interval")
@@ -166,7 +166,8 @@ describe("a report", NEEDS_BROWSER, () => {
           .count(),
         0,
       );
-      assert.deepEqual((await textsOf(page, "#contents a")).slice(0, 3), ["Decision", "Ranking", "The search"]);
+      assert.deepEqual((await textsOf(page, "#contents a")).slice(0, 3), ["Decision", "Trade-off", "Ranking"]);
+      assert.equal(await page.getByRole("region", { name: "The search" }).count(), 0);
     });
   });
 

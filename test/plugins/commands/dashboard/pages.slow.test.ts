@@ -1,8 +1,18 @@
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { after, describe, test } from "node:test";
 import { NEEDS_BROWSER } from "../../../support/browser.ts";
 import { heldRun, NIGHTLY, serve } from "../../../support/dashboard.ts";
-import { button, cellOf, gridTasks, openAnswers, testEachWay, textsOf, visit } from "../../../support/page.ts";
+import {
+  button,
+  cellOf,
+  gridTasks,
+  isInSight,
+  openAnswers,
+  testEachWay,
+  textsOf,
+  visit,
+} from "../../../support/page.ts";
 import { scripted } from "../../../support/scripted.ts";
 import { catalog, pingTasks, readJsonLines } from "../../../support/workspace.ts";
 
@@ -39,6 +49,50 @@ describe("the dashboard", NEEDS_BROWSER, () => {
       await page.locator("#runs").waitFor();
     }),
   );
+
+  testEachWay("a run is found by its date or its command, and Back keeps the place in the list", ({ open, press }) =>
+    open(many.url, "", async (page) => {
+      for (const [query, runs] of Object.entries({ "2025-03-02": 1, "march 2025": 3, pick: 0, "": 30 })) {
+        await page.getByRole("searchbox").fill(query);
+        assert.equal(await page.locator("#runs tbody tr:visible").count(), runs, query);
+      }
+      const link = page.locator("#runs tbody a").nth(22);
+      await press(link);
+      await page.locator("#decision").waitFor();
+      await page.goBack();
+      await page.waitForFunction(() => scrollY > 0);
+      assert.ok(await isInSight(link));
+    }),
+  );
+
+  test("a row stays where it is being read when a new run comes above it", () =>
+    visit(many.url, async (page) => {
+      const row = page.locator(`[data-row="${many.runs()[10]}"]`);
+      await row.scrollIntoViewIfNeeded();
+      const { y } = await row.boundingBox();
+      await many.run();
+      await page.getByText("Showing 31 of 31 runs.").waitFor();
+      assert.ok(Math.abs((await row.boundingBox()).y - y) < 2);
+      fs.rmSync(many.at("runs", many.runs().at(-1)), { recursive: true });
+    }));
+
+  test("a trend is headed by its latest whole run, stored answers or not, and names its colours", async (t) => {
+    const space = await scripted(t, pingTasks(10), ({ prompt }) => (prompt === "question 1" ? "pong" : "no"));
+    await space.run();
+    space.write(pingTasks(10, { checker: { type: "contains", value: "no" } }));
+    await space.run();
+    await space.run("--tasks", "t02", "--no-cache");
+    await visit((await serve(t, space)).url, async (page) => {
+      assert.match(await page.locator("#history h3").textContent(), /90% of 10 tasks$/);
+      const legend = await textsOf(page, ".legend span");
+      assert.deepEqual(
+        legend.map((text) => text.split(",")[0]),
+        ["10 tasks", "1 task", "10 tasks"],
+      );
+      await page.getByRole("searchbox").fill("run --tasks t02");
+      assert.equal(await page.locator("#runs tbody tr:visible").count(), 1);
+    });
+  });
 
   testEachWay("points lie on a time axis and lead to their runs, and cached runs have none", ({ open, press }) =>
     open(many.url, "", async (page) => {
