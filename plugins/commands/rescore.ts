@@ -36,7 +36,7 @@ import {
 } from "../../eval.ts";
 import { Concealer } from "../lib/concealing.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
-import { DEFAULT_BAR, REQUIREMENT_KEYS } from "../lib/requirements.ts";
+import { REQUIREMENT_KEYS } from "../lib/requirements.ts";
 import type { Consult } from "../lib/rulings.ts";
 import { asksJudges, consulting, gradeWithRulings } from "../lib/rulings.ts";
 import { goalsOf, scopeOf } from "../lib/runs/coverage.ts";
@@ -237,10 +237,7 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
     perform,
   });
   const changed = pick(checked.settings, Object.keys(given) as (keyof RunOptions)[]);
-  const options = storedOptions(
-    { ...DEFAULTS, bar: DEFAULT_BAR, ...parent.info.options, baseline: undefined, ...changed },
-    checked,
-  );
+  const options = storedOptions({ ...DEFAULTS, ...parent.info.options, baseline: undefined, ...changed }, checked);
   return { plan: { ...checked, info: { ...checked.info, options, tuned: parent.info.tuned } }, changes };
 }
 

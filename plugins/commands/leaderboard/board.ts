@@ -44,6 +44,8 @@ export const ModelSchema = z.object({
   imported_as: z.string().optional(),
   /** The newest that anyone has seen, of the endpoints that answered. */
   prices: z.array(PricesSchema).optional(),
+  /** Whether it can be served, and since when. Unset until a search finds that it cannot. */
+  served: z.object({ is: z.boolean(), at: z.string() }).optional(),
   /** Why a search stopped asking it. That holds while its tasks and results have the hash `basis`. */
   stopped: GoalSchema.pick({ stopped_early: true, cost_bound: true }).extend({ basis: z.string() }).optional(),
   /** Of its `carried` results: the runs behind them, and the figures that averages cannot give back. */
@@ -133,6 +135,7 @@ export class Board {
     known.plugins = plugins.length > 0 ? plugins : undefined;
     known.imported_as ??= model.imported_as;
     known.carried ??= model.carried;
+    if (timeOf(model.served?.at) > timeOf(known.served?.at)) known.served = model.served;
     known.stopped ??= model.stopped;
     known.prices = newerPrices(known.prices, model.prices);
     return known;

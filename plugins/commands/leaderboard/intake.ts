@@ -13,6 +13,7 @@ import { isRunFolder } from "../../lib/runs/folders.ts";
 import type { Identity } from "../../lib/runs/identity.ts";
 import { countsAs, identify, matchTasks } from "../../lib/runs/identity.ts";
 import { isOfVersion, oldestFirst } from "../../lib/runs/merging.ts";
+import { isServedIn, UNSERVED } from "../../lib/unserved.ts";
 import { type Board, isRemovedBy, type Model, namesOf } from "./board.ts";
 import { revertedAt } from "./folder.ts";
 import { asAnswerTo, followPrices, shareable, underTodaysName } from "./follow.ts";
@@ -158,7 +159,12 @@ function noteStop(
   const searched = new Set(
     goal?.tasks?.map((id) => partners.get(id)?.id) ?? Array.from(partners.values(), ({ id }) => id),
   );
-  if (!goal?.stopped_early || !tasks.every(({ id }) => searched.has(id))) return;
+  if (
+    !goal?.stopped_early ||
+    goal.stopped_early.reason === UNSERVED.reason ||
+    !tasks.every(({ id }) => searched.has(id))
+  )
+    return;
   model.stopped = { ...pick(goal, ["stopped_early", "cost_bound"]), basis: searchBasis(results, tasks) };
 }
 
@@ -185,6 +191,15 @@ async function addRun(
     if (typeof model === "string") leaveOut(model, profile.name);
     else if (isReverted(model, stored, intake)) leaveOut("reverted", model.name);
     else models.set(profile.name, model);
+  }
+  for (const model of board.models) {
+    const is = isServedIn(
+      stored,
+      model.settings,
+      [...models.keys()].find((name) => models.get(name) === model),
+    );
+    const [known, at] = [model.served, stored.info.started_at];
+    if (is === !(known?.is ?? true) && timeOf(at) > timeOf(known?.at)) model.served = { is, at };
   }
   if (models.size === 0) return false;
   const run = await revise(stored, today.plugins, { notify });

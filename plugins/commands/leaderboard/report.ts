@@ -21,6 +21,7 @@ import { isInFuture, timeOf } from "../../lib/runs/claims.ts";
 import type { Goal } from "../../lib/runs/coverage.ts";
 import { isRanked } from "../../lib/runs/coverage.ts";
 import { atProductionCost } from "../../lib/runs/prices.ts";
+import { UNSERVED } from "../../lib/unserved.ts";
 import type { Board } from "./board.ts";
 import { BOARD_RUN_ID, namesOf } from "./board.ts";
 import { searchBasis, toRecord } from "./results.ts";
@@ -73,6 +74,7 @@ function goalOf(row: Row, run: Run): Goal {
     furtherKeyOf(run),
   ];
   const goal = { model: row.name, trials: 1 };
+  if (row.model.served?.is === false) return { ...goal, stopped_early: UNSERVED };
   if (!stop || basis !== searchBasis(countedIn(row), run.tasks)) return goal;
   // What cannot meet the search's requirements cannot meet harder ones, and a cost does not depend on them.
   const holds = stop.reason !== "cannot clear" || (stop.bar <= bar && (stop.further ?? further) === further);
@@ -166,7 +168,8 @@ const WARNINGS: Record<string, (row: Row) => boolean> = {
 
 const DOUBTS: Record<string, (row: Row) => boolean> = {
   "Its settings have changed since.": ({ listing }) => listing === "changed",
-  "Its prompt may have been tuned to some of these tasks.": (row) => countedIn(row).some(({ tuned }) => tuned),
+  "Its prompt may have been tuned to some of these tasks.": (row) =>
+    countedIn(row).some(({ dev, tuned }) => dev || tuned),
 };
 
 function studyBoard(all: Row[], tasks: RunTask[]): Study {

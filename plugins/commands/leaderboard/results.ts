@@ -33,12 +33,13 @@ export const ResultSchema = z.object({
   passed: RECORD_KEYS.passed,
   score: Share.optional(),
   timestamp: z.iso.datetime(),
-  /** These six are a `Claim`'s. */
+  /** These seven are a `Claim`'s. */
   trials: z.int().optional(),
   reused: z.boolean().optional(),
   graded_at: z.int().optional(),
   edition: EditionSchema.optional(),
   outage: z.boolean().optional(),
+  dev: z.boolean().optional(),
   tuned: z.boolean().optional(),
   answered: z.boolean().optional(),
   ...MARKS,

@@ -24,7 +24,9 @@ export interface Claim extends Pick<TrialRecord, "trial" | "timestamp" | "status
   edition?: Edition;
   /** An error that says nothing of the model. */
   outage?: boolean;
-  /** Only runs that a prompt can be tuned to have this answer. */
+  /** Only runs of the dev split have this answer. */
+  dev?: boolean;
+  /** Its prompt was tuned on the dev split, which holds for every later answer to it too. */
   tuned?: boolean;
   /** When a reused answer got this verdict, in milliseconds. */
   graded_at?: number;
@@ -59,7 +61,8 @@ export function contextIn({ info, records }: Run) {
   return ({ model, answered, lasting, cached, run_id, trial }: TrialRecord) => ({
     edition: info.editions?.[model],
     reused: (cached && trial === 1) || undefined,
-    tuned: info.tuned || info.scope?.by === "dev" || undefined,
+    dev: info.scope?.by === "dev" || undefined,
+    tuned: info.tuned,
     outage: (!answered && !tells(model, lasting)) || undefined,
     graded_at: (cached && Date.parse(run_id === info.run_id ? info.started_at : startOf(run_id))) || undefined,
   });
@@ -97,11 +100,12 @@ export function replaces(later: Claim, earlier: Claim): boolean {
 
 /** Of two claims on one trial, the one that counts. The run that paid for an answer knows best how many it asked for. */
 export function prevailing<Each extends Claim>(later: Each, earlier?: Each): Each {
-  const winner = !earlier || replaces(later, earlier) ? later : earlier;
-  if (later.timestamp !== earlier?.timestamp) return winner;
+  if (!earlier) return later;
+  const winner = { ...(replaces(later, earlier) ? later : earlier), tuned: later.tuned || earlier.tuned };
+  if (later.timestamp !== earlier.timestamp) return winner;
   const paying = [later, earlier].find(({ reused }) => !reused);
   const trials = paying ? paying.trials : max([later, earlier], (each) => each.trials);
-  return { ...winner, trials, reused: paying ? undefined : true, tuned: later.tuned && earlier.tuned };
+  return { ...winner, trials, reused: paying ? undefined : true, dev: later.dev && earlier.dev };
 }
 
 /** When a task is asked again with fewer trials, the old further ones would outvote the new answers. */

@@ -5,7 +5,8 @@ import { group, max, sort } from "d3-array";
 import memoize from "memoize";
 import { pick } from "radashi";
 import type { Dict, Profile, Report, Run, RunInfo, RunTask, Terminal, TrialRecord } from "../../../eval.ts";
-import { asText, count, parseOptions, promptHash, summarize } from "../../../eval.ts";
+import { asText, count, isPresent, parseOptions, promptHash, summarize } from "../../../eval.ts";
+import { isServedIn, UNSERVED } from "../unserved.ts";
 import type { Claim } from "./claims.ts";
 import { contextIn, ofNewestEdition, prevailing, timeOf, trialsMade, withoutLeftOvers } from "./claims.ts";
 import type { Goal, Scope } from "./coverage.ts";
@@ -139,6 +140,9 @@ export function mergeRuns(unordered: Run[]): Run {
         if (kept.has(position++) && task) yield { ...record, task: task.id };
     }
   }
+  const unserved = [...profiles.values()].filter(
+    ({ name, portable_hash }) => runs.map((run) => isServedIn(run, portable_hash, name)).findLast(isPresent) === false,
+  );
   const infos = runs.map(({ info }) => info);
   const newest = infos[infos.length - 1];
   const note = `Left out ${count(outdated, "record")} of an older version of a task, a model's settings or an application.`;
@@ -149,7 +153,10 @@ export function mergeRuns(unordered: Run[]): Run {
     sandbox: infos.some(({ sandbox }) => sandbox === "none") ? "none" : newest.sandbox,
     contestants: [...profiles.values()],
     scope: mergeScopes(runs, tasks.length),
-    goals: parts.flatMap((part) => mergeGoals(part, cutTo)),
+    goals: [
+      ...parts.flatMap((part) => mergeGoals(part, cutTo)),
+      ...unserved.map(({ name }) => ({ model: name, trials: 0, stopped_early: UNSERVED })),
+    ],
     editions: Object.fromEntries(current.flatMap(({ name, edition }) => (edition ? [[name, edition]] : []))),
     tried: max(infos, ({ tried }) => tried),
     tuned,
@@ -211,7 +218,7 @@ function chooseRecords(parts: Part[]) {
     for (const claim of counted) kept.add(claim.position);
     if (counted.length < claims.length) cutTo.set(cell, counted.length);
   }
-  const tuned = [...winners.values()].some((claim) => claim.tuned) || undefined;
+  const tuned = [...winners.values()].some((claim) => claim.dev || claim.tuned) || undefined;
   return { kept, cutTo, outdated, spentUsd, tuned };
 }
 

@@ -159,10 +159,18 @@ test("the dev split proves nothing through a merge, a results file, a rescore or
   const runs = space.runs();
   const summaries = [await shown(space, ...runs), await exported(space, ...runs)];
   await space.run("rescore", "all.jsonl");
-  summaries.push(space.summary(), await exported(space, runs[0]), (await space.publish("--bar", "0.5")).summary);
+  summaries.push(
+    space.summary(),
+    await exported(space, runs[0]),
+    (await space.publish(...runs, "--bar", "0.5")).summary,
+  );
   for (const { pick, proven } of summaries) assert.deepEqual([pick, proven], ["alpha", false]);
   await space.run();
-  assert.equal((await space.publish()).summary.proven, true, "a full run of a prompt that was never tuned does");
+  assert.equal(
+    (await space.publish("latest")).summary.proven,
+    true,
+    "a full run of a prompt that was never tuned does",
+  );
 });
 
 test("a board gives the run's reasons for misses, and its guesses", async (t) => {
@@ -194,4 +202,34 @@ test("a new price reaches the board with no call, and a clone that has no runs",
   await space.publish();
   const { cost_per_trial_usd, cost_usd } = (await (await space.clone()).publish()).models.alpha;
   assert.deepEqual([cost_per_trial_usd, cost_usd], [0.0002, 0.003]);
+});
+
+test("a tuned prompt stays unproven when a teammate asks it again", async (t) => {
+  const space = await team(t, { ...ALPHA, ...NO_TASKS, ...pingRows(20) }, () => "pong");
+  await space.run("--split", "dev");
+  space.write(pingRows(20, { system: "Say pong." }));
+  await space.run("--split", "dev");
+  await space.publish("--bar", "0.5");
+  const mate = await space.clone();
+  await mate.run();
+  const { pick, proven } = (await mate.publish()).summary;
+  assert.deepEqual([pick, proven], ["alpha", false]);
+});
+
+test("a model that can no longer be served is no pick, until a run finds it served again", async (t) => {
+  const models = { "acme/alpha-1": {}, "acme/beta-1": {} };
+  const space = await team(t, {}, ({ model }) => ({ text: "pong", cost: model.includes("alpha") ? 0.001 : 0.01 }), {
+    models,
+  });
+  const picks = async () => [(await shown(space, ...space.runs())).pick, (await space.publish()).summary.pick];
+  await space.run();
+  await space.publish();
+  models["acme/alpha-1"] = { endpoints: [] };
+  await space.run("pick");
+  assert.deepEqual(await picks(), ["beta", "beta"]);
+  assert.equal((await exported(space, ...space.runs())).pick, "beta");
+  assert.equal((await (await space.clone()).publish()).models.alpha.stopped_early, "cannot be served");
+  models["acme/alpha-1"] = {};
+  await space.run();
+  assert.deepEqual(await picks(), ["alpha", "alpha"]);
 });
