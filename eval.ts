@@ -506,6 +506,8 @@ export const AnswerSchema = z.object({
   /** What its endpoint asked for a token when it answered. */
   prices: AnyDict.optional(),
   attempts: z.number().default(1),
+  /** How long it waited on attempts that timed out. A caller in production would wait for those too. */
+  timed_out_s: z.number().optional(),
   served_by: orNull(z.string()),
   served_model: orNull(z.string()),
   system_fingerprint: orNull(z.string()),
@@ -2873,6 +2875,7 @@ interface Account extends Asker {
 interface Call {
   name: string;
   since: number;
+  timed_out_s?: number;
   attempt?: { controller: AbortController; since: number };
 }
 
@@ -2921,7 +2924,7 @@ class Caller {
         try {
           const answer = await this.slots.use(account.lane, () => this.attempt(contestant, request, account, call));
           const charges = [...account.charges.slice(earlierCharges, -1), chargeOf(answer)];
-          return withCost({ ...answer, attempts, charges }, contestant.entry);
+          return withCost({ ...answer, attempts, charges, timed_out_s: call.timed_out_s }, contestant.entry);
         } catch (error) {
           if (!(error instanceof CallError && error.advice.retry) || retries >= this.plan.settings.retries) throw error;
           const backoffS = Math.min(30, 0.5 * 2 ** retries) * (0.5 + Math.random() / 2);
@@ -2992,6 +2995,7 @@ class Caller {
       if (advice.billed && this.spend(contestant, advice.billed, account))
         account.charges.push(chargeOf(advice.billed));
       if (controller.signal.reason instanceof Halt) throw controller.signal.reason;
+      if (controller.signal.aborted) call.timed_out_s = (call.timed_out_s ?? 0) + timeout;
       const message = clip(redact(describe(error), contestant), 1000);
       const keyName = keyNameOf(entry, contestant.provider);
       const who = advice.stops === "key" && keyName ? `every model on ${keyName}` : profile.handle;
@@ -3412,7 +3416,7 @@ export class Tally {
   readonly cells = new Map<string, Cell>();
   readonly counts = mapValues(COUNTED, () => 0);
   readonly costs: Record<"billed" | "perTrial" | "judges", number[]> = { billed: [], perTrial: [], judges: [] };
-  readonly times: { task: string; seconds: number }[] = [];
+  readonly times: { task: string; seconds: number; timed_out_s?: number }[] = [];
   private answersWithoutCost = 0;
   firstError?: string;
 
@@ -3438,15 +3442,16 @@ export class Tally {
     for (const name of COUNTS) this.counts[name] += Number(COUNTED[name](record, replies));
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record, counts);
+    else if (record.lasting && record.production_usd) this.costs.perTrial.push(record.production_usd);
     if (record.cost_usd !== null) this.costs.billed.push(record.cost_usd);
     if (replies.length > 0 && record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
   }
 
   private addAnswer(record: TrialRecord, counts: boolean): void {
-    const { task, refusal, cost_usd, production_usd, wall_clock_s } = record;
+    const { task, refusal, cost_usd, production_usd, wall_clock_s, timed_out_s } = record;
     // A refusal that is left out of the rate must not make the model look cheap.
     if (cost_usd !== null && (counts || !refusal)) this.costs.perTrial.push(production_usd ?? cost_usd);
-    if (wall_clock_s !== null) this.times.push({ task, seconds: wall_clock_s });
+    if (wall_clock_s !== null) this.times.push({ task, seconds: wall_clock_s, timed_out_s });
     // Providers often name no cost for a refusal; that alone does not hide what a model costs.
     this.answersWithoutCost += Number(cost_usd === null && !refusal);
   }

@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { pick } from "radashi";
 import type { Command, Dict, Plugins, Report, Run, Terminal } from "../../eval.ts";
 import {
   asText,
@@ -167,7 +168,12 @@ export const exportCommand: Command["action"] = async (names, given, terminal) =
   const runs = names.map((name) => findAnyRun(name, terminal.notify));
   checkOutFile(out, runs);
   if (format === "sqlite") return exportSqlite(runs, out, terminal).then(() => EXIT.done);
-  const report = await reportOnRuns(runs, flags, terminal);
+  // A comment must not hide a gate that the run failed.
+  const gates =
+    format === "comment"
+      ? pick(runs[0].info.options, ["baseline", "failUnder", "failOnSwitch", "maxCostIncrease"])
+      : {};
+  const report = await reportOnRuns(runs, { ...gates, ...flags }, terminal);
   if (runs.length > 1) report.run.info.notes.forEach(terminal.notify);
   const pieces = TEXT_EXPORTS[format](report);
   await (out ? writeFile(out, pieces) : terminal.print(pieces));

@@ -28,10 +28,9 @@ const FAIL_UNDER: Flag = ["--fail-under <score>", "exit 1 if a model's score is 
 const GATES: Flag[] = [
   ...REQUIREMENTS,
   FAIL_UNDER,
-  ["--fail-on-switch", "exit 1 if another model than the current one is the pick"],
+  ["--fail-on-switch", "exit 1 if another model beats the current one"],
   BASELINE,
   ["--max-cost-increase <share>", "exit 1 if a model costs that much more than in the baseline, such as 0.2", toNumber],
-  ...FLAGS.json,
 ];
 const RUN_FLAGS: Flag[] = [
   ...FLAGS.selection,
@@ -46,6 +45,7 @@ const RUN_FLAGS: Flag[] = [
   ...FLAGS.grading,
   PLUGIN,
   ...GATES,
+  ...FLAGS.json,
   ["--dry-run", "check everything, estimate the cost, and stop"],
 ];
 
@@ -101,13 +101,13 @@ const LISTED: Plugins["commands"] = {
   show: {
     operands: "[run...]",
     help: "summarize runs, merged",
-    flags: [["--failures", "list the failing trials"], ...GATES],
+    flags: [["--failures", "list the failing trials"], ...GATES, ...FLAGS.json],
     action: lazy(async () => (await import("./show.ts")).showCommand),
   },
   rescore: {
     operands: "<run> [benchmark.yaml]",
     help: "grade a run's answers by today's checkers",
-    flags: [...FLAGS.spending, ...FLAGS.grading, PLUGIN, ...GATES],
+    flags: [...FLAGS.spending, ...FLAGS.grading, PLUGIN, ...GATES, ...FLAGS.json],
     action: lazy(async () => (await import("./rescore.ts")).rescoreCommand),
   },
   review: {
@@ -125,12 +125,7 @@ const LISTED: Plugins["commands"] = {
   export: {
     operands: "<run...>",
     help: "write runs in another format",
-    flags: [
-      ["--format <format>", "jsonl, csv, md, html, junit, sqlite, suspects or comment"],
-      OUT,
-      ...REQUIREMENTS,
-      BASELINE,
-    ],
+    flags: [["--format <format>", "jsonl, csv, md, html, junit, sqlite, suspects or comment"], OUT, ...GATES],
     action: lazy(async () => (await import("./export.ts")).exportCommand),
   },
   serve: {

@@ -1,14 +1,9 @@
 /** --split, --limit, --sample and --shard: a part of the selected tasks, and what the run then sets out to do. */
 
 import { group, sum } from "d3-array";
-import memoize from "memoize";
-import { omit } from "radashi";
 import { z } from "zod";
-import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task, Workspace } from "../../eval.ts";
-import { digest, InputError, listSome } from "../../eval.ts";
-import { withNotes } from "../lib/plans.ts";
-import type { Requirement } from "../lib/requirements.ts";
-import { appliesTo, requirementsIn } from "../lib/requirements.ts";
+import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task } from "../../eval.ts";
+import { digest, InputError } from "../../eval.ts";
 import type { Scope } from "../lib/runs/coverage.ts";
 import { goalsFor, goalsOf, shardOf } from "../lib/runs/coverage.ts";
 import { sampleOf } from "../lib/sample.ts";
@@ -19,16 +14,10 @@ const DEV_SHARE = 0.7;
 const splitOf = ({ id }: Task) =>
   Number.parseInt(digest(`split ${id}`).slice(0, 8), 16) / 2 ** 32 < DEV_SHARE ? "dev" : "test";
 
-/** By workspace, what it has before any tasks are selected: each file's number of tasks, and the categories. */
-const stockOf = memoize((_: Workspace) => ({ rows: new Map<string, number>(), categories: new Set<string>() }), {
-  cache: new WeakMap(),
-});
-
 const takeStock: Plugins["taskSteps"][number] = async (draft, { workspace }, next) => {
   const tasks = await next(draft);
-  const { rows, categories } = stockOf(workspace);
-  rows.set(draft.file, tasks.length);
-  for (const { category } of tasks) categories.add(category);
+  workspace.stock?.rows.set(draft.file, tasks.length);
+  for (const { category, checker } of tasks) if (checker) workspace.stock?.categories.add(category);
   return tasks;
 };
 
@@ -36,7 +25,7 @@ const takeStock: Plugins["taskSteps"][number] = async (draft, { workspace }, nex
 function countPassedOver({ tasks, settings, workspace }: Plan): number {
   const choosesRows = settings.tasks && (!settings.categories || settings.tasks.some((name) => /[/*]/.test(name)));
   const byFile = choosesRows ? [...group(tasks, ({ file }) => file)] : [];
-  return sum(byFile, ([file, own]) => (stockOf(workspace).rows.get(file) ?? own.length) - own.length);
+  return sum(byFile, ([file, own]) => (workspace.stock?.rows.get(file) ?? own.length) - own.length);
 }
 
 function takePart(plan: Plan): Plan | undefined {
@@ -71,20 +60,6 @@ function takePart(plan: Plan): Plan | undefined {
   };
 }
 
-/** A team's usual bars must not stop a run of a few tasks. A category that no task has is still a fault. */
-function dropIdleBars(plan: Plan): Plan | undefined {
-  const { settings, tasks, workspace } = plan;
-  const known = Array.from(stockOf(workspace).categories, (category) => ({ category }));
-  const isIn = (some: { category: string }[], requirement: Requirement) =>
-    some.some((task) => appliesTo(requirement, task));
-  const idle = requirementsIn(settings)
-    .filter((each) => isIn(known, each) && !isIn(tasks, each))
-    .map(({ name }) => name);
-  if (idle.length === 0 || settings.shard) return undefined;
-  const note = `No selected task is in ${listSome(idle)}, so this run does not show whether its bar is met.`;
-  return { ...withNotes(plan, [note]), settings: { ...settings, bars: omit(settings.bars ?? {}, idle) } };
-}
-
 /** A shard that has done its own part has succeeded. What the other shards hold is for `show` to miss. */
 function ownPartOnly(run: Run, { shard }: SummaryOptions): Run {
   if (!shard) return run;
@@ -98,7 +73,8 @@ const Shard = z.string().refine((shard) => {
 
 export const selection: Plugin = {
   optionKeys: { limit: z.int().positive(), sample: z.int().positive(), shard: Shard, split: z.enum(["dev", "test"]) },
+  workspaceSteps: [(workspace) => ({ ...workspace, stock: { rows: new Map(), categories: new Set() } })],
   taskSteps: [takeStock],
-  planSteps: [takePart, dropIdleBars],
+  planSteps: [takePart],
   revisions: [ownPartOnly],
 };

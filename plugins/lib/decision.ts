@@ -109,7 +109,7 @@ interface Counting {
 /** By task: its answers that came in time, and those whose time is known. */
 function timesOf({ times }: Tally, withinS: number): Map<string, [good: number, all: number]> {
   const countOf = (own: Tally["times"]): [number, number] => [
-    sum(own, ({ seconds }) => Number(seconds <= withinS)),
+    sum(own, ({ seconds, timed_out_s = 0 }) => Number(seconds + timed_out_s <= withinS)),
     own.length,
   ];
   return rollup(times, countOf, ({ task }) => task);
@@ -151,6 +151,9 @@ function verdictAt(bar: number, estimate?: RateEstimate): Standing {
   const [low, high] = intervalOf(estimate);
   return low >= bar ? "clears" : high < bar ? "below" : "unproven";
 }
+
+export const reaches = (tally: Tally, requirement: Requirement) =>
+  (estimateOf(tally, requirement)?.rate ?? -1) >= requirement.bar;
 
 export const clears = (tally: Tally, requirement: Requirement) =>
   verdictAt(requirement.bar, estimateOf(tally, requirement)) === "clears";

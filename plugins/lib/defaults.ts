@@ -15,7 +15,7 @@ import {
   within,
   withoutUnset,
 } from "../../eval.ts";
-import { appliesTo, DEFAULT_BAR, requirementOptionsIn } from "./requirements.ts";
+import { requirementOptionsIn } from "./requirements.ts";
 
 const MANIFEST = "package.json";
 
@@ -51,6 +51,13 @@ export function withDefaults(typed: Dict, plugins: Plugins, takes: (key: string)
   const [given, all] = [withBarsApart(typed), readDefaults(plugins)];
   if (given.resume || given.rerunErrored) return given;
   const defaults: Dict = pick(all, (_, key) => key !== "plugins" && takes(key === "bars" ? "bar" : key));
+  // A usual gate waits for a run that has something to compare with.
+  for (const [gate, needed] of [
+    ["maxCostIncrease", "baseline"],
+    ["failOnSwitch", "current"],
+  ]) {
+    if (!(given[needed] ?? all[needed])) delete defaults[gate];
+  }
   const bars = defaults.bars && given.bars ? { ...defaults.bars, ...given.bars } : undefined;
   return { ...defaults, ...given, ...(bars && { bars }) };
 }
@@ -58,17 +65,7 @@ export function withDefaults(typed: Dict, plugins: Plugins, takes: (key: string)
 /** A stored run keeps the requirements that it was made for, and takes those that it lacks from the defaults. */
 export function withDefaultRequirements(run: Run, _: SummaryOptions, plugins: Plugins): Run {
   const defaults = requirementOptionsIn(collect([], () => readDefaults(plugins)));
-  const { bar, ...own } = run.info.options;
   // A search stopped its models for its own requirements.
   if (Object.keys(defaults).length === 0 || run.info.search) return run;
-  const bars = pick(defaults.bars ?? {}, (bar, category) =>
-    run.tasks.some((task) => task.is_graded && appliesTo({ name: category, bar, category }, task)),
-  );
-  const options = {
-    ...defaults,
-    bars,
-    ...own,
-    bar: bar === undefined || bar === DEFAULT_BAR ? (defaults.bar ?? bar) : bar,
-  };
-  return { ...run, info: { ...run.info, options } };
+  return { ...run, info: { ...run.info, options: { ...defaults, ...run.info.options } } };
 }

@@ -29,3 +29,10 @@ export function paramSetsIn({ tasks, judges }: Plan): (contestant: Contestant) =
   const sets = unique(tasks.map(({ params, tools }) => JSON.stringify({ ...params, tools: tools && true })));
   return (contestant) => (judges.includes(contestant) ? [{}] : sets.map((set) => JSON.parse(set)));
 }
+
+declare module "../../eval.ts" {
+  interface Workspace {
+    /** Before any tasks are selected: each file's number of them, and the categories that have a checker. */
+    stock?: { rows: Map<string, number>; categories: Set<string> };
+  }
+}

@@ -51,7 +51,12 @@ export function requirementsIn({ bar = DEFAULT_BAR, bars = {}, maxLatency }: Req
   ];
 }
 
-export const requirementsOf = (run: Run) => requirementsIn(optionsOf(run));
+const isTestedIn = ({ tasks }: Run, requirement: Requirement) =>
+  requirement.category === undefined || tasks.some((task) => task.is_graded && appliesTo(requirement, task));
+
+/** Those that its tasks can test. */
+export const requirementsOf = (run: Run) => requirementsIn(optionsOf(run)).filter((each) => isTestedIn(run, each));
+export const untestedIn = (run: Run) => requirementsIn(optionsOf(run)).filter((each) => !isTestedIn(run, each));
 
 /** Tells apart the requirements that a search had beside its bar. Unset if it had none. */
 export function furtherKeyOf(run: Run): string | undefined {

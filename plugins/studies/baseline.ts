@@ -42,6 +42,9 @@ import {
 } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/comparison.ts";
+import { productionCosts } from "../lib/costs/production.ts";
+import { reaches } from "../lib/decision.ts";
+import { describeRequirement, requirementsOf } from "../lib/requirements.ts";
 import { findGaps, goalsOf, isRanked } from "../lib/runs/coverage.ts";
 import { type Identity, identify, identifyModel, isSameSettings, matchTasks } from "../lib/runs/identity.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
@@ -55,6 +58,8 @@ interface BaselineModel extends Comparison {
   newly_passing: string[];
   /** Tasks that passed and now have errors, which say nothing of the model's answers. */
   newly_errored: string[];
+  /** Of the requirements beside the bar: those that it reached in the baseline, and misses now. */
+  newly_missed: string[];
   same_answers: number;
   baseline_errors: number;
   /** As a share of the baseline's, on the tasks that both have answered. */
@@ -81,9 +86,13 @@ class Extras {
   readonly costs = new Map<string, number[]>();
   /** By task: the judges whose word decided it. */
   readonly judges = new Map<string, string>();
+  /** By task, where the prompt cache is used: one answer's bill. */
+  readonly cached = new Map<string, TrialRecord>();
 
-  add({ task, answered, cost_usd, production_usd, rulings, passed }: TrialRecord): void {
+  add(record: TrialRecord): void {
+    const { task, answered, cost_usd, production_usd, production_cache, rulings, passed } = record;
     if (answered && cost_usd !== null) getOrAdd(this.costs, task, () => []).push(production_usd ?? cost_usd);
+    if (production_cache) this.cached.set(task, { ...record, text: "", reasoning: null, transcript: undefined });
     if (rulings && passed !== null)
       this.judges.set(task, sort(unique(rulings.map(({ judge }) => judge))).join(" and "));
   }
@@ -182,8 +191,16 @@ function findMoved({ run, cells }: Tally, now: ShareOn, before: ShareOn) {
   return moved;
 }
 
-function costChange(now: Extras, before: Extras, partners: Map<string, Identity>): number | null {
-  const pairs = [...partners].map(([id, partner]) => [now.costs.get(id), before.costs.get(partner.id)]);
+function costChange(now: Extras, before: Extras, partners: Map<string, Identity>, { run }: Baseline): number | null {
+  const { revise: price } = productionCosts({ ...run, tasks: [] }, new Map());
+  // Fewer tasks bear more of a shared prefix's first call, so runs of different sizes are priced at the same hit rate.
+  const earlierCosts = (id: string, partner: string) => {
+    const [bill, production_cache] = [before.cached.get(partner), now.cached.get(id)?.production_cache];
+    const repriced =
+      bill && production_cache && now.costs.size !== before.costs.size && price({ ...bill, production_cache });
+    return repriced && repriced.production_usd ? [repriced.production_usd] : before.costs.get(partner);
+  };
+  const pairs = [...partners].map(([id, partner]) => [now.costs.get(id), earlierCosts(id, partner.id)]);
   const shared = pairs.filter((pair) => pair.every(isPresent));
   const [own, earlier] = [0, 1].map((side) => sum(shared, (pair) => mean(pair[side] ?? [])));
   if (shared.length === 0 || (earlier === 0 && own > 0)) return null;
@@ -199,6 +216,7 @@ function compareModel(tally: Tally, extras: Extras, baseline: Baseline, partners
   const hasOtherJudge = [...extras.judges].some(
     ([id, judges]) => (before.judges.get(partners.get(id)?.id ?? "") ?? judges) !== judges,
   );
+  const hasErrors = sum(tally.cells.values(), (cell) => tally.openErrorsIn(cell)) > 0;
   const [low, high] = comparison.ci;
   const verdict = high < 0 ? "worse" : low > 0 ? "better" : "not distinguishable";
   const [seconds, earlierSeconds] = [tally, earlier].map((each) => percentile(each.seconds, 0.5));
@@ -210,8 +228,12 @@ function compareModel(tally: Tally, extras: Extras, baseline: Baseline, partners
       (id) => shareOn(tally, id, basis)?.[0],
       (id) => shareOn(earlier, partners.get(id)?.id, basis)?.[0],
     ),
+    newly_missed: requirementsOf(tally.run)
+      .slice(1)
+      .filter((each) => !hasErrors && reaches(earlier, each) && !reaches(tally, each))
+      .map(describeRequirement),
     baseline_errors: sum(earlier.cells.values(), (cell) => earlier.openErrorsIn(cell)),
-    cost_change: costChange(extras, before, partners),
+    cost_change: costChange(extras, before, partners, baseline),
     latency_change_s: seconds === null || earlierSeconds === null ? null : tidy(seconds - earlierSeconds),
   } satisfies Partial<BaselineModel>;
 }
@@ -265,6 +287,11 @@ function gatesOf(
   return [
     verdict === "worse" && {
       text: `${name} is worse than in the baseline (${points(difference)} points).`,
+      model: name,
+      lists,
+    },
+    model.newly_missed.length > 0 && {
+      text: `${name} now misses ${listSome(model.newly_missed)}, which it met in the baseline.`,
       model: name,
       lists,
     },

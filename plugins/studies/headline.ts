@@ -6,7 +6,7 @@ import type { ModelSummary, Ranked, Run, Study, Summary, SummaryOptions } from "
 import { byCost, count, describeRate, listSome, PROGRAM, percent, perThousand, withCommas } from "../../eval.ts";
 import { points } from "../lib/comparison.ts";
 import { choosePick, findOpen, isReached, realIfAny, shortfallOf } from "../lib/decision.ts";
-import { appliesTo, describeRequirement, requirementsOf } from "../lib/requirements.ts";
+import { appliesTo, describeRequirement, requirementsOf, untestedIn } from "../lib/requirements.ts";
 import { scopeOf } from "../lib/runs/coverage.ts";
 import { commandFor, dollars, labelled } from "../lib/wording.ts";
 import type { Switching } from "./switching.ts";
@@ -150,9 +150,13 @@ function explainNoPick({ complete, reaching }: ReturnType<typeof choosePick>, { 
 
 function doubtTheTasks(run: Run): string[] {
   const scope = scopeOf(run);
-  if (scope?.by === "dev" || run.info.tuned)
-    return ["A prompt can be tuned to the dev split, so confirm it with --split test."];
-  return scope?.is_random === false || run.info.options.shard ? ["The other tasks may differ."] : [];
+  const untested = untestedIn(run).map((each) => `None of its tasks tests ${describeRequirement(each)}.`);
+  if (scope?.by === "test" && run.info.tuned)
+    return ["The prompt was changed after a look at these tasks.", ...untested];
+  if (scope?.by === "dev" || run.info.tuned) {
+    return ["A prompt can be tuned to the dev split, so confirm it with --split test.", ...untested];
+  }
+  return scope?.is_random === false || run.info.options.shard ? ["The other tasks may differ.", ...untested] : untested;
 }
 
 /** Why a pick's own figures do not prove it. */

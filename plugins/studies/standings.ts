@@ -1,6 +1,7 @@
 /** Each model against the requirements, the pick, and the gate on scores. */
 
 import { group } from "d3-array";
+import { omit } from "radashi";
 import type {
   Findings,
   ModelSummary,
@@ -85,7 +86,11 @@ function warnOfShards(run: Run): string[] {
 export function studyStandings(run: Run, options: SummaryOptions): Study {
   const { bar } = optionsOf(run);
   if (!options.shard && !options.isPublic)
-    checkRequirements(requirementOptionsIn(options), run.tasks, run.info.contestants);
+    checkRequirements(
+      { ...requirementOptionsIn(options), bars: omit(options.bars ?? {}, Object.keys(run.info.options.bars ?? {})) },
+      run.tasks,
+      run.info.contestants,
+    );
   const counts = new Map(run.info.contestants.map(({ name }) => [name, { stale: 0, of_unfinished_run: 0 }]));
   return {
     add({ model, stale, of_unfinished_run }) {

@@ -13,10 +13,10 @@ import type {
   Table,
   TableCell,
 } from "../../eval.ts";
-import { asText, fixed, getOrAdd, inNaturalOrder, mean, percent, tidy, withCommas } from "../../eval.ts";
+import { asText, byCost, fixed, getOrAdd, inNaturalOrder, mean, percent, tidy, withCommas } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { compare, points, shareOn } from "../lib/comparison.ts";
-import { choosePick, clears, isReached, pickIn } from "../lib/decision.ts";
+import { choosePick, clears, isReached, levelOf, pickIn } from "../lib/decision.ts";
 import { appliesTo, findCurrent, optionsOf, requirementsOf } from "../lib/requirements.ts";
 import { leadingTo, outcomeBehind } from "../lib/summary-tables.ts";
 import { dollars, signedDollars, taskList } from "../lib/wording.ts";
@@ -192,6 +192,10 @@ function switchTable(switching: Switching, { models, categories: rates }: Summar
   return { title: "The switch", note, head: ["", from, to, "Change"], rows: from === to ? [] : rows, isBrief: true };
 }
 
+/** A dearer model beats only one that misses a requirement. */
+const isBetter = (pick: ModelSummary, current: ModelSummary) =>
+  byCost(pick, current) < 0 || levelOf(current) === "below";
+
 export function studySwitch(run: Run, { failOnSwitch }: SummaryOptions): Study | undefined {
   const profile = findCurrent(run.info.contestants, optionsOf(run).current);
   if (!profile) return undefined;
@@ -204,7 +208,8 @@ export function studySwitch(run: Run, { failOnSwitch }: SummaryOptions): Study |
     conclude(ranking, report) {
       const [pick, current] = [pickIn(ranking, report), ranking.find(({ tally }) => tally.profile === profile)];
       const switching = pick && current?.model.ci ? describeSwitch(run, ranking, [pick, current], costs) : null;
-      const isBeaten = failOnSwitch && pick && pick !== current && pick.model.verdict === "clears";
+      const isBeaten =
+        failOnSwitch && pick?.model.verdict === "clears" && current && isBetter(pick.model, current.model);
       return {
         fields: { switching },
         isChange: true,

@@ -183,11 +183,20 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
     return { ...record, asked_today_usd: priceCalls(today, use ? inProduction(calls, use) : calls) };
   }
 
+  /** A model must not look cheap for refusing the longest prompts, so those count at its price for their input. */
+  function ifAccepted(record: TrialRecord): TrialRecord {
+    const entry = entries.get(record.model);
+    const prices = pricesOf(record.model).at(0) ?? (entry && pricesInEntry(entry));
+    const tokens = sharingOf(record.task, record.variant)?.tokens;
+    return prices && tokens ? { ...record, production_usd: tidy(tokens * prices.prompt) } : record;
+  }
+
   const metByModel = memoize((_: string) => new Set<Prefix | undefined>());
 
   return {
     /** The record with its `production_usd`. That follows from the bill, so it can be worked out again and again. */
     revise(record: TrialRecord): TrialRecord {
+      if (record.lasting && !record.answered) return ifAccepted(record);
       if (isBillOnly(record)) return ifAskedToday(record);
       const { bill, use, usd } = costOf(record, false);
       if (!bill || usd === null || (usd === bill.usd && !use && record.production_usd === undefined)) return record;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { madeUpCatalog, onCatalog, pricing } from "../../support/catalog-stand-in.ts";
 import { isJudge, judges, scripted } from "../../support/scripted.ts";
 import { failure } from "../../support/stand-in.ts";
 import { deskTasks, range, supportDesk } from "../../support/support-desk.ts";
@@ -76,4 +77,30 @@ test("a baseline under another judge is neither better nor a pass", async (t) =>
   const { stdout, stderr } = await space.exits(1, ["--judge", "judge-kind", "--baseline", "latest"]);
   assert.match(stderr, /alpha had another judge in the baseline.*rescore/);
   assert.doesNotMatch(stdout, /better/);
+});
+
+test("a requirement that the baseline met fails the gate once it is missed, also in the comment", async (t) => {
+  const models = { used: {} };
+  const quillbench = { bars: { refunds: 0.95 }, maxCostIncrease: 0.2 };
+  const space = await supportDesk(t, models, { files: { "package.json": { quillbench } } });
+  await space.run();
+  models.used.misses = range(101, 103);
+  const { stderr } = await space.exits(1, ["--no-cache", "--baseline", "latest"]);
+  assert.match(stderr, /^Gate failed: used now misses 95% in refunds/m);
+  assert.match(
+    (await space.run("export", "latest", "--format", "comment")).stdout,
+    /Gate failed[\s\S]*New failures[\s\S]*t\/101/,
+  );
+});
+
+test("a part of the tasks costs the same as in the baseline, although it shares a cached prefix with fewer", async (t) => {
+  const catalog = madeUpCatalog({ "anthropic/claude": { pricing: pricing(3, 15, { read: 0.3, write: 3.75 }) } });
+  const files = {
+    ...pingRows(40, { system: "Mind the rules. ".repeat(1500) }),
+    "models.json": { claude: { model: "anthropic/claude", provider_order: ["anthropic"] } },
+  };
+  const space = await onCatalog(t, files, catalog);
+  await space.run();
+  const { stdout } = await space.run("--sample", "10", "--baseline", "latest", "--max-cost-increase", "0.05", "--json");
+  assert.equal(JSON.parse(stdout).baseline.models[0].cost_change, 0);
 });

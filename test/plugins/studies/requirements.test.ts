@@ -81,7 +81,10 @@ test("package.json gives flags their defaults, a typed flag wins, and a misspelt
   assert.equal((await space.json(0, "show")).bar, 0.7);
   const part = await space.json(0, "--categories", "refunds");
   assert.deepEqual(barsOf(part), ["overall 0.8"]);
-  assert.match(part.warnings.join(), /No selected task is in safety/);
+  assert.match(part.decision, /unproven.*None of its tasks tests 90% in safety/);
+  assert.deepEqual(barsOf(await space.json(0, "show", ...space.runs())).at(-1), "safety 0.9");
+  await space.run("--bar", "0.9");
+  assert.equal((await space.json(0, "show")).bar, 0.9);
 
   space.write({ "package.json": { quillbench: { maxLatncy: 2 } } });
   assert.match((await space.exits(2)).stderr, /^package\.json:3:5: unknown key "maxLatncy". Did you mean "maxLatency"/);
@@ -129,6 +132,10 @@ test("a prompt that names its failing rows lifts dev and not test, and is never 
   assert.deepEqual([tuned.proven, after.proven, whole.proven], [false, false, false]);
   assert.match(whole.decision, /confirm it with --split test/);
   assert.equal((await space.json(0, "--split", "test", "--bar", "0.6")).proven, true);
+
+  space.write(deskTasks(`question {{ n }}. Mind${misses.map((n) => ` #${n} `).join("")}`, 600));
+  const peeked = await space.json(0, "--split", "test");
+  assert.deepEqual([rateOf(peeked), peeked.proven], [1, false]);
 });
 
 test("a prompt past a model's context is one miss, and an outage costs a sure model no pick", async (t) => {
@@ -154,4 +161,21 @@ test("a model that refuses every input is incomplete, and has no rate by categor
     categories.flatMap(({ pass_rates }) => pass_rates),
     [null, null, null],
   );
+});
+
+test("an attempt that timed out makes its answer late", async (t) => {
+  const seen = new Set();
+  const hangsOnce = (call) =>
+    numberOf(call) <= 2 && seen.size < seen.add(call.prompt).size ? { chunks: [], ending: "stall" } : undefined;
+  const space = await supportDesk(t, { alpha: {} }, { files: deskTasks(undefined, 8), reply: hangsOnce });
+  const { models } = await space.json(0, "--timeout", "2", "--max-latency", "1.9");
+  assert.equal(models[0].requirements[1].rate, 0.75);
+});
+
+test("a model does not look cheap for refusing the longest prompts", async (t) => {
+  const files = deskTasks(`question {{ n }}{% if n == "1" %} ${"word ".repeat(80_000)}{% endif %}`, 20);
+  const reply = (call) => (numberOf(call) === 1 ? failure(400, "The prompt is too long.") : undefined);
+  const { models } = await (await supportDesk(t, { alpha: {} }, { files, reply })).json(0);
+  // 19 answers at $0.001, and 100,000 tokens at $1 a million.
+  assert.deepEqual([models[0].cost_usd, rounded([models[0].cost_per_trial_usd], 5)[0]], [0.019, 0.00595]);
 });
