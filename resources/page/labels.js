@@ -1,12 +1,13 @@
-/** Puts each point's name in the nearest free spot of a chart. */
+/** Puts each point's name in the nearest free spot of a chart, those of most weight first. */
 import { line } from "./charts.js";
 import { fill, findAll, svg } from "./dom.js";
 
 /** @import { Area } from "./charts.js" */
 /** @typedef {{ x: number, y: number, width: number, height: number }} Box */
-/** @typedef {{ name: string, x: number, y: number, isPick: boolean }} Point */
+/** @typedef {{ name: string, x: number, y: number, isPick: boolean, weight: number }} Point */
 
 const LINE_HEIGHT = 14;
+const CROWD = 16;
 
 /** @type {(a: Box, b: Box) => boolean} */
 const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
@@ -50,17 +51,20 @@ export function drawLabels(chart, area, points, obstacles) {
     !taken.some((other) => overlap(spot, other));
   const whiskers = /** @type {SVGGraphicsElement[]} */ (findAll(".whisker", chart)).map((each) => each.getBBox());
   const isClear = (/** @type {Box} */ spot) => isFree(spot) && !whiskers.some((other) => overlap(spot, other));
-  for (const point of points) {
+  for (const point of points.toSorted((a, b) => b.weight - a.weight)) {
+    if (point.weight === 0 && points.length > Math.max(CROWD, area.right / 20)) break;
     const lines = linesOf(point.name).map((part, index) => svg("tspan", { x: 0, y: index * LINE_HEIGHT }, part));
     const label = chart.appendChild(svg("text", { class: point.isPick ? "name pick" : "name" }, lines));
     const size = label.getBBox();
-    const spots = spotsAround(point, size);
+    // In a crowd, the lines to far labels would cross the others.
+    const reach = points.length > CROWD && point.weight < 2 ? 20 : Infinity;
+    const spots = spotsAround(point, size).filter(({ distance }) => distance <= reach);
     const spot = spots.find((each) => each.distance < 40 && isClear(each)) ?? spots.find(isFree);
     if (!spot) {
       label.remove(); // The point's tooltip and the ranking still name it.
       continue;
     }
-    taken.push(spot);
+    taken.push({ ...spot, x: spot.x - 4, width: spot.width + 8 });
     fill(label, { transform: `translate(${spot.x - size.x} ${spot.y - size.y})` });
     if (spot.distance > 20) chart.prepend(line("leader", point.x, point.y, spot.edge, spot.y + size.height / 2));
   }

@@ -30,7 +30,7 @@ function drawSide(trial) {
   const calls = trial.tool_calls.map(({ name, arguments: given }) => `${name}(${asIndented(given)})`);
   // Where a value was read from a long reply, its end says more than its working.
   const text =
-    trial.read && trial.text.length > SHORT_REPLY
+    trial.read && trial.text.length > Math.max(SHORT_REPLY, 2 * trial.read.length)
       ? `… ${trial.text
           .trim()
           .slice(-SHORT_REPLY)

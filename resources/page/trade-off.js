@@ -65,7 +65,7 @@ function drawChart(axis, known, stopped) {
   const floor = Math.min(bar, ...known.map(({ ci }) => ci[0]));
   const step = floor < 0.4 ? 0.2 : floor < 0.75 ? 0.1 : 0.05;
   const lowest = Math.min(0.9, Math.floor(Math.max(0, floor - 0.02) / step + 1e-9) * step);
-  const height = Math.min(640, 260 + known.length * 12);
+  const height = Math.min(480, 260 + known.length * 12);
   const lane = stopped.length > 0 ? 26 : 0;
   const { chart, area, y } = rateChart(find("#chart"), {
     height,
@@ -85,7 +85,9 @@ function drawChart(axis, known, stopped) {
   }
   const points = known.map(({ model, rate, ci, value }) => {
     chart.append(line("whisker", x(value), y(ci[0]), x(value), y(ci[1])));
-    return { model, name: model.name, x: x(value), y: y(rate), isPick: model.name === pick };
+    const { name } = model;
+    const weight = [pick, switching?.from].includes(name) ? 2 : Number(pareto[axis].includes(name));
+    return { model, name, x: x(value), y: y(rate), isPick: name === pick, weight };
   });
   const front = points.filter(({ name }) => pareto[axis].includes(name));
   const path = /** @type {SVGGeometryElement} */ (chart.appendChild(polyline(front)));
@@ -93,10 +95,6 @@ function drawChart(axis, known, stopped) {
     const attributes = { cx: point.x, cy: point.y, r: point.isPick ? 6 : 4.5, class: front.includes(point) && "solid" };
     chart.append(svg("circle", attributes, tooltipOf(point.model)));
   }
-  // Those that matter most get the nearest spots.
-  const weight = (/** @type {typeof points[number]} */ point) =>
-    4 * Number(point.isPick) + 2 * Number(point.name === switching?.from) + Number(front.includes(point));
-  points.sort((a, b) => weight(b) - weight(a));
   drawLabels(chart, { ...area, bottom: area.bottom - lane }, points, [
     barLabel.getBBox(),
     ...(front.length > 1 ? boxesAlong(path) : []),

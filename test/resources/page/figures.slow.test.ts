@@ -14,7 +14,7 @@ const misses = await pageOf(
   record("m", "down", "E"),
   record("m", "declined", "R"),
   record("m", "by-rule", "P", { guessed: true, text: "It’s **not** the big**ger** one" }),
-  record("m", "by-judge", "P", { guessed: true, rulings: [{ judge: "wise", verdicts: [true], error: null }] }),
+  record("m", "by-judge", "P", { guessed: true, rulings: [{ judge: "wise", verdicts: [true], question_hash: "q" }] }),
 );
 
 const lines = (rows) => rows.map((row, id) => `${JSON.stringify({ id, ...row })}\n`).join("");

@@ -157,7 +157,7 @@ describe("a report", NEEDS_BROWSER, () => {
     await space.run("pick", "--bar", "0.8");
     await visit(newestPage(space), async (page) => {
       const row = page.locator("#ranking tr", { hasText: "poor" });
-      assert.match(await row.innerText(), /passed 0 of \d+\s+stopped early.*misses 80% overall/s);
+      assert.match(await row.innerText(), /passed 0 of \d+\s+80% overall cannot be proven on 60 tasks.*stopped early/s);
       assert.doesNotMatch(await row.innerText(), /–|\d%(?! overall)/);
       assert.equal(
         await row

@@ -77,7 +77,11 @@ describe("the page of a switch", NEEDS_BROWSER, () => {
     };
     const reply = ({ model, prompt }) =>
       model.includes("cheap") && Number(prompt.split(" ").at(-1)) <= 28 ? "No.\n".repeat(500) : undefined;
-    const space = await supportDesk(t, { [dear]: { cost: 0.5 }, [cheap]: {} }, { files, reply });
+    const space = await supportDesk(
+      t,
+      { [dear]: { cost: 0.5, misses: range(175, 200) }, [cheap]: {} },
+      { files, reply },
+    );
     await space.run("--bar", "0.85", "--max-latency", "60", "--current", dear, "--concurrency", "32");
     await visit(newestPage(space), async (page) => {
       assert.match(await page.locator("#decision strong").textContent(), /^Consider a switch/);

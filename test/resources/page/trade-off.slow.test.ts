@@ -63,6 +63,17 @@ describe("the chart", NEEDS_BROWSER, () => {
     });
   });
 
+  testEachWay("among 40 models, draws no line to a far label but for the pick and the front", async ({ open }) => {
+    const crowd = Array.from({ length: 40 }, (_, at) =>
+      recordsOf(`vendor-model-${at}`, passing(28 - (at % 4), 28), { cost_usd: 0.002 * 1.1 ** at }),
+    );
+    await open(await pageOf(...crowd), "", async (page) => {
+      assert.deepEqual(await textsOf(page, "#chart .name.pick"), ["vendor-model-0"]);
+      assert.ok((await page.locator("#chart .leader").count()) <= 1);
+      assert.equal(await page.locator("#chart circle").count(), 40);
+    });
+  });
+
   testEachWay("gives long names that differ only in the middle labels of their own", async ({ open }) => {
     const names = ["70b", "405b"].map((size) => `meta-llama/llama-3.1-${size}-instruct@with-a-long-variant`);
     const file = await pageOf(
