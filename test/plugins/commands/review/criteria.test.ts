@@ -48,6 +48,11 @@ test("review, improve the criteria, rescore", async (t) => {
     );
   });
 
+  await t.test("gives that rate on the leaderboard", async () => {
+    await space.run("leaderboard");
+    assert.deepEqual(figuresOf(JSON.parse(space.read("leaderboard/summary.json"))), figuresOf(after));
+  });
+
   await t.test("extends the same sample", async () => {
     const more = await space.sheet("--count", "60");
     const open = more.filter(({ pass }) => !pass);
