@@ -2,7 +2,7 @@
 
 import { group, sum } from "d3-array";
 import { z } from "zod";
-import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task } from "../../eval.ts";
+import type { Plan, Plugin, Plugins, Run, SummaryOptions, Task, Workspace } from "../../eval.ts";
 import { digest, InputError } from "../../eval.ts";
 import type { Scope } from "../lib/runs/coverage.ts";
 import { goalsFor, goalsOf, shardOf } from "../lib/runs/coverage.ts";
@@ -10,9 +10,16 @@ import { sampleOf } from "../lib/sample.ts";
 
 const DEV_SHARE = 0.7;
 
-/** By its id alone, so that no edit and no new task moves a task to the other side. */
-const splitOf = ({ id }: Task) =>
-  Number.parseInt(digest(`split ${id}`).slice(0, 8), 16) / 2 ** 32 < DEV_SHARE ? "dev" : "test";
+/** By what names it alone, so that no edit of a prompt and no new or deleted task moves it to the other side. */
+function splitOf({ id }: Task, { stock }: Workspace): string {
+  const name = stock?.contents?.get(id) ?? id;
+  return Number.parseInt(digest(`split ${name}`).slice(0, 8), 16) / 2 ** 32 < DEV_SHARE ? "dev" : "test";
+}
+
+const withStock = (workspace: Workspace): Workspace => ({
+  ...workspace,
+  stock: { rows: new Map(), categories: new Set(), contents: workspace.options.split && new Map() },
+});
 
 const takeStock: Plugins["taskSteps"][number] = async (draft, { workspace }, next) => {
   const tasks = await next(draft);
@@ -32,7 +39,7 @@ function takePart(plan: Plan): Plan | undefined {
   const { tasks: matching, settings, contestants } = plan;
   if (contestants.length === 0) return undefined;
   const { split, limit, sample } = settings;
-  const inSplit = split ? matching.filter((task) => splitOf(task) === split) : matching;
+  const inSplit = split ? matching.filter((task) => splitOf(task, plan.workspace) === split) : matching;
   const first = inSplit.slice(0, limit);
   const chosen = sample ? sampleOf(first, sample) : first;
   const [index, shards] = shardOf(settings);
@@ -73,7 +80,7 @@ const Shard = z.string().refine((shard) => {
 
 export const selection: Plugin = {
   optionKeys: { limit: z.int().positive(), sample: z.int().positive(), shard: Shard, split: z.enum(["dev", "test"]) },
-  workspaceSteps: [(workspace) => ({ ...workspace, stock: { rows: new Map(), categories: new Set() } })],
+  workspaceSteps: [withStock],
   taskSteps: [takeStock],
   planSteps: [takePart],
   revisions: [ownPartOnly],

@@ -33,6 +33,11 @@ export function paramSetsIn({ tasks, judges }: Plan): (contestant: Contestant) =
 declare module "../../eval.ts" {
   interface Workspace {
     /** Before any tasks are selected: each file's number of them, and the categories that have a checker. */
-    stock?: { rows: Map<string, number>; categories: Set<string> };
+    stock?: {
+      rows: Map<string, number>;
+      categories: Set<string>;
+      /** Under --split, by task id: a hash of each row whose id is only its number. */
+      contents?: Map<string, string | undefined>;
+    };
   }
 }

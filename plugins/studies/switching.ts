@@ -182,6 +182,7 @@ function switchTable(switching: Switching, { models, categories: rates }: Summar
     // Those that lose the most, so that it fits one sheet.
     ...(switching.categories.length > 1
       ? sort(switching.categories, (each) => each.difference)
+          .filter(({ difference }) => difference !== 0)
           .slice(0, 8)
           .map(categoryRow)
       : []),

@@ -41,7 +41,11 @@ function isChangedSince({ info, tasks }: Run, { contestants, tasks: today }: Pla
     profile.variant !== null && !info.contestants.some((own) => own.settings_hash === profile.settings_hash);
   const hasRival =
     info.options.split === "dev" && info.contestants.filter(({ variant }) => variant !== null).length > 1;
-  return hasRival || today.some(isReworded) || contestants.some(isNewVariant);
+  // The user's application may be mended where no file shows it.
+  const isSameApplication = ({ profile, provider }: Contestant) =>
+    provider.isUsersCode && info.contestants.some(({ name }) => name === profile.name);
+  const isMended = info.options.split === "dev" && contestants.some(isSameApplication);
+  return hasRival || isMended || today.some(isReworded) || contestants.some(isNewVariant);
 }
 
 /** Running the winner again alone must not turn luck into proof. */

@@ -1,6 +1,7 @@
 /** Makes one task of each row of a dataset. */
 
 import path from "node:path";
+import { greatest } from "d3-array";
 import { pick } from "radashi";
 import { z } from "zod";
 import type { Dict, Draft, KeyPath, Loader, Message, Params, Plugins, Source, Task, Variant } from "../../../eval.ts";
@@ -8,6 +9,7 @@ import {
   asText,
   collect,
   count,
+  digest,
   displayPath,
   getOrAdd,
   InputError,
@@ -65,6 +67,14 @@ function readId(row: Source, number: number): string {
   if (!isDict(row.value)) throw new InputError(`${row.place()}: a row must be an object`);
   const id = lookUp(row.value, "id");
   return isEmpty(id) ? String(number) : asText(untype(id, "text")).trim();
+}
+
+/** A row's number changes when one above it is deleted. Its cell in the most varied column does not. */
+function readContents(rows: Source[]): (row: Source) => string | undefined {
+  const cellOf = ({ value }: Source, column: string) => asText((isDict(value) && lookUp(value, column)) || "");
+  const columns = Object.keys(rows[0]?.value ?? {}).filter((column) => !/^(expected|checker)$/i.test(column));
+  const varied = greatest(columns, (column) => new Set(rows.map((row) => cellOf(row, column))).size);
+  return (row) => (varied && !cellOf(row, "id") ? digest(cellOf(row, varied)) : undefined);
 }
 
 /** A row's own expected value, and the variables that templates see. */
@@ -198,13 +208,17 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
     }
   };
   const drafts = new Map<Source, Draft>();
+  const contents = loader.workspace.stock?.contents;
+  const contentOf = contents && readContents(rows);
   const rowsById = new Map<string, Source>();
   for (const [index, row] of rows.entries()) {
     await forRow(row, () => {
       const id = readId(row, index + 1);
       const first = getOrAdd(rowsById, id, () => row);
       if (first !== row) throw new InputError(`the id ${quote(id)} is repeated; it is first at ${first.place()}`);
-      drafts.set(row, draftOf(row, id));
+      const made = draftOf(row, id);
+      drafts.set(row, made);
+      contents?.set(String(made.source.value.id), contentOf?.(row));
       row.value = undefined; // Only its place is still needed.
     });
   }

@@ -129,6 +129,10 @@ export function findGaps({ run, profile, cells }: Tally): Gaps {
   };
   const goals = goalsOf(run).filter(({ model }) => model === profile.name);
   const gaps = lacking(goals, 1);
+  // Whatever it answered before, it cannot be the pick.
+  if (goals.at(-1)?.stopped_early?.reason === "cannot be served") {
+    return { ...gaps, missing: 0, stopped_early: "cannot be served" };
+  }
   // A search's reason for stopping holds for its own requirements and tasks, and until a later run asks for more.
   const last = goals.findLastIndex(
     ({ stopped_early: stop, tasks = run.tasks }) =>

@@ -138,6 +138,36 @@ test("a prompt that names its failing rows lifts dev and not test, and is never 
   assert.deepEqual([rateOf(peeked), peeked.proven], [1, false]);
 });
 
+test("no row without an id changes sides when one above it is deleted, or the prompt takes another column", async (t) => {
+  const filesOf = (first, prompt) => ({
+    ...deskTasks(prompt),
+    "t.csv": ["kind,n,policy", ...range(first, 60).map((n) => `refunds,${n},one long text for all`)].join("\n"),
+  });
+  const space = await supportDesk(t, { alpha: {} }, { files: filesOf(1, "question {{ n }}") });
+  const askedIn = async (split) => {
+    const { tasks } = await space.json(0, "--split", split);
+    return tasks.map(({ id }) => Number(id.slice(2)));
+  };
+  const dev = await askedIn("dev");
+  space.write(filesOf(2, "question {{ n }} {{ policy }}"));
+  const held = (await askedIn("test")).map((row) => row + 1);
+  assert.deepEqual(
+    held.sort((a, b) => a - b),
+    range(2, 60).filter((n) => !dev.includes(n)),
+  );
+  assert.ok(held.length > 5 && dev.length > 30);
+});
+
+test("an application that had a dev run is proven only on the test tasks", async (t) => {
+  const space = await supportDesk(t, { alpha: {} }, { files: deskTasks(undefined, 30) });
+  space.write({ "models.json": { app: { provider: "command", command: ["echo", '{"text":"pong","cost_usd":0.001}'] } } });
+  const isProven = async (...flags) => (await space.json(0, "--models", "app", "--bar", "0.5", ...flags)).proven;
+  assert.deepEqual(
+    [await isProven(), await isProven("--split", "dev"), await isProven(), await isProven("--split", "test")],
+    [true, false, false, true],
+  );
+});
+
 test("a prompt past a model's context is one miss, and an outage costs a sure model no pick", async (t) => {
   let fault = failure(400, "This endpoint's maximum context length is 8192 tokens.");
   const reply = (call) => (call.model === "acme/cheap-1" && numberOf(call) === 7 ? fault : undefined);
