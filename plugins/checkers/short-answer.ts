@@ -6,7 +6,7 @@ import memoize from "memoize";
 import { fork, unique } from "radashi";
 import type { z } from "zod";
 import type { Checker, TextSpan } from "../../eval.ts";
-import { clip, defineChecker, foldCase, matchAt, quote, suggest, Terms, UNSPACED } from "../../eval.ts";
+import { clip, defineChecker, foldCase, listSome, matchAt, quote, suggest, Terms, UNSPACED } from "../../eval.ts";
 import { either, isDenial, UNABLE } from "../lib/reading/denial.ts";
 import { isBold, isOneOfSeveral, readable } from "../lib/reading/marks.ts";
 import { isWhole } from "../lib/reading/numbers.ts";
@@ -143,7 +143,7 @@ type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 const valuesOf = ({ value = [], values = [] }: Settings) => [...value, ...values];
 const asOption = ({ options }: Settings, text: string) => options?.find((each) => spelling(each) === spelling(text));
 
-const { schema, run } = defineChecker(KEYS, (check, { text }, context) => {
+const { schema, run } = defineChecker(KEYS, (check, { text, truncated }, context) => {
   const [values, { options, strict }] = [valuesOf(check), check];
   const { passed, ...reading } = readShortAnswer(text, values, options, promptOf(context));
   const given = reading.value ?? (reading.other && canonical(reading.other));
@@ -153,11 +153,15 @@ const { schema, run } = defineChecker(KEYS, (check, { text }, context) => {
   const isGuess =
     reading.other !== undefined && (!reading.isGuess || reading.span?.[0] === 0) ? mayBeAlias : reading.isGuess;
   const told = read === undefined ? "no single short answer" : quote(read);
-  const finding = { passed, expected: values.map(quote).join(" or "), told, read, strict };
+  // Dozens of aliases would bury what was read.
+  const wanted = values.length > 5 ? `one of ${listSome(values.map(quote), 3)}` : values.map(quote).join(" or ");
+  const finding = { passed, expected: wanted, told, read, strict };
   const result = verdictOn({ ...reading, isGuess }, finding);
   const expected = values.map((value) => asOption(check, value)).find(Boolean) ?? spelling(values[0]);
+  const endsSentence = ([, end]: TextSpan) => matchAt(/[*_"')]{0,3}[.!。\n]/y, text, end);
   return {
     ...result,
+    settled: (truncated && !result.passed && read !== undefined && result.marks?.some(endsSentence)) || undefined,
     unreadable: options || strict || !text.trim() ? result.unreadable : undefined,
     facts: { label: { expected, read: result.passed ? expected : (result.read ?? null) } },
   };

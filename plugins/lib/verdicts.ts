@@ -19,6 +19,8 @@ interface Particulars {
   unreadable?: true;
   /** Its JSON was invalid, and would have passed once repaired. */
   repairable?: true;
+  /** It had given a wrong answer in full before it was cut off, so more tokens would not help. */
+  settled?: true;
   /** Where in the answer's text the check failed. */
   marks?: TextSpan[];
   /** What reports count across trials, such as the fields that were right. */
@@ -59,6 +61,7 @@ export function combine(verdicts: Verdict[], sumUp: (all: Verdict[]) => Pick<Ver
     guessed: restsOn("guessed"),
     unreadable: (!passed && verdicts.some(({ unreadable }) => unreadable)) || undefined,
     repairable: passed ? undefined : restsOn("repairable"),
+    settled: telling.every(({ settled }) => settled) || undefined,
     marks: verdicts.flatMap(({ marks }) => marks ?? []),
     facts: Object.assign({}, ...verdicts.map(({ facts }) => facts), callFactsOf(passed ? [] : verdicts)),
     parts: verdicts.length > 1 ? verdicts : verdicts[0].parts,
@@ -80,6 +83,7 @@ export const keepParticulars = ({ passed, read, marks = [], facts = {}, parts, .
   guessed: flags.guessed,
   unreadable: flags.unreadable,
   repairable: flags.repairable,
+  settled: flags.settled,
   checks: parts?.map(storedPart),
   read: read && clip(read, 1000),
   marks: !passed && marks.length > 0 ? marks : undefined,

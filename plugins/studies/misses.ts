@@ -17,9 +17,9 @@ declare module "../../eval.ts" {
 }
 
 /** The earliest cause: JSON that was cut off is invalid too, and more tokens are what mends it. */
-function causeOf({ status, truncated, unreadable, malformed }: TrialRecord): keyof Misses["failed_by"] {
+function causeOf({ status, truncated, settled, unreadable, malformed }: TrialRecord): keyof Misses["failed_by"] {
   if (status === "error" || status === "refused") return status;
-  if (truncated) return "cut_off";
+  if (truncated && !settled) return "cut_off";
   return unreadable || malformed ? "unreadable" : "wrong";
 }
 
@@ -47,7 +47,7 @@ export function studyMisses(): Study {
     conclude: (ranking) => ({
       models: ranking.map(({ model }) => byModel.get(model.name) ?? noMisses()),
       columns: { Misses: describeMisses, Guessed: ({ guessed }) => (guessed > 0 ? withCommas(guessed) : "–") },
-      shown: ["guessed", "unreadable", "repairable"],
+      shown: ["guessed", "settled", "unreadable", "repairable"],
     }),
   };
 }

@@ -18,9 +18,9 @@ import { addView } from "./state.js";
  * Why a trial failed, as the ranking's Misses count it.
  * @param {Trial} trial
  */
-function causeOf({ isFailure, status, truncated, unreadable, malformed }) {
+function causeOf({ isFailure, status, truncated, settled, unreadable, malformed }) {
   if (!isFailure || status !== "fail") return isFailure && status;
-  return truncated ? "cut_off" : unreadable || malformed ? "unreadable" : "wrong";
+  return truncated && !settled ? "cut_off" : unreadable || malformed ? "unreadable" : "wrong";
 }
 
 /** @type {(way: "lost" | "gained", trial: Trial) => unknown} */

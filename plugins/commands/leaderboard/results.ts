@@ -23,7 +23,15 @@ type Judge = z.infer<typeof JudgeSchema>;
 
 const Mark = z.literal(true).optional();
 /** What a record says of how it ended. A line has each only where it holds. */
-const MARKS = { truncated: Mark, malformed: Mark, lasting: Mark, guessed: Mark, unreadable: Mark, repairable: Mark };
+const MARKS = {
+  truncated: Mark,
+  settled: Mark,
+  malformed: Mark,
+  lasting: Mark,
+  guessed: Mark,
+  unreadable: Mark,
+  repairable: Mark,
+};
 
 /** All that is published of a trial, in the order of a line. No key may hold free text. */
 export const ResultSchema = z.object({

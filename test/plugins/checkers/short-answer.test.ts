@@ -307,3 +307,8 @@ test("a sentence that speaks of the answer does not replace it", async () => {
     ],
   });
 });
+
+test("a long list of aliases does not bury what was read", async () => {
+  const { check_detail } = await check(short(["Al", "Bo", "Cy", "Di", "Ed", "Flo"]), "Gus");
+  assert.equal(check_detail, 'expected one of "Al", "Bo", "Cy" and 3 more, guessed "gus" as the whole answer');
+});

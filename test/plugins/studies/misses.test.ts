@@ -107,3 +107,21 @@ test("models that give other reasons in their JSON agree by the label's fields",
   const suspect = { task: "t/1", expected: '{"total":5}', answer: '{"total":6}', models: ["m0", "m1"], answered: 2 };
   assert.deepEqual(space.summary().suspects, [suspect]);
 });
+
+test("a wrong label in a finished sentence is wrong, though the limit cut its explanation", async (t) => {
+  const replies = [
+    "This review is negative. The reviewer expresses dissatisfaction with the",
+    "Based on the review, it appears that the phone is not very durable and may",
+    "The word negative comes to mind at first, but",
+    "This review is positive. The reviewer praises the",
+  ];
+  const files = pingRows(4, {
+    checker: { type: "short_answer", value: "positive", options: ["positive", "negative"] },
+  });
+  const space = await scripted(t, files, (call) => ({ text: replies[numberOf(call) - 1], finish: "length" }));
+  await space.cli();
+  await space.cli("leaderboard");
+  for (const { models } of [space.summary(), JSON.parse(space.read("leaderboard/summary.json"))]) {
+    assert.deepEqual(models[0].failed_by, { wrong: 1, unreadable: 0, cut_off: 2, refused: 0, error: 0 });
+  }
+});
