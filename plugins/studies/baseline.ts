@@ -196,9 +196,9 @@ function costChange(now: Extras, before: Extras, partners: Map<string, Identity>
   // Fewer tasks bear more of a shared prefix's first call, so runs of different sizes are priced at the same hit rate.
   const earlierCosts = (id: string, partner: string) => {
     const [bill, production_cache] = [before.cached.get(partner), now.cached.get(id)?.production_cache];
-    const repriced =
-      bill && production_cache && now.costs.size !== before.costs.size && price({ ...bill, production_cache });
-    return repriced && repriced.production_usd ? [repriced.production_usd] : before.costs.get(partner);
+    const differs = bill && production_cache && now.costs.size !== before.costs.size;
+    const repriced = differs ? price({ ...bill, production_cache })?.production_usd : undefined;
+    return repriced ? [repriced] : before.costs.get(partner);
   };
   const pairs = [...partners].map(([id, partner]) => [now.costs.get(id), earlierCosts(id, partner.id)]);
   const shared = pairs.filter((pair) => pair.every(isPresent));

@@ -20,6 +20,7 @@ import { studyRubrics } from "./rubrics.ts";
 import { studySearch } from "./search.ts";
 import { studyPick, studyStandings } from "./standings.ts";
 import { studySwitch } from "./switching.ts";
+import { withCurrentModel } from "./trying.ts";
 import { studyUsage } from "./usage.ts";
 
 import { studyVariants } from "./variants.ts";
@@ -27,6 +28,7 @@ import { studyVariants } from "./variants.ts";
 /** Every other study reads the standings and the pick. */
 export const decision: Plugin = {
   optionKeys: { ...REQUIREMENT_KEYS, failUnder: Share, failOnSwitch: z.boolean() },
+  workspaceSteps: [withCurrentModel],
   revisions: [withDefaultRequirements],
   studies: [studyStandings, studyPick, studySwitch, studyMisses, studyUsage, studyCosts, studyRepeats],
 };

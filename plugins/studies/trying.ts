@@ -2,7 +2,7 @@
 
 import path from "node:path";
 import { noop } from "radashi";
-import type { Contestant, Plan, Profile, Run, RunInfo, Task } from "../../eval.ts";
+import type { Contestant, ModelEntry, Plan, Profile, Run, RunInfo, Task, Workspace } from "../../eval.ts";
 import { collect, count, InputError, promptHash, readSpan } from "../../eval.ts";
 import { appliesTo, checkRequirements, describeRequirement, findCurrent, requirementsIn } from "../lib/requirements.ts";
 import { listRunFolders, openRun } from "../lib/runs/folders.ts";
@@ -28,8 +28,9 @@ function* findEarlierRuns(tasks: Task[], known: Set<string>): Generator<Run> {
   for (const folder of listRunFolders()) {
     const head = headOf(folder);
     const isNew = [...head.matchAll(/"settings_hash": ?"(\w+)"/g)].some(([, settings]) => !known.has(settings));
-    const run = (isNew || head.includes('"split": "')) && collect([], () => openRun(folder, noop));
-    if (run && run.tasks.some(({ id, hash }) => ids.has(id) || ids.has(hash))) yield run;
+    if (!isNew && !head.includes('"split": "')) continue;
+    const run = collect([], () => openRun(folder, noop));
+    if (run?.tasks.some(({ id, hash }) => ids.has(id) || ids.has(hash))) yield run;
   }
 }
 
@@ -88,6 +89,18 @@ function noteSmallSamples({ settings, tasks }: Plan, tried: number): string[] {
           : "No number of tasks can prove 100%.";
       return `${count(own, "task")} cannot prove ${describeRequirement(requirement)}. ${fix}`;
     });
+}
+
+/** The model in use need not be enabled to be compared with, unless --models says who runs. */
+export function withCurrentModel(workspace: Workspace): Workspace {
+  const { options, catalog, field } = workspace;
+  const { current } = options;
+  if (!current || options.models) return workspace;
+  const isCurrent = ([handle, { model }]: [string, ModelEntry]) => [handle, model].includes(current);
+  const enabled = [...field].filter(([, entry]) => entry.enabled);
+  const name = [...catalog].find(isCurrent)?.[0] ?? (/^[^@]+\/[^@]+$/.test(current) ? current : undefined);
+  if (!name || enabled.some(isCurrent)) return workspace;
+  return { ...workspace, options: { ...options, models: [...enabled.map(([handle]) => handle), name] } };
 }
 
 export function prepareDecision(plan: Plan): Plan {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { byName, jsonLines, record, rounded } from "../../support/results.ts";
 import { failure } from "../../support/stand-in.ts";
 import { deskTasks, range, supportDesk } from "../../support/support-desk.ts";
-import { numberOf, workspace } from "../../support/workspace.ts";
+import { catalog, numberOf, workspace } from "../../support/workspace.ts";
 
 const BARS = ["--bar", "0.8", "--bar", "safety=0.9"];
 
@@ -52,6 +52,17 @@ test("a requirement that cannot be held is exit 2 before any spend, with the fix
     assert.match((await space.exits(2, flags)).stderr, fix);
   }
   assert.equal(space.server.calls.length, 0);
+});
+
+test("--current brings its model into the run, disabled or not in the catalog", async (t) => {
+  const space = await supportDesk(t, { alpha: {}, beta: {}, gamma: {} }, { files: deskTasks(undefined, 3) });
+  const { alpha, beta } = catalog("alpha", "beta");
+  space.write({ "models.json": { alpha, beta: { ...beta, enabled: false } } });
+  const namesWith = async (current) => (await space.json(0, "--current", current)).models.map(({ name }) => name);
+  assert.deepEqual(await namesWith("beta"), ["alpha", "beta"]);
+  assert.deepEqual(await namesWith("acme/beta-1"), ["alpha", "beta"]);
+  assert.deepEqual(await namesWith("acme/alpha-1"), ["alpha"]);
+  assert.deepEqual((await namesWith("acme/gamma-1")).sort(), ["acme/gamma-1", "alpha"]);
 });
 
 test("a dry run says how many tasks a small category needs", async (t) => {
@@ -160,7 +171,9 @@ test("no row without an id changes sides when one above it is deleted, or the pr
 
 test("an application that had a dev run is proven only on the test tasks", async (t) => {
   const space = await supportDesk(t, { alpha: {} }, { files: deskTasks(undefined, 30) });
-  space.write({ "models.json": { app: { provider: "command", command: ["echo", '{"text":"pong","cost_usd":0.001}'] } } });
+  space.write({
+    "models.json": { app: { provider: "command", command: ["echo", '{"text":"pong","cost_usd":0.001}'] } },
+  });
   const isProven = async (...flags) => (await space.json(0, "--models", "app", "--bar", "0.5", ...flags)).proven;
   assert.deepEqual(
     [await isProven(), await isProven("--split", "dev"), await isProven(), await isProven("--split", "test")],
