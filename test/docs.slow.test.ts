@@ -28,6 +28,7 @@ const benchmarks = { artificial_analysis: { intelligence_index: 30 } };
 const servedBy = (tag) => ({ pricing: endpoint().pricing, benchmarks, endpoints: [endpoint({ tag })] });
 const models = {
   "anthropic/claude-haiku-4.5": servedBy("anthropic"),
+  "anthropic/claude-sonnet-5": servedBy("anthropic"),
   "openai/gpt-5.6-luna": servedBy("openai"),
 };
 
@@ -56,6 +57,16 @@ for (const [page, text] of texts) {
 for (const [page, fences] of Object.entries(RELEASED)) {
   test(`the examples in 0.1.0's ${page} still run`, (t) => runExamples(t, fences));
 }
+
+test("the docs name every flag of every command, and no other", async () => {
+  const space = workspace({});
+  const helpOf = async (...command) => (await space.cli(...command, "--help")).stdout;
+  const commands = [...(await helpOf()).split("Commands:")[1].matchAll(/^ {2}(\w+)/gm)].map(([, name]) => name);
+  const flagsIn = (all) => new Set(all.join("\n").match(/(?<![\w-])--[a-z][\w-]*/g));
+  const real = flagsIn(await Promise.all(commands.filter((name) => name !== "help").map((name) => helpOf(name))));
+  const documented = flagsIn([...texts.values()].map((text) => text.replace(/\bnode --.*/g, "")));
+  assert.deepEqual([...documented.add("--help")].sort(), [...real].sort());
+});
 
 test("every link between the docs leads to a page and a heading that exist", () => {
   const anchorOf = (heading) =>
