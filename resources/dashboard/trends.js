@@ -23,7 +23,8 @@ function mainPoint(points) {
  */
 function drawTrend(holder, { model, benchmark, points }, [from, to]) {
   const title = `${model} on ${benchmark}, over time`;
-  const { chart, area, y } = rateChart(holder, { height: 170, lowest: 0, step: 0.5, title, role: "group" });
+  const lowest = Math.min(0.8, Math.floor(Math.min(...points.map(({ ci }) => ci[0])) * 5) / 5);
+  const { chart, area, y } = rateChart(holder, { height: 170, lowest, step: (1 - lowest) / 2, title, role: "group" });
   const position = scale(from - 1, to + 1, area.left + 10, area.right - 10);
   const place = (/** @type {Point} */ point) => ({ ...point, x: position(Date.parse(point.time)), y: y(point.rate) });
   const measures = [...new Set([mainPoint(points), ...points.toReversed()].map(({ measure }) => measure))];

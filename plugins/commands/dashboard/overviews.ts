@@ -7,6 +7,7 @@ import type { ModelSummary, Plugins, Report, Run, RunInfo, RunOptions } from "..
 import {
   asset,
   CACHE,
+  clip,
   describe,
   hash,
   InputError,
@@ -91,7 +92,7 @@ function commandOf({ options, changes }: RunInfo): string {
   const { tasks, categories, limit, split, shard, current, baseline } = options;
   const flags = Object.entries(withoutUnset({ tasks, categories, limit, split, shard, current, baseline }));
   const name = changes ? "rescore" : options.pick ? "pick" : "run";
-  return [name, ...flags.map(([flag, value]) => `--${flag} ${value}`)].join(" ");
+  return [name, ...flags.map(([flag, value]) => `--${flag} ${clip(String(value), 60)}`)].join(" ");
 }
 
 async function makeOverview(folder: string, run: Run, plugins: Plugins): Promise<Overview> {

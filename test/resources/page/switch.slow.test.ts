@@ -85,8 +85,11 @@ describe("the page of a switch", NEEDS_BROWSER, () => {
     await space.run("--bar", "0.85", "--max-latency", "60", "--current", dear, "--concurrency", "32");
     await visit(newestPage(space), async (page) => {
       assert.match(await page.locator("#decision strong").textContent(), /^Consider a switch/);
-      assert.doesNotMatch(await page.locator("main").innerText(), /clears(?! (a|every|after))/);
+      assert.doesNotMatch(String(await textsOf(page, "#requirements, #ranking")), /clears/);
       assert.deepEqual(await sheetsOf(page), [1, 1]);
+      await page.setViewportSize({ width: 717, height: 957 }); // Letter, less its margins.
+      await page.emulateMedia({ media: "print" });
+      assert.ok(await isInSight(page.locator("#lost li")));
     });
   });
 

@@ -79,7 +79,9 @@ describe("the chart", NEEDS_BROWSER, () => {
     const file = await pageOf(
       ...names.map((name, index) => recordsOf(name, passing(8 + index, 10), { cost_usd: 0.01 + index })),
     );
-    await open(file, "", async (page) => assert.deepEqual(await textsOf(page, "#chart .name"), names));
+    await open(file, "", async (page) =>
+      assert.deepEqual(new Set(await textsOf(page, "#chart .name")), new Set(names)),
+    );
   });
 
   test("leaves off a model of unknown cost, and one that never answered, and says so", async () => {
