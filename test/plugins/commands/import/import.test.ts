@@ -150,9 +150,12 @@ test("a line that cannot be asked again, or has no whole reply, is named with it
   const calling = (call) => ({ content: null, tool_calls: [call] });
   const after = (...messages) => logged({ messages: [...ask("a").messages, ...messages] }, { content: "b" });
   const cases = [
-    [[1], /is neither/],
-    [{ input: "a", output: "b" }, /is neither/],
-    [{ request: ask("a") }, /"response" is not a chat completion/],
+    [[1], /found no request\. It has no object/],
+    [
+      { input: "a", output: "b" },
+      /found no request\. It has input, output\. Name it with --input PATH, and its reply with --output PATH/,
+    ],
+    [{ request: ask("a") }, /found no reply.* It has request\.messages \(a chat\)\. Name it with --output/],
     [logged(ask("a"), { content: "b" }, { finish_reason: "length" }), /cut off \(length\)/],
     [{ request: ask("a"), response: { role: "assistant", content: "b", stop_reason: "max_tokens" } }, /cut off/],
     [{ messages: [...ask("a").messages, { role: "assistant", content: "b" }], finish_reason: "length" }, /cut off/],
@@ -167,7 +170,32 @@ test("a line that cannot be asked again, or has no whole reply, is named with it
       logged({ ...ask("a"), tools: TOOLS }, calling({ function: { name: "refund", arguments: "{" } })),
       /not a JSON object/,
     ],
-    [logged(ask("a"), { content: null, function_call: { name: "f" } }), /uses "functions"/],
+    [{ messages: [...ask("a").messages, { role: "assistant", content: "b", weight: 0 }] }, /"weight": 0/],
+    [logged(ask("[REDACTED]"), { content: "b" }), /redacted/],
+    [
+      logged(ask([{ type: "image_url", image_url: { url: "@@@langfuseMedia:id=1@@@" } }]), { content: "b" }),
+      /names a file/,
+    ],
+    [logged({ ...ask("a"), tools: [{ type: "web_search" }] }, { content: "b" }), /needs "web_search"/],
+    [logged({ input: "And then?", previous_response_id: "resp_1" }, { content: "b" }), /needs "resp_1"/],
+    [
+      {
+        request: ask("a"),
+        response: {
+          incomplete_details: { reason: "max_output_tokens" },
+          output: [{ role: "assistant", content: "b" }],
+        },
+      },
+      /cut off/,
+    ],
+    [{ request: ask("a"), response: JSON.stringify({ error: { message: "busy" } }) }, /failed: "busy"/],
+    [{ request: ask("a"), response: { status: 502, body: "Bad gateway" } }, /found no reply/],
+    [{ ...ask("a"), message: "call logged" }, /found no reply/],
+    [
+      { messages: [...ask("a").messages, { role: "assistant", content: "b" }, ...ask("c").messages], answer: "d" },
+      /found no reply/,
+    ],
+    [{ chosen: ask("a").messages, rejected: ask("b").messages }, /It has chosen \(a chat\), rejected \(a chat\)/],
     [after({ role: "tool", tool_call_id: "lost", content: "c" }), /do not pair up/],
     [after({ role: "robot", content: "c" }), /"role"/],
   ];
