@@ -74,7 +74,8 @@ test("every link between the docs leads to a page and a heading that exist", () 
       .toLowerCase()
       .replace(/[^\w -]/g, "")
       .replaceAll(" ", "-");
-  for (const [page, text] of texts) {
+  const changelog = fs.readFileSync(path.join(ROOT, "CHANGELOG.md"), "utf8");
+  for (const [page, text] of [...texts, ["CHANGELOG.md", changelog]]) {
     for (const [link, file, anchor] of text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)) {
       const target = file ? path.posix.join(path.posix.dirname(page), file) : page;
       assert.ok(fs.existsSync(path.join(ROOT, target)), `${page}: ${link}`);
