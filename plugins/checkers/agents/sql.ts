@@ -13,6 +13,7 @@ import {
   describe,
   displayPath,
   findFences,
+  findJsonTexts,
   flattenCheck,
   hash,
   Text,
@@ -39,34 +40,50 @@ const SHOWN_ROWS = 5;
 const QUOTED_OR_COMMENT = /'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]?|--.*|\/\*[\s\S]*?(?:\*\/|$)/g;
 const QUERY = /^(select|with|values)\b/i;
 const STATEMENT = "select|with|values|insert|update|delete|replace|drop|create|alter|attach|pragma|vacuum";
+const KEYWORD = `(?:${STATEMENT}|${STATEMENT.toUpperCase()})\\s`;
 /** The surest first. "With" and "Update" more often begin a sentence, and a sentence may speak of a SELECT. */
 const STARTS_IN_PROSE = [
-  new RegExp(`(?<=^|\`)(${STATEMENT}|${STATEMENT.toUpperCase()})\\s`, "m"),
+  new RegExp(`(?<=^|\`)${KEYWORD}|(?<=:\\** )WITH\\s`, "m"),
   new RegExp(`\\b(${STATEMENT.toUpperCase()})\\s`),
   /(?<=^|: )select\s/im,
 ];
+/** What follows a semicolon and is no statement, or a paragraph that opens as a sentence, a label or a heading. */
+const PROSE_AFTER = new RegExp(
+  String.raw`(?<=;)[\s_]+(?![\s_]|${KEYWORD})|\n\r?\n(?=\p{Lu}\p{Ll}+(?:[ ,]+\p{Ll}|:)|\*\*|#)`,
+  "u",
+);
+
+const maskQuoted = (sql: string) => sql.replace(QUOTED_OR_COMMENT, (token) => "_".repeat(token.length));
 
 function splitStatements(sql: string): string[] {
   const isComment = (token: string) => /^(--|\/\*)/.test(token);
   const plain = sql.replace(QUOTED_OR_COMMENT, (token) => (isComment(token) ? " " : token));
-  const masked = plain.replace(QUOTED_OR_COMMENT, (token) => "_".repeat(token.length));
-  return [...masked.matchAll(/[^;]+/g)].flatMap(
+  return [...maskQuoted(plain).matchAll(/[^;]+/g)].flatMap(
     ({ 0: found, index }) => plain.slice(index, index + found.length).trim() || [],
   );
 }
 
-/** The last block of code that holds a query, or else the SQL amid the prose. */
+/** The texts in a reply's tags and in the fields of its JSON. */
+function findWrapped(text: string): string[] {
+  const tagged = Array.from(text.matchAll(/<(\w{1,20})>((?:(?!<\1>).){0,20000}?)<\/\1>/gs), (match) => match[2]);
+  const fields = findJsonTexts(text).flatMap((json) => Object.values(JSON.parse(json)));
+  return [...tagged, ...fields].filter((each) => typeof each === "string");
+}
+
+/** The last block of code, tag or field that holds a query, or else the SQL amid the prose. */
 function findSql(text: string): string | undefined {
   const blocks = findFences(text).flatMap(({ language, code }) => (/sql|^$/.test(language) ? code : []));
   const holdsQuery = (code: string) => splitStatements(code).some((statement) => QUERY.test(statement));
   if (blocks.length > 0) return blocks.findLast(holdsQuery) ?? blocks[0];
+  const isStatement = (each: string) => new RegExp(`^\\s*${KEYWORD}`).test(each);
+  const wrapped = isStatement(text) ? [] : findWrapped(text).filter(isStatement);
+  if (wrapped.length > 0) return wrapped.findLast(holdsQuery) ?? wrapped[0];
   if (/^\s*(--|\/\*)/.test(text)) return text;
   const start = STARTS_IN_PROSE.map((pattern) => pattern.exec(text)).find(Boolean)?.index;
   if (start === undefined) return undefined;
   const rest = text.slice(start);
   if (text[start - 1] === "`") return rest.split("`")[0];
-  // A sentence after the query is no second statement.
-  return rest.split(/(?<=;)\s+(?=\p{Lu}\p{Ll}*[ ,]+\p{Ll})|\n\r?\n(?=\p{Lu}\p{Ll}+[ ,]+\p{Ll})/u)[0];
+  return rest.slice(0, PROSE_AFTER.exec(maskQuoted(rest))?.index);
 }
 
 /** Most builds of SQLite take "text" as a string where no column has that name, and ours has to be told. */

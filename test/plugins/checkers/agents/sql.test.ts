@@ -26,6 +26,24 @@ test("other names, another order and a closing semicolon pass; missing duplicate
   });
 });
 
+test("a query is found in a field or a tag, and the prose after it is left out", async () => {
+  const query = "SELECT city FROM orders";
+  const json = JSON.stringify({ reason: "Select the cities.", sql: query });
+  await assertVerdicts(CITIES, {
+    pass: [
+      json,
+      fenced(json, "json"),
+      `<sql>\n${query}\n</sql>`,
+      `<plan>select one column</plan> <answer>${query} WHERE id < 9 AND id > 0</answer>`,
+      `${query};\n\nExplanation: picks the city.`,
+      `${query}\n\n**Explanation:** it's the city.`,
+      `${query} WHERE city IS NOT '; No' AND '["select 1"]' > ''; -- all\nDas sind alle Städte.`,
+      `SQL: WITH t AS (\n${query})\nSELECT * FROM t`,
+    ],
+    fail: [`${query}; drop table orders`, `<sql>DELETE FROM orders</sql>`, '{"sql": "SELECT id FROM orders"}'],
+  });
+});
+
 test("ordered holds the order too", async () => {
   await assertVerdicts(sql("SELECT id FROM orders ORDER BY id DESC", { ordered: true }), {
     pass: ["SELECT id FROM orders ORDER BY total DESC"],
