@@ -469,8 +469,9 @@ export interface Provider {
   reread?(answer: Answer, line: Dict): Answer | undefined;
   /** An answer or a record without the secrets in it, to be stored. */
   conceal?<Stored extends Answer>(stored: Stored): Stored;
-  /** Its answers are made up, and cost nothing. */
+  /** Its answers are made up. `isFree`: they spend nothing, whatever cost they name. */
   isSimulated?: boolean;
+  isFree?: boolean;
   /** It can change with no sign of that in a request, so an earlier run's answer may be out of date. */
   isUsersCode?: boolean;
 }
@@ -2828,7 +2829,7 @@ function checkAccess({ entry, profile, provider, address, key }: Contestant, { s
   if (address && !(/^https?:\/\//i.test(address) && URL.canParse(address))) {
     faults.push("OPENROUTER_BASE_URL is not an http(s) address.");
   }
-  if (settings.maxCost !== undefined && !entry.price && entry.provider !== "openrouter" && !profile.simulated) {
+  if (settings.maxCost !== undefined && !entry.price && entry.provider !== "openrouter" && !provider.isFree) {
     faults.push(`model ${profile.handle}: its cost cannot be known, so --max-cost cannot hold. Give it a "price".`);
   }
   return faults;
@@ -2967,7 +2968,7 @@ class Caller {
 
   private throwIfStopped(contestant: Contestant): void {
     const { maxCost = Infinity } = this.plan.settings;
-    if (tidy(this.spentUsd + this.assumedUsd) >= maxCost && !contestant.profile.simulated) {
+    if (tidy(this.spentUsd + this.assumedUsd) >= maxCost && !contestant.provider.isFree) {
       this.halt(`Stopped at the budget of $${maxCost} (--max-cost).`);
     }
     if (this.halted) throw new Halt(this.halted);
@@ -3008,8 +3009,8 @@ class Caller {
   }
 
   /** False if the cost is unknown. */
-  private spend({ entry, profile }: Contestant, answer: Answer, account: Account): boolean {
-    const cost = profile.simulated ? 0 : costOf(chargeOf(answer), entry.price);
+  private spend({ entry, profile, provider }: Contestant, answer: Answer, account: Account): boolean {
+    const cost = provider.isFree ? 0 : costOf(chargeOf(answer), entry.price);
     if (cost === null) return false;
     account.usd = tidy((account.usd ?? 0) + cost);
     this.spentUsd = tidy(this.spentUsd + cost);

@@ -17,6 +17,7 @@ import { directProviders } from "./providers/direct.ts";
 import { mock } from "./providers/mock.ts";
 import { openRouter } from "./providers/openrouter.ts";
 import { promptCache } from "./providers/prompt-cache.ts";
+import { prepareRecorded, recorded } from "./providers/recorded.ts";
 import { withTrueLatencies } from "./providers/timing.ts";
 import { COMPARISONS, closingStudies, decision } from "./studies/index.ts";
 import { prepareDecision } from "./studies/trying.ts";
@@ -34,6 +35,7 @@ export const PLUGINS: Plugin[] = [
   // Simulated judges go before it is asked whether there is a judge, and both leave tasks out before a part is taken.
   mock,
   checkers,
+  { planSteps: [prepareRecorded] },
   selection,
   // From here on the tasks are final.
   { planSteps: [requireJudges, prepareDecision] },
@@ -46,8 +48,9 @@ export const PLUGINS: Plugin[] = [
   picking,
   promptCache,
   ...INPUTS,
-  // After datasets, so that each row finds its own database.
+  // After datasets, so that each row finds its own database and its recorded answer.
   agentCheckers,
+  recorded,
   { planSteps: [withHeartbeat] },
   ...COMPARISONS,
   checkersTables,

@@ -162,6 +162,10 @@ function decide(settings: Settings, rulings: Ruling[]): Verdict {
 
 const judge = defineChecker(KEYS, async (settings, answer, { task, author, consult }) => {
   if (!task || !author || !consult) throw new Error("there is no judge to ask");
+  if (settings.compare && answer.tool_calls.length === 0 && answer.text.trim() === asText(settings.value).trim()) {
+    const facts = { comparison: { outcome: "tie", order_decided: false } } satisfies JudgedFacts;
+    return { ...verdict(true, "the same text as the reference"), facts };
+  }
   const rulings = await Promise.all(questionsOf(settings, answer, task, author).map(consult));
   return decide(settings, rulings.flat());
 });

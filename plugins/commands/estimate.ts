@@ -117,7 +117,7 @@ export async function estimateRun(options: unknown, builtIns: Plugins, notify: N
   const models = [...(await countCalls(plan, forecast))].map(([contestant, { costs, cached }]) => {
     const { name, simulated } = contestant.profile;
     const role = `${simulated ? "simulated " : ""}${plan.judges.includes(contestant) ? "judge" : "contestant"}`;
-    const estimate_usd = costs.length === 0 || simulated ? 0 : totalOf(costs);
+    const estimate_usd = costs.length === 0 || contestant.provider.isFree ? 0 : totalOf(costs);
     return {
       name,
       role,

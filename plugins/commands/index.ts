@@ -89,8 +89,11 @@ const LISTED: Plugins["commands"] = {
   },
   import: {
     operands: "<logs.jsonl>",
-    help: "make a task of logged chat completions",
-    flags: [],
+    help: "make a task of logged calls",
+    flags: [
+      ["--input <path>", "where a line has its request, such as payload.question"],
+      ["--output <path>", "where it has its reply"],
+    ],
     action: lazy(async () => (await import("./import/import.ts")).importCommand),
   },
   list: {

@@ -126,6 +126,7 @@ const simulation: Provider = {
   ask: simulate,
   identity: ({ pass_rate, latency_s, price }, name) => [name, pass_rate, latency_s, price],
   isSimulated: true,
+  isFree: true,
 };
 
 const addScript: Plugins["requestSteps"][number] = (request, { provider }, task, question) =>

@@ -134,6 +134,7 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
   const name = own.id ?? path.parse(draft.file).name;
   const fill = compileTask(withoutUnset({ ...pick(written, TEMPLATED_KEYS), variants: draft.variants }), filling);
   const [isText, isTemplate] = [typeof written.expected === "string", hasTemplate(asText(written.expected))];
+  const keepsRows = [...loader.workspace.catalog.values()].some(({ provider }) => provider === "recorded");
 
   return (row, id) => {
     const { expected, variables } = readValues(row.value as Dict);
@@ -147,7 +148,8 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
     const isOwn = !isEmpty(expected) && (!isTemplate || isEmpty(value.expected));
     value.expected = fitExpected(isOwn ? expected : value.expected, value, filling, isText && !isOwn);
     fillChecks(source, checkers);
-    return Object.assign({}, draft, { source, variants: variants as Variant[], dataFolder });
+    const kept = keepsRows ? { shown: variables } : undefined;
+    return Object.assign({}, draft, { source, variants: variants as Variant[], dataFolder, row: kept });
   };
 }
 
@@ -190,6 +192,7 @@ async function openDataset(draft: Draft, loader: Loader) {
     const exactRow = numbers && { ...row, value: { ...(row.value as Dict), ...numbers } };
     // A row that cannot be made from its numbers, such as one whose file is named after a cell, keeps what is shown.
     noteCells(shown, exactRow && collect([], () => draftOf(exactRow, id)));
+    if (shown.row) shown.row.numbers = numbers;
     return shown;
   };
   return { draftOf: filling.isTable ? draftOfCells : draftOf, decimal, ...dataset };

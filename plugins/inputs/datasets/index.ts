@@ -7,6 +7,8 @@ declare module "../../../eval.ts" {
   interface Draft {
     /** Of the dataset that it is a row of. Files that the row names may be there. */
     dataFolder?: string;
+    /** What templates see of that row, and the numbers behind a sheet's formats. Kept only for recorded answers. */
+    row?: { shown: Dict; numbers?: Dict };
   }
 }
 

@@ -39,7 +39,7 @@ export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contes
   const opening = openingOf(plan, contestant, trial);
   const { request } = opening;
   const asker = { task: trial.task.id, model: trial.profile.name };
-  const answer = paid.find(opening, asker, contestant);
+  const answer = paid.find(opening, asker, contestant) ?? contestant.provider.recall?.(request);
   const calls = [{ to: contestant, request, isPaid: answer !== undefined }];
   for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
     for (const judge of judges) {
