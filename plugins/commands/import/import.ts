@@ -111,8 +111,9 @@ async function readLog(location: string, named: Named): Promise<Log> {
 /** The entry that gives the logged replies as a model's. */
 function describeEntry({ columns, models, counts }: Log): string[] {
   const templates = [...columns].map((column) => `"${column === "answer" ? "text" : column}": "{{ ${column} }}"`);
+  const cached = columns.has("cached_tokens") ? ', "cached_input": …' : "";
   const fix = columns.has("input_tokens")
-    ? ' Give the entry a "price": {"input": …, "output": …}, in dollars a million tokens.'
+    ? ` Give the entry a "price": {"input": …, "output": …${cached}}, in dollars a million tokens.`
     : "";
   return [
     `To compare with what was logged${models.size > 0 ? ` (${listSome([...models])})` : ""}, put this in models.json:`,
