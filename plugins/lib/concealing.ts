@@ -22,7 +22,16 @@ declare module "../../eval.ts" {
   }
 }
 
-const SAID = ["text", "reasoning", "tool_calls", "earlier_turns", "transcript", "state", "echo"] as const;
+const SAID = [
+  "text",
+  "reasoning",
+  "tool_calls",
+  "earlier_turns",
+  "transcript",
+  "state",
+  "echo",
+  "stop_reason",
+] as const;
 const TOLD = ["check_detail", "checks", "read", "facts", "error"] as const;
 
 /** Slow to work out and short, so that it is of no use for guessing a password. */

@@ -26,7 +26,7 @@ import { hasTemplate, isLone } from "../../lib/templates/syntax.ts";
 import { compileTemplate, isMarkedText, printJson } from "../../lib/templates/templates.ts";
 import { cookieHeader, keepCookies } from "./cookies.ts";
 import { variablesOf } from "./keys.ts";
-import { askApplication, inputOf, PassingFault, parseAsTyped, readOutput } from "./replies.ts";
+import { askApplication, inputOf, PassingFault, parseAsTyped, readOutput, throwIfReportsError } from "./replies.ts";
 
 /** A gateway's word that the application is busy or away. A 500 is the application's own failure. */
 const PASSING_STATUSES = [429, 502, 503, 504];
@@ -99,6 +99,7 @@ function readBody(body: string, type: string, path?: string): Partial<Answer> {
   if (json === undefined && (path || /\bjson\b/.test(type))) throw new Error("the reply is not JSON");
   if (isPage(body, type)) throw new Error("the reply is a web page");
   if (!path) return typeof json === "string" && /\bjson\b/.test(type) ? { text: json } : readOutput(body);
+  throwIfReportsError(json);
   const step = (holder: unknown, key: string) =>
     holder && Object.hasOwn(holder, key) ? (holder as Dict)[key] : undefined;
   const found = path
@@ -107,8 +108,9 @@ function readBody(body: string, type: string, path?: string): Partial<Answer> {
     .filter(Boolean)
     .reduce(step, json);
   if (!isPresent(found)) throw new Error(`the reply has nothing at ${quote(path)}`);
-  const state = untype(step(json, "state"), "number");
-  return { state, ...readOutput(printJson(typeof found === "string" ? { text: found } : found)) };
+  const [state, cost] = ["state", "cost_usd"].map((key) => untype(step(json, key), "number"));
+  const cost_usd = typeof cost === "number" && cost >= 0 ? cost : null;
+  return { state, cost_usd, ...readOutput(printJson(typeof found === "string" ? { text: found } : found)) };
 }
 
 async function post(entry: ModelEntry, request: ModelRequest, signal: AbortSignal) {

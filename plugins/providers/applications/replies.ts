@@ -57,8 +57,11 @@ export function parseAsTyped(text: string): unknown {
 }
 
 /** Many applications report a failure in their reply alone. `"error": null`, `""` or `{}` reports none. */
-const reportsError = (value: unknown) =>
-  isDict(value) && Boolean(value.error) && !/^(\{\}|\[\])$/.test(asText(value.error));
+export function throwIfReportsError(value: unknown): void {
+  if (isDict(value) && value.error && !/^(\{\}|\[\])$/.test(asText(value.error))) {
+    throw new Error("the reply reports an error");
+  }
+}
 
 /** Plain text, or a plug-in provider's fields as JSON. */
 export function readOutput(output: string): Partial<Answer> {
@@ -69,7 +72,7 @@ export function readOutput(output: string): Partial<Answer> {
   const text = output.replace(/^\ufeff/, "").trimEnd();
   const value = parseJson(text);
   if (value === undefined && /^\s*\{\s*"(text|tool_calls)"\s*:/.test(text)) throw new Error("the reply is broken JSON");
-  if (reportsError(value)) throw new Error("the reply reports an error");
+  throwIfReportsError(value);
   if (!hasFields(value)) return { text };
   const fields = FieldsSchema.safeParse(untype(parseAsTyped(text), "number"));
   if (!fields.success) throw new Error(`the reply's fields are wrong: ${describe(fields.error)}`);

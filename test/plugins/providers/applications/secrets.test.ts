@@ -113,6 +113,43 @@ test("a database's password reaches no report, from the environment, .env or the
   assert.match(space.records().find(({ model }) => model === "crash").error, /postgres:\/\/app:\[hidden\]@db:5432/);
 });
 
+test("a secret of .env is known by its shape, and a key in any JSON writer's spelling", async (t) => {
+  const echoed = String.raw`{"php":"HUSH\/a+b1==","dotnet":"HUSH/a\u002Bb1=="}`;
+  const { entry } = await application(t, (_, response) => response.writeHead(500).end(echoed));
+  const space = await scripted(t, {
+    ...pingTasks(1),
+    ".env": [
+      "APP_KEY=HUSH/a+b1==",
+      "DB_PASS=HUSHhorse",
+      "AWS_SECRET_ACCESS_KEY=/HUSHbattery",
+      "HOOK=https://hooks.example/T0/HUSH0123456789abcdefghij",
+      "MODEL=gpt-4o-mini-2024-07-18",
+    ].join("\n"),
+    "models.json": {
+      tells: { provider: "command", command: ["sh", "-c", "echo pong; cat .env; tail -2 .env | cut -d/ -f5"] },
+      service: { ...entry, api_key_env: "APP_KEY" },
+    },
+  });
+  const { stdout, stderr } = await space.exits(3, []);
+  assert.doesNotMatch(storedIn(space) + stdout + stderr, /HUSH/);
+  assert.match(space.records().find(({ model }) => model === "tells").text, /MODEL=gpt-4o-mini-2024-07-18/);
+});
+
+test("with text_path, an error beside the answer is a failure, and a cost beside it counts", async (t) => {
+  const { entry } = await application(t, ({ body }) =>
+    JSON.stringify({ data: "pong", cost_usd: 0.5, error: body.messages[0].content === "bad" ? { code: 500 } : null }),
+  );
+  const taskOf = (prompt) => ({ prompt, checker: { type: "contains", value: "pong" } });
+  const space = await scripted(t, {
+    "tasks/bad.json": taskOf("bad"),
+    "tasks/good.json": taskOf("good"),
+    "models.json": { app: { ...entry, text_path: "data" } },
+  });
+  await space.exits(3, []);
+  const { bad, good } = byTask(space.records());
+  assert.deepEqual([bad.status, good.status, good.cost_usd], ["error", "pass", 0.5]);
+});
+
 test("an application that a benchmark file brings is guarded too", async (t) => {
   const model = { name: "app", provider: "command", command: ["sh", "-c", "echo $APP_KEY"] };
   const graders = [{ type: "not_contains", value: "sk-live-" }];
