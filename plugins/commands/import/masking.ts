@@ -9,14 +9,15 @@ const KEY_FORMS = [
   String.raw`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}`,
   String.raw`-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[\w+/= ]|\\+[nr/])*(?:-----END [A-Z ]*PRIVATE KEY-----)?`,
 ];
-const NAME = "(?:(?:api|access|secret|auth|private)[-_ ]?(?:key|token)|secret|password)";
+const NAME = String.raw`(?:(?:api|access|secret|auth|private)[-_ ]?(?:key|token)|secret|password|\btoken)`;
+/** A secret may hold any sign, but for those that end a value in JSON. A call such as sha256(text) is code. */
+const SIGN = String.raw`[^\s"'\x60\\,{}[\]<>]`;
+const VALUE = String.raw`(?![\w.]+\()(?=${SIGN}{0,200}\d)[a-z\d]${SIGN}{9,}(?<![.;:)])`;
 const KEYS = [
   new RegExp(String.raw`(?:(?<![\w-])|(?<=\\[nrt]))(${KEY_FORMS.join("|")})`, "g"),
   // By what stands before them.
-  new RegExp(
-    String.raw`(?:\bBearer |${NAME}(?:[\\"']* ?[:=]| is:?) ?[\\"']*)((?=[\w+/.~-]*\d)[a-z\d][\w+/.~-]{10,}[\w=])`,
-    "gi",
-  ),
+  new RegExp(String.raw`(?:\bBearer |${NAME}(?:[\\"']* ?[:=]| is:?) ?[\\"']*)(${VALUE})`, "gi"),
+  /authorization[\\"']* ?[:=] ?[\\"']*Basic ([\w+/]{8,}=*)/gi,
   /:\/\/[\w.%-]*:([^\s/"\\@]{6,})@/g,
 ];
 
