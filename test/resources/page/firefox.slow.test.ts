@@ -18,7 +18,7 @@ test(
     await page.setViewport({ width: 1280, height: 800 });
     await page.goto(pathToFileURL(report).href);
 
-    assert.deepEqual(await textsOf("#chart .name"), ["beta", "alpha"]);
+    assert.deepEqual(await textsOf("#chart .name"), ["alpha", "beta"]);
     await page.click('#ranking [data-sort-by^="Cost"]');
     assert.deepEqual(await textsOf("#ranking th a"), ["beta", "alpha", "gamma"]);
     await page.select("[name=outcome]", "fail");
