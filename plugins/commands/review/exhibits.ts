@@ -2,7 +2,7 @@ import type { Answer, Check, Dict, Message, Profile, Run, Task, TrialRecord } fr
 import { asText, flattenCheck, hash, InputError, isEmpty, messagesFor, percent, textOf } from "../../../eval.ts";
 import { inlining, storedFile } from "../../lib/attachments.ts";
 import { fileNamesOf } from "../../lib/messages.ts";
-import { isReviewed, questionsOf, referencesOf } from "../../lib/reviews/questions.ts";
+import { isReviewed, questionsOf, referencesOf, valuesOf } from "../../lib/reviews/questions.ts";
 import { type Draw, roundOf, sampleName, seedOf } from "../../lib/reviews/sampling.ts";
 import { type Review, type Reviews, subjectOf } from "../../lib/reviews/store.ts";
 import { maskForReviewer } from "./masking.ts";
@@ -63,10 +63,10 @@ function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialReco
   return [...earlier, { role: "assistant", text, calls, files: [] }];
 }
 
-function describeGuess({ value, ...settings }: Check): string {
-  const margins = Object.entries(settings).filter(([key, margin]) => key.endsWith("tolerance") && margin);
+function describeGuess(check: Check): string {
+  const margins = Object.entries(check).filter(([key, margin]) => key.endsWith("tolerance") && margin);
   const within = margins.map(([key, margin]) => `, with a ${key.replace("_", " ")} of ${margin}`).join("");
-  return `Gives ${[value].flat().map(asText).join(" or ")} as its answer, in any words${within}`;
+  return `Gives ${valuesOf(check).map(asText).join(" or ")} as its answer, in any words${within}`;
 }
 
 /** All that the answer must meet. A free check is left out if it had to pass before a judge was asked. */

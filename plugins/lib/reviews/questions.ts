@@ -13,13 +13,19 @@ import { answerKey, indexReviews, newestFirst, type Reviews, readReviews, subjec
 /** Whether a person may be asked in this checker's place. Stored keys depend on the list. */
 export const isReviewed = ({ type }: Check) => ["judge", "short_answer", "numeric", "choice"].includes(type);
 
+/** What a check looks for. One that takes no value, such as a pattern or a list of calls, is its own reference. */
+export function valuesOf({ type, label, checks, ...settings }: Check): unknown[] {
+  const { value, values } = settings;
+  if (type === "judge") return [value];
+  return checks || "value" in settings || values ? [value ?? [], values ?? []].flat() : [settings];
+}
+
 /** The right answer. Beside a checker that a person stands in for, what the others look for is a criterion. */
 export function referencesOf({ checker }: Task): unknown[] {
   const checks = flattenCheck(checker);
   const own = checks.some(isReviewed) ? checks.filter(isReviewed) : checks;
-  const values = own.flatMap(({ type, value }) => (type === "judge" ? [value] : value));
   return unique(
-    values.filter((value) => !isEmpty(value)),
+    own.flatMap(valuesOf).filter((value) => !isEmpty(value)),
     asText,
   );
 }

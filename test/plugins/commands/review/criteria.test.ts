@@ -129,3 +129,35 @@ test("a review in a judge's place does not overrule a free check that is added l
   const { passed, reviewed } = byName(space.summary().models).alpha;
   assert.deepEqual([passed, reviewed], [3, 3]);
 });
+
+test("`values` are the reference, so a review ends when they are corrected", async (t) => {
+  const taskOf = (...values) => ({
+    "tasks/a.json": { prompt: "question 1", checker: { type: "short_answer", values } },
+  });
+  const options = { answer: () => "It is the city of Sydney, I think.", args: ["--models", "alpha"] };
+  const space = await judged(t, taskOf("Sydney", "Sydney NSW"), options);
+  const rows = await space.sheet("--models", "alpha");
+  assert.deepEqual(pickFields(rows[0], ["reference", "criteria"]), {
+    reference: "Sydney\n\nSydney NSW",
+    criteria: "Gives Sydney or Sydney NSW as its answer, in any words",
+  });
+  await space.fill(rows, () => true);
+  space.write(taskOf("Canberra", "Canberra ACT"));
+  assert.equal((await space.cli("--models", "alpha", "--fail-under", "1")).code, 1);
+  assert.equal(space.summary().models[0].pass_rate, 0);
+});
+
+test("an overrule ends when a checker with no `value` looks for something else", async (t) => {
+  for (const checkOf of [(word) => ({ type: "contains", values: [word] }), (pattern) => ({ type: "regex", pattern })]) {
+    const taskOf = (word, label) => ({
+      "tasks/a.json": { prompt: "question 1", checker: { ...checkOf(word), label } },
+    });
+    const space = await judged(t, taskOf("Sydney"));
+    space.write({ "reviews.jsonl": jsonLines({ ...subjectOf(space.records()[0]), passed: true, date: "2026-01-01" }) });
+    for (const [word, rate] of Object.entries({ Sydney: 1, Canberra: 0 })) {
+      space.write(taskOf(word, "names the city"));
+      await space.again();
+      assert.equal(space.summary().models[0].pass_rate, rate);
+    }
+  }
+});
