@@ -21,7 +21,7 @@ export interface Exhibit {
   tools: { text: string; parameters?: string }[];
   reference: string;
   criteria: string[];
-  /** From the model's first turn to its last. */
+  /** From the model's first turn to its last, and then the state that it left. */
   answer: Turn[];
   isCutOff: boolean;
 }
@@ -57,10 +57,11 @@ function withTextFiles(message: Message, run: Run): Message {
   return inlining(new Map(texts))(message);
 }
 
-function turnsOf({ transcript, earlier_turns = [], text, tool_calls }: TrialRecord): Turn[] {
+function turnsOf({ transcript, earlier_turns = [], text, tool_calls, state }: TrialRecord): Turn[] {
   const earlier = (transcript ?? earlier_turns.map((content) => ({ role: "assistant", content }))).map(turnOf);
   const calls = tool_calls.slice(earlier.flatMap((turn) => turn.calls).length).map(describeCall);
-  return [...earlier, { role: "assistant", text, calls, files: [] }];
+  const left = state === undefined ? [] : [{ role: "state", text: indented(state), calls: [], files: [] }];
+  return [...earlier, { role: "assistant", text, calls, files: [] }, ...left];
 }
 
 function describeGuess(check: Check): string {
@@ -71,9 +72,10 @@ function describeGuess(check: Check): string {
 
 /** All that the answer must meet. A free check is left out if it had to pass before a judge was asked. */
 function criteriaOf(check: Check, isOpen = false): string[] {
-  const { type, checks = [], ...settings } = check;
+  const { type, checks = [], of, ...settings } = check;
   const { criteria = [], compare, threshold, turn } = settings as Dict & { criteria?: string[] };
   if (!flattenCheck(check).some(isReviewed)) return isOpen ? [`Passes the check ${asText(check)}`] : [];
+  if (of) return criteriaOf({ ...check, of: undefined }, isOpen).map((criterion) => `In ${of}: ${criterion}`);
   if (checks.length === 0) {
     if (type !== "judge") return [describeGuess(check)];
     const by = criteria.length > 0 ? `, going by: ${criteria.join("; ")}` : "";

@@ -30,11 +30,17 @@ export function referencesOf({ checker }: Task): unknown[] {
   );
 }
 
+/** What is asked, what is right, and which parts of the state must show it. */
+function questionOf(task: Task): string {
+  const parts = unique(flattenCheck(task.checker).flatMap(({ of }) => of ?? []));
+  return hash([promptHash(task, null), referencesOf(task).flat().map(asText), ...parts]);
+}
+
 /** By version, each task's question. Tasks that differ in their criteria alone are told apart by their ids. */
 export const questionsOf = memoize(
   (tasks: RunTask[]): Map<string, string> => {
     const known = tasks.flatMap(({ id, hash: version, definition: task }) =>
-      task ? { id, version, question: hash([promptHash(task, null), referencesOf(task).flat().map(asText)]) } : [],
+      task ? { id, version, question: questionOf(task) } : [],
     );
     const versions = rollup(
       known,

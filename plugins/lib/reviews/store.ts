@@ -52,8 +52,10 @@ export const versionOf = ({ task, task_hash }: Pick<TrialRecord, "task" | "task_
   task_hash || hash(task).slice(0, 12);
 
 /** An answer to one version of its task. No id, handle or judge is part of it, so it outlives a change to those. */
-export function answerKey(version: string, { prompt_hash, text, tool_calls, earlier_turns = [] }: TrialRecord) {
-  return hash([version, prompt_hash, text, tool_calls, earlier_turns]).slice(0, 20);
+export function answerKey(version: string, { prompt_hash, text, tool_calls, earlier_turns = [], state }: TrialRecord) {
+  // An answer with no state keeps the key that 0.2.0 stored.
+  const left = state === undefined ? [] : [state];
+  return hash([version, prompt_hash, text, tool_calls, earlier_turns, ...left]).slice(0, 20);
 }
 
 export const subjectOf = (record: TrialRecord) => ({

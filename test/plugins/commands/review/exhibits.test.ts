@@ -79,3 +79,30 @@ test("the reviewer sees a tool's parameters, and that an answer was cut off", as
   assert.match(prompt, /\[tool offered\] find\n.*"city"/s);
   assert.equal(answer, "It is in\n[cut off at the token limit]");
 });
+
+test("a review is of the state too, which the reviewer sees", async (t) => {
+  const app = (refund) => ({
+    provider: "command",
+    command: [process.execPath, "app.mjs", refund],
+    price: { input: 0, output: 0 },
+  });
+  const taskOf = (of) => ({ "tasks/a.json": { prompt: "question 1", checker: { type: "numeric", of, value: 64 } } });
+  const files = {
+    "models.json": { good: app("We refunded sixty-four dollars"), bad: app("Nothing was refunded") },
+    "app.mjs": 'console.log(JSON.stringify({ text: "Done.", state: { refund: process.argv[2], fee: "None at all" } }))',
+    ...taskOf("state.refund"),
+  };
+  const space = await judged(t, files, { args: ["--models", "good,bad"] });
+  const rates = async () => Object.fromEntries((await space.shown()).models.map((each) => [each.name, each.pass_rate]));
+  const rows = await space.sheet("--models", "good");
+  assert.match(
+    rows[0].answer,
+    /^\[assistant\]\nDone\.\n\n\[state\]\n{\n {2}"refund": "We refunded sixty-four dollars"/,
+  );
+  assert.equal(rows[0].criteria, "In state.refund: Gives 64 as its answer, in any words");
+  await space.fill(rows, () => true);
+  assert.deepEqual(await rates(), { good: 1, bad: 0 });
+  space.write(taskOf("state.fee"));
+  await space.run("--models", "good,bad");
+  assert.deepEqual(await rates(), { good: 0, bad: 0 });
+});
