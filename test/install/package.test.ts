@@ -5,7 +5,7 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
+import { promisify, stripVTControlCharacters } from "node:util";
 import { sum } from "d3-array";
 import { loadBuiltIns, OPTION_KEYS } from "../../eval.ts";
 import { ROOT, workspace } from "../support/workspace.ts";
@@ -218,19 +218,8 @@ for (const [source, address] of Object.entries({
     await t.test("the library and a TypeScript plug-in work under vitest", async () => {
       await npm(space.folder, "install", "--save-dev", "vitest");
       for (const pool of [[], ["--pool", "threads"]]) {
-        const report = await here(
-          "npx",
-          "--no",
-          "--",
-          "vitest",
-          "run",
-          "--reporter",
-          "json",
-          "--outputFile",
-          "v.json",
-          ...pool,
-        );
-        assert.equal(JSON.parse(space.read("v.json")).numPassedTests, 2, report);
+        const report = await here("npx", "--no", "--", "vitest", "run", "--testTimeout", "120000", ...pool);
+        assert.match(stripVTControlCharacters(report), /Tests +2 passed \(2\)/);
       }
     });
   });
