@@ -37,6 +37,45 @@ const LETTER = new RegExp(
     String.raw`(?!(?:I|(?<![a-z,] )A) (?!${anyWord("is and or")})[a-z])[A-Z](?![-.'_]?${WORDY}|/[a-z]|(?<=N)/A|\+\+|#| ?=)`,
   "gu",
 );
+
+const OPENS_LINE = new RegExp(String.raw`(?<=^[-•*_#( ]*(?:\d\d?[.)][*_( ]+)?${OPTION}\(?)`, "imy");
+const JOINED = new RegExp(String.raw`^.{2}[^\n.]*${AND}[*_( ]+${OPTION}\(?$`, "i");
+/** What follows an item's letter. */
+const CLOSER = /[*_]*(\)|[.:](?=[*_]* )| [-—(]|\r?$)/my;
+/** A heading, or a line such as "Why not the others:". */
+const NEW_SECTION = /\n(?!\W*[A-Z]\b)(?:#.*|.*:[*_ \r]*|\*\*.*\*\*\s?)$/m;
+const VERDICT = /.\W*(?:is|are) |.*\b(?:wrong|incorrect)\b/y;
+
+/** The places of the options that open a text and are labelled alike, on new lines or joined: "B) hot, and D) wet". */
+function findItems(text: string): number[] {
+  const letters = /^\W*[a-z][.)]/.test(text) ? /(?<![\w'.])[a-z](?=[.)])/g : LETTER;
+  const places = Array.from(text.matchAll(letters), ({ index }) => index);
+  const closerAt = (at: number) => matchAt(CLOSER, text, at + 1)?.[1];
+  const items: number[] = [];
+  for (const [nth, at] of places.entries()) {
+    const isJoined = nth > 0 && items.at(-1) === places[nth - 1] && JOINED.test(text.slice(places[nth - 1], at));
+    const isAlike = closerAt(at) !== undefined && closerAt(at) === closerAt(places[0]);
+    if (isAlike && (isJoined || matchAt(OPENS_LINE, text, at)) && !matchAt(VERDICT, text, at)) items.push(at);
+  }
+  return items[0] === places[0] && !text.slice(0, items[0]).includes("\n") ? items : [];
+}
+
+const readList: Kind<string>["readList"] = (marked, opensLine) => {
+  const [text] = marked.split(NEW_SECTION, 1);
+  const items = findItems(text);
+  const letters = items.map((at) => text[at].toUpperCase());
+  if (unique(letters).length < 2) return undefined;
+  const [value, last] = [spell(letters.join("")).join(), items[items.length - 1]];
+  const end = last + text.slice(last).search(/$/m);
+  const list = text.slice(0, end);
+  // A walk through all the options starts at A, and comes to its answer afterwards.
+  const isWalk = value.startsWith("A,B") && text.slice(end).search(LETTER) >= 0;
+  // What follows "Answer: B) hot" on later lines may be the options that were not chosen.
+  const doubts = [value !== letters.join(), !opensLine && list.includes("\n")].filter(Boolean).length;
+  const isLoose = isWalk || list.split(/\s*\n/).length > items.length || doubts + Number(/\n\s*\n/.test(list)) > 1;
+  return { value, span: [0, end], isLoose, isGuess: isLoose || doubts > 0 || /\b(?:not|or)\b|n't/.test(list) };
+};
+
 const CALLED_RIGHT =
   /[^\n.,;A-Z]{0,4}(?:(?<=\) )[^\n.,;]{1,60})?(?:\b(?:is|are) (?:also |the )?|- )(?:correct|right|best)|[^\n]{0,80}[✓✔✅]/y;
 const JOINS = new RegExp(`^(?:${AND} ?){0,2}${OPTION}$|^[^.,;]{1,80} ${AND}$`, "i");
@@ -74,7 +113,7 @@ const lettersIn = (value: unknown) => spell(String(value).replaceAll("and", ""))
 export const choice = defineChecker(
   { value: z.union([Value, z.array(Value).min(1)], NOT_LETTERS), ...STRICT_KEY },
   ({ value, strict }, { text }, context) => {
-    const [expected, reading] = [lettersIn(value), readAnswer(text, { read, guess }, promptOf(context))];
+    const [expected, reading] = [lettersIn(value), readAnswer(text, { read, readList, guess }, promptOf(context))];
     const told = reading.value ?? "no letter";
     return verdictOn(reading, { passed: told === expected, expected, told, read: reading.value, strict });
   },

@@ -78,9 +78,29 @@ function read(piece: string, isMarked = false): Forms | undefined {
   const opens = /^(?:about|approx\w*|[A-Z]{3}|\w ?[=≈])?[-•+ \p{Sc}]*$/u.test(before);
   const isUnit = countWords(after.replace(/[^\p{L} ]/gu, "")) <= (isMarked ? 3 : 1) && !after.endsWith("?");
   return opens && isUnit && !(after && denialAt(piece, [first.start, last.end], ""))
-    ? numbers.map(({ parts }) => parts)
+    ? numbers.map((number) => inContext(piece, number, isMarked))
     : undefined;
 }
+
+/** Words that are themselves numbers or sums, and so no unit. */
+const COUNTS =
+  /\b(?:dozens?|half|halves|thirds?|quarters?|(?:four|fif|six|seven|eigh|nin|ten|hundred)ths?|squared|cubed)\b/i;
+
+/** What stands around a number may change it: an accountant's brackets, a dash or "dozen". It is then `unsure`. */
+function inContext(piece: string, { start, end, parts }: Written, isMarked: boolean): Written["parts"] {
+  const [before, after] = [piece.slice(0, start), piece.slice(end)].map((side) => side.replace(/\\[()]|[*_\\]/g, ""));
+  const isBracketed = /^\D*\([\p{Sc} ]*$/u.test(before) && after.includes(")");
+  if (!parts.minus && (isBracketed || /-[\p{Sc} ]*$/u.test(before) || /^-\W*$/.test(after))) {
+    // Brackets with no currency may be decoration, and a dash that opens a line may be a bullet.
+    const isNegative = isBracketed ? /\p{Sc}/u.test(before) && !after.includes("$") : isMarked || after.startsWith("-");
+    return { ...parts, minus: isNegative ? "-" : undefined, unsure: isNegative ? "amount" : "sign" };
+  }
+  if (/^ dozen/i.test(after)) return { digits: String(sizeOf({ parts }) * 12), unsure: "dozens" };
+  return COUNTS.test(after.replace(/\b[a-z]+ (?:squared|cubed)/i, "")) ? { ...parts, unsure: "amount" } : parts;
+}
+
+const isSame = (first: Forms, second: Forms) =>
+  first.some((parts) => second.some((other) => sizeOf({ parts }) === sizeOf({ parts: other })));
 
 /** Whether a number is new, and not one that the prompt gives. One that the reply works out is new. */
 function noveltyIn(text: string, numbers: Written[], prompt: string): (number: Written) => boolean {
@@ -185,6 +205,8 @@ function otherMeanings(parts: Written["parts"], prompt: string, isGuess = false)
     ["5", "10", "100"].includes(outOf) && new RegExp(`\\b[01]\\D{1,6}${outOf}\\b|out of ${outOf}\\b`).test(prompt);
   return [
     ...(isRating ? [points] : []),
+    ...(parts.unsure === "sign" ? [`-${decimalOf({ parts })}`] : []),
+    ...(parts.unsure === "dozens" && prompt.includes("dozen") ? [String(sizeOf({ parts }) / 12)] : []),
     ...(isGrouped ? [decimalOf({ parts: { ...parts, digits: parts.digits?.replace(".", "") } })] : []),
     ...(parts.scale && isGuess ? [decimalOf({ parts: { ...parts, scale: undefined } })] : []),
     ...asked.map((tens) => (sizeOf({ parts }) / 10 ** tens).toPrecision(15)),
@@ -195,13 +217,14 @@ const checker = defineChecker(
   { value: Value, tolerance: z.number().min(0).default(0), ...SHOWN_KEY, ...STRICT_KEY },
   ({ value, tolerance, shown, strict }, { text }, context) => {
     const prompt = promptOf(context);
-    const reading = readAnswer(text, { read, guess, isWorkedOut: true }, prompt);
+    const reading = readAnswer(text, { read, guess, isSame, isWorkedOut: true }, prompt);
     const forms = reading.value ?? [];
     const fits = (decimal: string) => isWithin(decimal, value, tolerance, shown);
     const decimals = forms.map((parts) => decimalOf({ parts }));
     const meanings = (isGuess?: boolean) => forms.flatMap((parts) => otherMeanings(parts, prompt, isGuess));
     const right = decimals.find(fits) ?? meanings(reading.isGuess).find(fits);
-    const isGuess = reading.isGuess || (!decimals.some(fits) && meanings(true).some(fits));
+    const isGuess =
+      reading.isGuess || forms.some(({ unsure }) => unsure) || (!decimals.some(fits) && meanings(true).some(fits));
     const decimal = right ?? decimals.at(0);
     const number = decimal && (LONG_WHOLE_NUMBER.test(decimal) ? decimal : String(Number(decimal)));
     const told = number ?? (reading.span && reading.other === undefined ? "no single number" : "no number");

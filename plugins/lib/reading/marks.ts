@@ -1,5 +1,6 @@
 /** Where in a reply its answer is: what it marks as its answer, and which of its JSON texts is meant. */
 
+import { least } from "d3-array";
 import type { TextSpan } from "../../../eval.ts";
 import { clip, findFences, findJsonTexts, foldTypography, isDict, matchAt, parseJson } from "../../../eval.ts";
 import { anyWord, either } from "./denial.ts";
@@ -137,16 +138,48 @@ export const findMarks = (text: string) =>
     .map((cue) => markAt(text, cue))
     .filter(({ span }) => span[0] < span[1]);
 
-/** The last JSON field `answer`, even if the JSON around it is invalid. */
-export function findAnswerField(reply: string): { value: string; span: TextSpan } | undefined {
-  const fields = reply.matchAll(
+const FINAL = "(?:final|correct(?:ed)?|right|revised|updated)";
+const CLAIMS_LAST_WORD = new RegExp(
+  String.raw`^\W*(?:\w+,? )?(?:(?:here is )?(?:the|my) \W*)?${FINAL}\b|\b(?:(?:wait|actually)\W+(?:no\W+)?it|correction|or rather)`,
+  "i",
+);
+/** A word before the cue's noun makes it another thing: "Sub-category", "the next best answer". */
+const MODIFIED = new RegExp(
+  String.raw`(?!(?:the|my|our|your|so|best|${FINAL})\b)\b\p{L}+[- ](?:(?:best|${FINAL}) )?$`,
+  "iu",
+);
+const CONDITION = /^\W*\((?!\w\))|\b(?:if|unless|assuming|otherwise|alternatively)\b/i;
+
+/** What a mark's own sentence says of it. This decides between marks that differ. */
+export function standingOf(text: string, { start, span, source, isEnclosed }: Mark) {
+  const lead =
+    text
+      .slice(Math.max(0, start - 200), start)
+      .split(SENTENCE_END)
+      .at(-1) ?? "";
+  const isConditional = CONDITION.test(lead);
+  const isModified = !isEnclosed && !CLAIMS_LAST_WORD.test(source) && MODIFIED.test(lead);
+  const isFinal = CLAIMS_LAST_WORD.test(lead + text.slice(start, span[0]));
+  const isQualified =
+    isConditional || isModified || CONDITION.test(text.slice(start, span[1]).split(SENTENCE_END, 1)[0]);
+  return { opensAt: start - lead.length, isConditional, isQualified, isFinal: isFinal && !isQualified };
+}
+
+/** The last of the outermost JSON fields `answer`, even if the JSON around it is invalid. */
+export function findAnswerField(reply: string): { value: string; span: TextSpan; hasRival: boolean } | undefined {
+  const matches = reply.matchAll(
     /[{,\n]\s{0,40}"(?:final[_ ]?)?answer" ?:\s{0,40}("(?:[^"\\]|\\.){0,2000}"|\[[^\]]{0,200}\]|[\w.+/-]{1,200})/dgi,
   );
-  const { 1: json, indices } = [...fields].at(-1) ?? { 1: undefined };
-  if (!json || !indices?.[1]) return undefined;
+  const fields = [...matches].slice(-MOST_MARKS).reverse();
+  const count = (brace: string, end: number) => reply.slice(0, end + 1).split(brace).length;
+  const field = least(fields, ({ index }) => count("{", index) - count("}", index));
+  if (!field?.indices?.[1]) return undefined;
+  const [written, json] = field;
+  const hasRival = !/^\W*final/i.test(written) && fields.some(([, other]) => other !== json);
   // Models write \frac and \times with one backslash, which JSON would read as control characters.
   const escaped = json.replace(/\\\\|\\(?=[bfrt][a-z]|[^"nu/])/g, "\\\\");
-  return { value: json.startsWith('"') ? String(parseJson(escaped) ?? json.slice(1, -1)) : json, span: indices[1] };
+  const value = json.startsWith('"') ? String(parseJson(escaped) ?? json.slice(1, -1)) : json;
+  return { value, span: field.indices[1], hasRival };
 }
 
 export type JsonKind = "object" | "array" | "scalar";

@@ -9,7 +9,16 @@ import type { CheckContext, TextSpan, Verdict } from "../../../eval.ts";
 import { foldText, messagesFor, textOf, verdict } from "../../../eval.ts";
 import { unfoldSpan } from "../verdicts.ts";
 import { countWords, type Denial, denialAt } from "./denial.ts";
-import { findAnswerField, findMarks, isOneOfSeveral, type Mark, readable, SENTENCE_END, undecorated } from "./marks.ts";
+import {
+  findAnswerField,
+  findMarks,
+  isOneOfSeveral,
+  type Mark,
+  readable,
+  SENTENCE_END,
+  standingOf,
+  undecorated,
+} from "./marks.ts";
 
 export const STRICT_KEY = { strict: z.boolean().optional() };
 
@@ -24,6 +33,10 @@ export interface Kind<Value> {
   /** What a piece gives, if it is an answer and nothing else. */
   read(piece: string, isMarked?: boolean): Value | undefined;
   guess(prose: Prose): Found<Value> | undefined;
+  /** The several answers that open a text, if the kind allows several. Prose parts those that are `isLoose`. */
+  readList?(text: string, opensLine: boolean): (Found<Value> & { isLoose: boolean; isGuess: boolean }) | undefined;
+  /** For a kind whose values can be written in several ways. */
+  isSame?(first: Value, second: Value): boolean;
   /** It comes at the end of its working, where other kinds come first and are then explained. */
   isWorkedOut?: boolean;
   /** Any short phrase may be one. */
@@ -39,7 +52,8 @@ export function promptOf({ task, author }: CheckContext): string {
   return foldText(readable(messages.map(textOf).join("\n")));
 }
 
-const LONGEST_LINE = 300;
+const [LONGEST_LINE, LONGEST_LIST] = [300, 3000];
+const RETRACTION = /\b(?:wait|oops|mistake|(?:that|this)(?:'s| is| was) (?:wrong|incorrect))\b/i;
 const REMARK = /[.!;:,](?=[*_"']*(?:\s|$))|[,;](?=[^ -~])|[。、।—]| \(| - |<\w| (?:because|since|as|given|and not)\b/g;
 const isBrief = (piece: string) => piece.length < 200 && /[\p{L}\d]/u.test(piece) && countWords(undecorated(piece)) < 4;
 const isSame = (first: unknown, second: unknown) => JSON.stringify(first) === JSON.stringify(second);
@@ -65,23 +79,67 @@ class Reader<Value> {
     const { text, kind, prompt } = this;
     if (text.length > LONGEST_LINE || text.trim().includes("\n")) return undefined;
     const label = kind.read(text) ? "" : (/^[^:\d]{1,30}: ?/.exec(text)?.[0] ?? "");
-    const [value, span] = [kind.read(text.slice(label.length)), [label.length, text.length] as TextSpan];
+    const [rest, span] = [text.slice(label.length), [label.length, text.length] as TextSpan];
+    const value = kind.read(rest) && kind.read(rest, label !== ""); // Short as a bare answer, but read as a marked one.
     if (!value || (label && (!isBrief(label.replace(":", "")) || denialAt(text, span, prompt)))) return undefined;
-    return { value, span, source: label ? `after "${undecorated(label)}"` : "as the whole answer" };
+    const source = label ? `after "${undecorated(label)}"` : "as the whole answer";
+    return this.withList({ value, span, source }, span);
   }
 
+  /** The last mark. If another differs, and was not plainly corrected, the last unqualified one is a guess. */
   marked(): Reading<Value> | undefined {
+    const stated = this.statements();
+    const last = stated.at(-1);
+    if (!last) return undefined;
+    const isAside = ({ isQualified, opensAt, mark }: typeof last, at: number) =>
+      isQualified && !RETRACTION.test(this.text.slice(stated[at - 1]?.mark.start ?? opensAt, mark.start));
+    const kept = stated.findLast((each, at) => !isAside(each, at)) ?? stated[0];
+    const rival = stated.findLastIndex(({ reading }) => this.differ(reading, kept.reading));
+    if (rival >= 0) {
+      const isSettled = !stated[rival].isFinal && stated.slice(rival + 1).some(({ isFinal }) => isFinal);
+      return isSettled ? last.reading : { ...kept.reading, isGuess: true };
+    }
+    if (!kept.isQualified) return last.reading;
+    // An answer that stands alone is marked too: "Team: billing", and then "Sub-category: refunds".
+    const before = new Reader(this.text.slice(0, kept.opensAt), this.kind, this.prompt);
+    const alone = before.whole() ?? before.ownLine(0);
+    if (alone && this.differ(alone, last.reading)) return { ...alone, isGuess: true };
+    return kept.isConditional && !kept.mark.isEnclosed ? { ...last.reading, isGuess: true } : last.reading;
+  }
+
+  private differ = ({ value: first }: Reading<Value>, { value: second }: Reading<Value>) =>
+    first && second ? !(this.kind.isSame ?? isSame)(first, second) : first !== second;
+
+  /** The last mark that counts, and those before it that open with an answer, in the order of the text. */
+  private statements() {
     const { text, kind, prompt } = this;
+    const found: { mark: Mark; reading: Reading<Value> }[] = [];
     for (const mark of findMarks(text)) {
-      const reading = this.opening(mark);
-      if (reading?.span && reading.value) {
+      const [opening, isLabel] = [this.opening(mark), mark.source.includes(":")];
+      const add = (reading: Reading<Value>) =>
+        found.unshift({
+          mark,
+          reading: this.withList(reading, [mark.span[0], mark.isEnclosed ? mark.span[1] : text.length]),
+        });
+      if (opening?.span && opening.value) {
         // "Some say the answer is C, but that is wrong." The working that leads up to a box does not deny it.
         const from = mark.isEnclosed ? Math.max(0, mark.start - 5) : 0;
-        if (!denialAt(text.slice(from), [mark.start - from, reading.span[1] - from], prompt)) return reading;
-      } else if (!mark.isWeak || (reading && kind.isOpen && mark.source.includes(":"))) {
-        return reading ?? this.within(mark);
-      }
+        if (!denialAt(text.slice(from), [mark.start - from, opening.span[1] - from], prompt)) add(opening);
+      } else if (opening && isLabel && (kind.isOpen || (found.length > 0 && !kind.isWorkedOut))) add(opening);
+      else if (!mark.isWeak && found.length === 0) add(opening ?? this.within(mark));
     }
+    return found.map((each) => ({ ...each, ...standingOf(text, each.mark) }));
+  }
+
+  /** A marked list is read whole. A loose one may be a review of the other options, unless the cue is a plural. */
+  private withList(reading: Reading<Value>, [start, end]: TextSpan): Reading<Value> {
+    const list = this.kind.readList?.(
+      this.text.slice(start, Math.min(end, start + LONGEST_LIST)),
+      /\n\W*$/.test(this.text.slice(Math.max(0, start - 10), start)),
+    );
+    if (!list) return reading;
+    if (list.isLoose && !/answers|options|choices/i.test(reading.source)) return { ...reading, isGuess: true };
+    return { value: list.value, span: [start, start + list.span[1]], source: reading.source, isGuess: list.isGuess };
   }
 
   /** The answer that opens a mark, where a remark may follow it but no second answer. */
@@ -131,7 +189,7 @@ class Reader<Value> {
     if (!isSole || denialAt(text, last.span, prompt)) return undefined;
     // In the middle, it may be a step of the working.
     const isStep = text.slice(0, found[0].span[0]).trim() !== "" && this.mentions(text.slice(last.span[1]));
-    return isStep ? undefined : { ...last, source: "on a line of its own" };
+    return isStep ? undefined : this.withList({ ...last, source: "on a line of its own" }, [last.span[0], text.length]);
   }
 }
 
@@ -147,7 +205,8 @@ export function readAnswer<Value>(written: string, kind: Kind<Value>, prompt: st
   const reading = reader.whole() ?? reader.marked() ?? reader.ownLine(0) ?? reader.guess(all);
   const other = { other: text, span: all, source: "as the whole answer", isGuess: !field };
   const { span, ...found } = !reading.span && (field || isBrief(text)) ? other : reading;
-  if (field) return { ...found, span: field.span, source: 'under the key "answer"' };
+  if (field)
+    return { ...found, span: field.span, source: 'under the key "answer"', isGuess: found.isGuess || field.hasRival };
   return { ...found, span: span && text !== written ? unfoldSpan(written, readable, span) : span };
 }
 

@@ -99,6 +99,7 @@ test("any amount is read back, however it is written and whatever came before", 
   const parts = [fc.integer({ min: 1, max: 1e12 }), fc.constantFrom("", "-", "−"), around("@", "$@", "€@", "@%")];
   const property = fc.asyncProperty(...parts, format, prose, async (cents, sign, unit, options, say) => {
     const text = say(sign + unit((cents / 100).toLocaleString("en-US", options)));
+    fc.pre(!/^\(\p{Sc}/u.test(text)); // An accountant's minus.
     await assertNumbers([[text, (sign ? -cents : cents) / 100]]);
   });
   await fc.assert(property, { seed: 11, numRuns: 300 });

@@ -232,3 +232,93 @@ test("a combined verdict is a guess only if it rests on one", () => {
     [{ type: "mean", threshold: 0.5, checks: [short("Sweden"), said] }, answer, "pass"],
   ]);
 });
+
+test("a marked list of options is read whole", async () => {
+  const lists = [
+    "The correct answers are:\n- B. Use MFA on all accounts\n- D. Rotate the keys",
+    "The correct answers are:\n\n**B. hot**\n\n**D. wet**",
+    "Answer:\nB) hot\nD) wet",
+    "Answer:\nB\n\nD",
+    "Answer:\nb) hot\nd) wet",
+    "Answer: B) hot, and D) wet",
+    "Answer: B (hot) and D (wet)",
+    "B. hot, D. wet",
+    "<answer>\nB) hot\nD) wet\n</answer>",
+    "Answers:\n1. B - hot\n2. D - wet",
+    "Answer:\nB) hot\nD) wet\n\nWhy not the others:\nA) cold\nC) dry",
+  ];
+  const unsure = [
+    "Answer: B) hot\nD) wet",
+    "Answer:\nD) wet\nB) hot",
+    "The correct answers are:\n\n**B. hot**\nIt burns.\n\n**D. wet**\nIt drips.",
+    "The correct answers are:\n- B. Do not share keys\n- D. Rotate the keys",
+  ];
+  await assertOutcomes([
+    ...lists.flatMap((answer) => [
+      [choice("B,D"), answer, "pass"],
+      [choice("B"), answer, "fail"],
+    ]),
+    ...unsure.map((answer) => [choice("B,D"), answer, "pass guessed"]),
+    [choice("B"), "Answer: B) hot\n\nA) cold suits winter\nC) dry suits deserts", "pass guessed"],
+    [choice("A"), "Answer: A) hot\n\nB) cold suits winter\nC) dry suits deserts", "pass guessed"],
+    [choice("B"), "Answer: B) hot\n\nC) is cold\nD) wet - incorrect", "pass"],
+    [choice("B"), "**Correct answer: B) hot**\n\n**The others**\nC) cold\nD) wet", "pass"],
+    [choice("B"), "The answer is (B) Stop if it hurts.", "pass"],
+    [choice("C"), "Answer: C. Both A and B. They agree.", "pass"],
+  ]);
+});
+
+test("of marks that differ, the last unqualified one is a guess", () => {
+  const billing = short("billing", TEAMS);
+  const guesses = [
+    [billing, "Category: billing\nSub-category: refunds"],
+    [billing, "Category: billing\nAlternative category: shipping"],
+    [billing, "Primary category: billing\nSecondary category: shipping"],
+    [billing, "Sub-category: refunds\nCategory: billing"],
+    [billing, "Team: billing\nSecondary category: shipping"],
+    [choice("B"), "The answer is B. The next best answer is C."],
+    [choice("B"), "The answer is B. The second-best answer is C."],
+    [choice("B"), '{"answer": "B", "others": [{"answer": "C"}]}'],
+    [choice("B"), "Answer: A\n\nWait, I misread it. My new answer is B."],
+    [numeric(42), "**Answer: 42**\n\n(If you meant business days only, the answer is 30.)"],
+    [numeric(42), "Final answer: 42\n\nIf tax is left out, the final answer is \\boxed{30}."],
+    [numeric(42), "42\n\nIf you meant business days, the answer is 30."],
+    [numeric(42), "Answer: 40\n\nI counted again. So the answer is 42."],
+    [numeric(42), "If weekends count, the answer is 42."],
+    [short("Madrid"), "Answer: Paris\n\nAnd of Spain?\nAnswer: Madrid"],
+  ];
+  return assertOutcomes([
+    ...guesses.map((row) => [...row, "pass guessed"]),
+    [short("shipping", TEAMS), "Category: billing\nAlternative category: shipping", "fail guessed"],
+    [short("refunds", TEAMS), "Category: legal\nSub-category: refunds", "fail guessed"],
+    [choice("C"), "The answer is B. The next best answer is C.", "fail guessed"],
+  ]);
+});
+
+test("marks that agree, a correction and a final answer are read", () =>
+  assertOutcomes([
+    [numeric(0.5), "The answer is 0.5.\n\n\\boxed{\\frac{1}{2}}", "pass"],
+    [numeric(42), "Answer: 40\n\nThat misses two.\n\nFinal answer: 42", "pass"],
+    [numeric(42), "First \\boxed{6}. Thus, the final answer is $\\boxed{42}$.", "pass"],
+    [choice("B"), "The answer is A. Wait, actually it's B.", "pass"],
+    [choice("B"), "Answer: A\nCorrection: B", "pass"],
+    [short("billing", TEAMS), "It is not about shipping.\nTicket category: billing", "pass"],
+  ]));
+
+test("a number is a guess if what stands around it may change its sign or size", () =>
+  assertOutcomes([
+    ...["Answer: ($120)", "Answer: $(120)", "**($120.00)**", "Answer: - 120", "Answer: 120-"].flatMap((answer) => [
+      [numeric(-120), answer, "pass guessed"],
+      [numeric(120), answer, "fail guessed"],
+    ]),
+    [numeric(-120), "Answer: (120)", "pass guessed"],
+    [numeric(120), "Answer: (120)", "pass guessed"],
+    [numeric(120), "Answer:\n- 120", "pass guessed"],
+    [numeric(120), "Answer: \\(\\$120\\)", "pass"],
+    [numeric(120), "Answer: $120 (net)", "pass"],
+    [numeric(36), "Answer: 3 dozen", "pass guessed"],
+    [numeric(3), "Answer: 3 dozen", "fail guessed", "How many eggs?"],
+    [numeric(3), "Answer: 3 dozen", "pass guessed", "How many dozens of eggs?"],
+    [{ ...numeric(2), strict: true }, "Answer: 2 and a half", "fail unreadable"],
+    [numeric(9), "Answer: 9 metres squared", "pass"],
+  ]));
