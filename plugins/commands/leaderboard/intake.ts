@@ -5,7 +5,7 @@ import { pick } from "radashi";
 import type { Notify, Profile, Run, RunTask } from "../../../eval.ts";
 import { getOrAdd, revise, withCost } from "../../../eval.ts";
 import { newestPrices } from "../../lib/costs/seen.ts";
-import { subjectOf } from "../../lib/reviews/store.ts";
+import { readReviews, subjectOf } from "../../lib/reviews/store.ts";
 import { contextIn, isInFuture, timeOf, trialsMade } from "../../lib/runs/claims.ts";
 import type { Goal } from "../../lib/runs/coverage.ts";
 import { goalsOf } from "../../lib/runs/coverage.ts";
@@ -27,7 +27,9 @@ import {
   reprice,
   searchBasis,
   toResult,
+  withVerdict,
 } from "./results.ts";
+import { followReviews, sealerFor } from "./reviews.ts";
 import { withSample } from "./samples.ts";
 import { sourceOf } from "./source.ts";
 import { findListed, settingsInRun, type Today, tasksFor } from "./today.ts";
@@ -84,6 +86,7 @@ type Trial = { trial: number; result?: Result; answer?: string };
 function readResults(run: Run, models: Map<string, Model>, partners: Map<string, Identity>, intake: Intake) {
   const { board, today, leaveOut } = intake;
   const entries = new Map([...models].map(([name, model]) => [name, findListed(model, today)?.entry]));
+  const sealers = new Map([...models].map(([name, model]) => [name, sealerFor(model, today)]));
   const judges = new Map(run.info.judges.map(({ name, model }) => [name, model]));
   const copies = new Map(run.tasks.map(({ id, copy }) => [id, copy]));
   const contextOf = contextIn(run);
@@ -101,10 +104,13 @@ function readResults(run: Run, models: Map<string, Model>, partners: Map<string,
       production_cache: board.source ? undefined : record.production_cache,
       task,
       copy: copies.get(record.task),
+      seal: record.passed === null ? undefined : sealers.get(record.model)?.(subjectOf(record)),
     };
     // A published review stands against a run that knows of none, but not against one where it was taken back.
     const published = result && "review" in record && !record.review ? model.results.get(keyOf(result)) : undefined;
     if (published?.review && published.timestamp === result?.timestamp) model.results.delete(keyOf(published));
+    else if (published?.seal && published.seal === result?.seal)
+      model.results.set(keyOf(published), withVerdict(published, null));
     const byTask = getOrAdd(found, model, () => new Map<string, Trial[]>());
     getOrAdd(byTask, task, () => []).push({
       trial: record.trial,
@@ -239,6 +245,8 @@ export async function addRuns(runs: Run[], intake: Intake): Promise<void> {
   const { board, today } = intake;
   const identities = today.tasks.map((task) => identify(task));
   const [drafts, published] = [new Map<Model, Results>(), new Set(board.models)];
+  const reviews = readReviews();
+  for (const model of board.models) followReviews(model, reviews, today);
   let tried = 0;
   for (const run of oldestFirst(runs)) {
     if (await addRun(run, identities, drafts, intake)) tried = Math.max(tried, run.info.tried ?? 0);

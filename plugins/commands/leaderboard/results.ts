@@ -58,7 +58,9 @@ export const ResultSchema = z.object({
   production_cache: z.object({ read: z.number(), written: z.number() }).optional(),
   rubric: z.array(JudgeSchema).optional(),
   rulings: z.array(JudgeSchema).optional(),
-  /** `answer` is the first trial that gave the same answer. A hash would give a short answer away. */
+  /** Tells which answer this is, but only to those who have the task. 0.2.0 did not store it. */
+  seal: z.string().optional(),
+  /** `answer` is the first trial that gave the same answer, for a result with no seal. */
   review: z
     .object({ was: z.boolean(), is_sampled: z.boolean(), criteria_changed: z.boolean().optional(), answer: z.int() })
     .optional(),
@@ -144,7 +146,7 @@ export function toRecord(result: Result, model: string, variant: string | null):
   return Object.assign({}, BLANK, result, {
     model,
     variant,
-    text: String(result.review?.answer ?? ""),
+    text: result.review ? String(result.seal ?? result.review.answer) : "",
     score: result.score ?? (result.passed === null ? null : Number(result.passed)),
     refusal: result.status === "refused",
     truncated: result.truncated ?? false,
@@ -183,16 +185,45 @@ const gradingOf = ({ passed, review, score, rubric, rulings, ...marks }: Result)
     [rubric, rulings].map((replies) => replies?.map(({ judge, score }) => [judge, score])),
   ]);
 
+const checkersVerdict = ({ review, passed }: Result) => review?.was ?? passed === true;
+
+/** Under a person's verdict or, for null, under the checker's again. */
+export function withVerdict(result: Result, verdict: boolean | null): Result {
+  const was = checkersVerdict(result);
+  const review = verdict === null ? undefined : { was, is_sampled: false, answer: result.trial, ...result.review };
+  const passed = verdict ?? was;
+  if (passed === result.passed) return { ...result, review };
+  const status = result.status === "refused" ? result.status : passed ? "pass" : "fail";
+  return { ...result, review, passed, status, score: undefined };
+}
+
+/** Of two calls, the one that counts. If both gave the same answer, it keeps the other's review and place in a sample. */
+function ofTwoCalls(given: Result, known?: Result): Result {
+  const result = prevailing(given, known);
+  if (!given.seal || given.seal !== known?.seal) return result;
+  const reviewed = [given, known].find(({ review }) => review);
+  const drawn = [result, given, known].find(({ sample }) => sample) ?? result;
+  const group = drawn.drawn_as ?? checkersVerdict(drawn);
+  const { review, ...revised } = withVerdict(result, reviewed?.passed ?? null);
+  return {
+    ...revised,
+    review: review && { ...reviewed?.review, ...review, is_sampled: drawn.review?.is_sampled === true },
+    sample: drawn.sample,
+    drawn_as: group === checkersVerdict(result) ? undefined : group,
+  };
+}
+
 /** Keeps the newest answer to each trial, under its newest verdict. */
 export function addResult(results: Results, given: Result): void {
   const key = keyOf(given);
   const known = results.get(key);
-  if (known?.timestamp !== given.timestamp || known.carried) return void results.set(key, prevailing(given, known));
+  if (known?.timestamp !== given.timestamp || known.carried) return void results.set(key, ofTwoCalls(given, known));
   // A run that reuses an answer may have other ids, older prices, a later date and no sample, none of which is news.
   const isRepeated = gradingOf(given) === gradingOf(known);
   const result = prevailing(given, isRepeated ? { ...known, graded_at: given.graded_at } : known);
   const kept = {
     task: known.task,
+    seal: given.seal ?? known.seal,
     cost_usd: known.cost_usd,
     charges: known.charges,
     ...(isRepeated && { graded_at: known.graded_at }),

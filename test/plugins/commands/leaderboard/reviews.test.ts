@@ -1,5 +1,6 @@
 /** Verdicts of judges, and reviews of them, on a board. */
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
 import { noop } from "radashi";
 import { drawSample, findGroups } from "../../../../plugins/lib/reviews/sampling.ts";
@@ -106,4 +107,45 @@ test("a board says when its models were decided by different judges", async (t) 
   await space.run("--models", "alpha", "--judge", "judge");
   await space.run("--models", "beta", "--judge", "judge2");
   assert.match((await space.publish()).summary.warnings.join(), /different judges.*alpha by judge, beta by judge2/);
+});
+
+test("results follow reviews.jsonl in every clone, when a teammate's same answers are newer", async (t) => {
+  const same = (call) => (isJudge(call) ? answer(call) : `reply to ${call.prompt}`);
+  const space = await team(t, { "models.json": { ...catalog("alpha"), ...judges("judge") }, ...judged(20) }, same);
+  const [mate, visitor] = [await space.clone(), await space.clone()];
+  const pull = (to, from, name) => fs.cpSync(from.at(name), to.at(name), { recursive: true });
+  const figuresIn = async (clone) =>
+    Object.values(pickFields((await clone.publish()).models.alpha, ["pass_rate", "reviewed", "corrected"]));
+  for (const each of [space, mate]) await each.run("--judge", "judge");
+  await mate.publish();
+  pull(space, mate, "leaderboard");
+  const lines = review(space, 10);
+
+  await t.test("a sample of the older run corrects them", async () => {
+    assert.deepEqual(await figuresIn(space), [0.9, 10, true]);
+    for (const name of ["leaderboard", "reviews.jsonl"]) pull(mate, space, name);
+    assert.deepEqual((await mate.publish()).files, (await space.publish()).files);
+  });
+
+  for (const [name, passed, figures] of [
+    ["reversed", false, [0, 10, true]],
+    ["taken back", null, [1, 0, false]],
+  ]) {
+    await t.test(`verdicts that are ${name} count, with either run or with none`, async () => {
+      const later = lines.map((line) => ({ ...line, passed, date: "2026-01-02" }));
+      for (const each of [space, visitor]) pull(each, mate, "leaderboard");
+      for (const each of [space, visitor, mate]) {
+        each.write({ "reviews.jsonl": jsonLines(lines, later) });
+        assert.deepEqual(await figuresIn(each), figures);
+      }
+    });
+  }
+
+  await t.test("but a newer answer that differs takes over no review", async () => {
+    space.write({ "reviews.jsonl": jsonLines(lines) });
+    await space.publish();
+    space.server.answer = answer;
+    await space.run("--judge", "judge", "--no-cache");
+    assert.deepEqual(await figuresIn(space), [1, 0, false]);
+  });
 });
