@@ -116,8 +116,24 @@ function describeRouting({ routing }: Switching): string[] {
   return [`Sending each category to its own cheapest model would ${gain}: ${routes}.`];
 }
 
-function describeSwitch(switching: Switching, pick: Ranked, { run, ranking }: Evidence, isProven: boolean): string[] {
-  const { from, to } = switching;
+/** Where a model's own answers are the reference it cannot fail, and a rival's pass rate hides its better answers. */
+function findRivalOf(reference: string, { comparisons = [] }: Summary, among?: string) {
+  const own = comparisons.find(({ model }) => model === reference);
+  if (!own?.ties || own.wins + own.losses > 0) return undefined;
+  const rivals = comparisons.filter((each) => each !== own && each.model === (among ?? each.model));
+  const best = greatest(rivals, ({ wins, losses }) => wins - losses);
+  return (
+    best && `${best.model} was judged better in ${count(best.wins, "trial")} and worse in ${withCommas(best.losses)}`
+  );
+}
+
+function doubtTheReference({ model }: Ranked, { summary }: Evidence): string[] {
+  const rival = summary.switching?.from === model.name && findRivalOf(model.name, summary);
+  return rival ? [`Its own answers are the reference, so it cannot fail. Against them, ${rival}.`] : [];
+}
+
+function describeSwitch(switching: Switching, pick: Ranked, evidence: Evidence, isProven: boolean): string[] {
+  const [{ from, to }, { run, ranking, summary }] = [switching, evidence];
   const claim = describeClaim(pick, run, isProven);
   if (from === to) {
     return [
@@ -128,10 +144,12 @@ function describeSwitch(switching: Switching, pick: Ranked, { run, ranking }: Ev
   }
   const current = ranking.find(({ model }) => model.name === from) as Ranked;
   const missed = current.model.incomplete ? "" : describeMisses(current, run);
+  const judged = findRivalOf(from, summary, to);
+  const quality = judged ? `. Against the answers of ${from}, ${judged}` : `, and ${describeQuality(switching)}`;
   return [
     `${isProven ? "Switch" : "Consider a switch"} from ${labelled(current.model)} to ${labelled(pick.model)}.`,
     `It ${claim}.`,
-    `You would ${describeSaving(switching)}, and ${describeQuality(switching)}.`,
+    `You would ${describeSaving(switching)}${quality}.`,
     ...(missed ? [`${from} misses ${missed}.`] : []),
   ];
 }
@@ -183,6 +201,7 @@ function writeHeadline(evidence: Evidence, otherDoubts: string[]): { headline: s
   const doubts = [
     ...doubtTheTasks(run),
     ...doubtTheFigures(pick, evidence),
+    ...doubtTheReference(pick, evidence),
     ...otherDoubts,
     ...(run.doubts?.get(pick.model.name) ?? []),
   ];

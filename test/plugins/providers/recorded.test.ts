@@ -67,6 +67,31 @@ test("it takes part once among variants, and can be the current model of a searc
   assert.deepEqual([switching.from, byName(models).old.trials], ["old", 2]);
 });
 
+test("answers that are their own reference prove nothing, and a switch from them tells its wins", async (t) => {
+  const rows = Array.from({ length: 10 }, (_, n) => `q${n},old,old,0.5,1`);
+  // The judge prefers the new answer, except on the questions 0 and 1.
+  const answer = ({ model, prompt }) => {
+    const isNewFirst = /<answer-A-\w+>\nnew/.test(prompt);
+    const better = isNewFirst === /q[2-9]/.test(prompt) ? "A" : "B";
+    return model === "acme/judge" ? JSON.stringify({ rationale: "So.", better }) : "new";
+  };
+  const files = {
+    "models.json": { old: OLD },
+    "tasks/t.json": { ...TASK, checker: { type: "judge", compare: true } },
+    "tasks/a.csv": ["question,expected,answer,usd,ms", ...rows].join("\n"),
+  };
+  const space = await scripted(t, files, answer);
+  const summaryAt = async (bar) => {
+    await space.run("--models", "old,acme/alpha", "--current", "old", "--judge", "acme/judge", "--bar", bar);
+    return space.summary();
+  };
+  const [kept, switched] = [await summaryAt("0.6"), await summaryAt("0.3")];
+  assert.deepEqual([kept.pick, kept.proven, switched.pick], ["old", false, "acme/alpha"]);
+  assert.match(kept.decision, /cannot fail\. Against them, acme\/alpha was judged better in 8 trials and worse in 2\./);
+  assert.match(switched.decision, /Against the answers of old, acme\/alpha was judged better in 8 trials/);
+  assert.doesNotMatch(switched.decision, /lose/);
+});
+
 test("what it cannot answer is refused before any spend", async (t) => {
   for (const [files, cause, ...flags] of [
     [{ "models.json": { old: { ...OLD, text: "{{ anser }}" } } }, /models\.json:\d+:\d+: .*anser.* \(in t\/1, t\/2\)/],
