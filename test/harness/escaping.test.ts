@@ -71,13 +71,14 @@ describe("text from a model, a task or a name", { concurrency: 2 }, () => {
     const suites = readXml(await exported("junit")).children;
     const [failed] = suites.find(({ name }) => name === `model ${MARKUP}`).children;
     assert.equal(failed.name, `task ${MARKUP}`);
-    assert.deepEqual(failed.children, [{ tag: "failure", message: `detail ${MARKUP}`, text: MARKUP, children: [] }]);
+    const message = `detail ${MARKUP}`;
+    assert.deepEqual(failed.children, [{ tag: "failure", message, text: `${message}\n\n${MARKUP}`, children: [] }]);
     assert.equal(suites.length, 2);
   });
 
   test("leaves JUnit well formed when it is cut within a character", async () => {
     const [outcome] = readXml(await exported("junit", "cut.jsonl")).children[0].children[0].children;
-    assert.ok(outcome.text.startsWith("a🙂🙂"));
+    assert.match(outcome.text, /^half .*\n\na🙂🙂/u);
   });
 
   test("never starts a formula in a CSV cell, and is still there to read", async () => {

@@ -48,7 +48,7 @@ test("a sheet's number passes as it is and as it is shown, and never with anothe
       [{ value: 54.81, format: '"$"#,##0' }, [54.81, 55], [54, 54.9]],
       [{ value: 0.19, format: 9 }, [0.19, 19], [1.9, 0]],
       [{ value: 0.125, format: 9 }, [0.125, 12.5, 13], [12]],
-      [{ value: 1234, format: 3 }, [1234], [1.234]],
+      [{ value: 1234, format: 3 }, [1234], ["1.2340"]],
       [{ value: 1234567, format: '#,##0,"K"' }, [1234567], [1235]],
       [{ value: 0.5, format: "# ?/?" }, [0.5], [1]],
     ],
