@@ -52,7 +52,7 @@ export function drawLabels(chart, area, points, obstacles) {
   const whiskers = /** @type {SVGGraphicsElement[]} */ (findAll(".whisker", chart)).map((each) => each.getBBox());
   const isClear = (/** @type {Box} */ spot) => isFree(spot) && !whiskers.some((other) => overlap(spot, other));
   for (const point of points.toSorted((a, b) => b.weight - a.weight)) {
-    if (point.weight === 0 && points.length > Math.max(CROWD, area.right / 20)) break;
+    if (point.weight < 2 && points.length > Math.max(CROWD, area.right / 20)) break;
     const lines = linesOf(point.name).map((part, index) => svg("tspan", { x: 0, y: index * LINE_HEIGHT }, part));
     const label = chart.appendChild(svg("text", { class: point.isPick ? "name pick" : "name" }, lines));
     const size = label.getBBox();
