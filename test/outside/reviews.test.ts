@@ -14,7 +14,8 @@ import { outside } from "../support/outside.ts";
 
 const PLUGINS = joinPlugins([{ studies: [studyStandings] }]);
 const TASKS = 400;
-const REPEATS = 200;
+/** The figures in docs/reviews.md are from 200, which takes minutes. */
+const REPEATS = Number(process.env.REPEATS ?? 40);
 const REVIEWS = Number(process.env.REVIEWS ?? 40);
 const [header, ...rows] = fs
   .readFileSync(outside("judges/triviaqa.csv"), "utf8")
