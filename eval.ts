@@ -3419,6 +3419,8 @@ export class Tally {
   readonly costs: Record<"billed" | "perTrial" | "judges", number[]> = { billed: [], perTrial: [], judges: [] };
   readonly times: { task: string; seconds: number; timed_out_s?: number }[] = [];
   private answersWithoutCost = 0;
+  /** What the inputs that the model rejected would have cost. */
+  private readonly rejected: number[] = [];
   firstError?: string;
 
   constructor(
@@ -3443,7 +3445,7 @@ export class Tally {
     for (const name of COUNTS) this.counts[name] += Number(COUNTED[name](record, replies));
     this.firstError ??= record.error ?? undefined;
     if (record.answered) this.addAnswer(record, counts);
-    else if (record.lasting && record.production_usd) this.costs.perTrial.push(record.production_usd);
+    else if (record.lasting && record.production_usd) this.rejected.push(record.production_usd);
     if (record.cost_usd !== null) this.costs.billed.push(record.cost_usd);
     if (replies.length > 0 && record.judge_cost_usd !== null) this.costs.judges.push(record.judge_cost_usd);
   }
@@ -3475,6 +3477,13 @@ export class Tally {
     return toUnits(tasks, ({ id }) => this.shareOn(id, of));
   }
 
+  /** From the answers that name a cost, unless over 5% name none. A rejected input can only raise it. */
+  private costPerTrial(): number | null {
+    const { perTrial } = this.costs;
+    const usual = this.answersWithoutCost * 19 > perTrial.length ? null : mean(perTrial);
+    return usual === null ? null : mean([...perTrial, ...this.rejected.map((usd) => Math.max(usd, usual))]);
+  }
+
   /** docs/runs.md describes each field. */
   figures() {
     const { run, counts, costs, cells } = this;
@@ -3494,8 +3503,7 @@ export class Tally {
       score: pass_rate === null ? null : tidy(meanOf(this.units(run.tasks, "scoreSum"))),
       rubric_mean: mean(run.tasks.flatMap(({ id }) => mean(cells.get(id)?.rubricMeans ?? []) ?? [])),
       cost_usd: sumKnown(costs.billed),
-      // From the answers that name a cost, unless over 5% name none.
-      cost_per_trial_usd: this.answersWithoutCost * 19 > costs.perTrial.length ? null : mean(costs.perTrial),
+      cost_per_trial_usd: this.costPerTrial(),
       judge_cost_usd: sumKnown(costs.judges),
       latency_p50_s: percentile(this.seconds, 0.5),
     };

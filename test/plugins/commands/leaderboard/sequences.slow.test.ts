@@ -151,7 +151,8 @@ class Team {
     const passes = this.records.filter((each) => each.clone === clone && each.passed && this.isCurrent(each));
     const record = passes.at(at % passes.length);
     if (!record) return;
-    const line = { ...subjectOf(record), passed: false, date: new Date().toISOString() };
+    // `state` here is this test's own, and was not in the answer.
+    const line = { ...subjectOf({ ...record, state: undefined }), passed: false, date: new Date().toISOString() };
     fs.appendFileSync(clone.at("reviews.jsonl"), jsonLines(line));
     clone.overruled.add(record);
   }
