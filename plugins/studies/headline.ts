@@ -150,7 +150,7 @@ function describeSwitch(switching: Switching, pick: Ranked, evidence: Evidence, 
     `${isProven ? "Switch" : "Consider a switch"} from ${labelled(current.model)} to ${labelled(pick.model)}.`,
     `It ${claim}.`,
     `You would ${describeSaving(switching)}${quality}.`,
-    ...(missed ? [`${from} misses ${missed}.`] : []),
+    ...(missed ? [`${from} falls short of ${missed}.`] : []),
   ];
 }
 
@@ -162,7 +162,9 @@ function explainNoPick({ complete, reaching }: ReturnType<typeof choosePick>, { 
   if (ranking.some(({ model }) => model.stopped_early)) return `no ${some}model of known cost reaches ${goal}`;
   if (!best) return some ? "no model completed its trials" : "no trial was scored";
   const result =
-    requirementsOf(run).length > 1 ? `misses ${describeMisses(best, run)}` : `passes ${describeRate(best.model)}`;
+    requirementsOf(run).length > 1
+      ? `falls short of ${describeMisses(best, run)}`
+      : `passes ${describeRate(best.model)}`;
   return `no ${some}model reaches ${goal}; the best, ${labelled(best.model)}, ${result}`;
 }
 

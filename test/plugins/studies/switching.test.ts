@@ -41,7 +41,7 @@ test("a dearer pick says what it costs, and what the current model misses", asyn
   assert.equal(switching.monthly_saving_usd, -6000);
   assert.match(
     decision,
-    /pay a further \$6,000 a month, and gain 10\.0 points .* used misses 90% in safety \(it has 80%\)/,
+    /pay a further \$6,000 a month, and gain 10\.0 points .* used falls short of 90% in safety \(it has 80%\)/,
   );
   // The cheap model on half of the tasks and the safe one on the others cost $0.002 a call.
   assert.deepEqual(switching.routing, {
