@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { assertNoneLeft, eventually, forking } from "../../../support/applications.ts";
 import { pingTasks, workspace } from "../../../support/workspace.ts";
 
@@ -17,6 +18,8 @@ for (const [signal, code] of [
       "three started",
     );
     child.kill(signal);
+    await sleep(500);
+    child.kill(signal); // The first Ctrl-C waits for the programs, and the second gives them up.
     assert.equal((await ended).code, code);
     await assertNoneLeft(space);
   });
