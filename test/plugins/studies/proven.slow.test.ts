@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { joinPlugins, summarize } from "../../../eval.ts";
 import { inferTask } from "../../../plugins/lib/runs/folders.ts";
-import { studyHeadline } from "../../plugins/studies/headline.ts";
-import { studyPick, studyStandings } from "../../plugins/studies/standings.ts";
+import { studyHeadline } from "../../../plugins/studies/headline.ts";
+import { studyPick, studyStandings } from "../../../plugins/studies/standings.ts";
 import { seeded } from "../../support/lehmer.ts";
 import { record } from "../../support/results.ts";
 
