@@ -721,7 +721,7 @@ const chargeOf = (answer: Partial<Answer>): Charge => ({
 });
 
 /** The bill if there was one, else the tokens at the price, else unknown. */
-export function costOf(charge: Charge, price: ModelEntry["price"]): number | null {
+function costOf(charge: Charge, price: ModelEntry["price"]): number | null {
   const { billed_usd, input_tokens, output_tokens, cached_tokens } = charge;
   if (billed_usd !== null || !price) return billed_usd;
   if (price.input === 0 && price.output === 0) return 0;
@@ -1742,8 +1742,11 @@ const lintPythonTests: Checker["preflight"] = async (uses, confined) => {
 export const SUBCHECKS = { checks: z.array(z.custom<Check>()).min(1) };
 
 /** A check and all those nested in it. */
-export const flattenCheck = (check?: Check): Check[] =>
-  check ? [check, ...(Array.isArray(check.checks) ? check.checks : []).flatMap(flattenCheck)] : [];
+export function flattenCheck(check?: Check): Check[] {
+  const all = check ? [check] : [];
+  if (Array.isArray(check?.checks)) for (const inner of check.checks) all.push(...flattenCheck(inner));
+  return all;
+}
 
 export const CHECKERS: Plugins["checkers"] = {
   contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, true)),

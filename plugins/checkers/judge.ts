@@ -218,7 +218,8 @@ function withoutOptional({ tasks, notify }: Plan): Task[] {
 
 const assess: Plan["assess"] = async (plan, trial, answer, ask) => {
   const rubric = await scoreRubric(plan, trial, answer, ask);
-  return Object.assign(await gradeWithRulings(plan, trial, answer, consulting(plan, trial, ask)), { rubric });
+  const consult = plan.judges.length > 0 ? consulting(plan, trial, ask) : undefined;
+  return Object.assign(await gradeWithRulings(plan, trial, answer, consult), { rubric });
 };
 
 /** Lets checkers put questions to the judges. */

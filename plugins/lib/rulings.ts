@@ -73,14 +73,14 @@ export function consulting({ judges }: Plan, { profile }: Trial, ask: AskJudge):
 }
 
 /** An answer's outcome, with the rulings that it rests on. */
-export async function gradeWithRulings({ plugins, settings }: Plan, trial: Trial, answer: Answer, consult: Consult) {
+export async function gradeWithRulings({ plugins, settings }: Plan, trial: Trial, answer: Answer, consult?: Consult) {
   const rulings: Ruling[] = [];
   const noting: Consult = async (question) => {
-    const given = await consult(question);
+    const given = (await consult?.(question)) ?? [];
     rulings.push(...given);
     return given;
   };
   const context = { checkers: plugins.checkers, sandbox: settings.sandbox, keep: keepParticulars };
-  const outcome = await grade(answer, trial.task, { ...context, author: trial.profile, consult: noting });
+  const outcome = await grade(answer, trial.task, { ...context, author: trial.profile, consult: consult && noting });
   return Object.assign(outcome, { rulings: rulings.length > 0 ? rulings : undefined });
 }

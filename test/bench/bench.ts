@@ -95,9 +95,16 @@ async function latencyError(model, checker) {
 
 const PARTS = {
   async start() {
-    const walls = [];
-    for (let round = 0; round < 11; round++) walls.push((await measureRun(1)).wall);
-    report("1 trial, start to exit", `${median(walls).toFixed(2)} s wall`);
+    const commands = { installed: [process.execPath, path.join(ROOT, "dist/eval.js")], "under tsx": [...TSX, HARNESS] };
+    for (const [name, command] of Object.entries(commands)) {
+      const walls = [];
+      for (let round = 0; round < 11; round++) {
+        const [space, started] = [benchWorkspace(1), performance.now()];
+        assert.equal((await space.start([], { command }).ended).code, 0);
+        walls.push((performance.now() - started) / 1000);
+      }
+      report(`1 trial, start to exit, ${name}`, `${median(walls).toFixed(2)} s wall`);
+    }
   },
 
   async throughput() {
