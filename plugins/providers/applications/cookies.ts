@@ -9,6 +9,10 @@ declare module "../../../eval.ts" {
   interface ModelRequest {
     cookies?: Jar;
   }
+  interface TrialRecord {
+    /** The reply began a session. */
+    sets_cookies?: boolean;
+  }
 }
 
 /** A conversation has one address, so a cookie's domain and path decide nothing. */
