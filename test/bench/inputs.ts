@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { loggedCall } from "../support/logs.ts";
 import { xlsx } from "../support/sheets.ts";
-import { standIn } from "../support/stand-in.ts";
+import { endpoint, standIn } from "../support/stand-in.ts";
 import { catalog, PROGRAM, workspace } from "../support/workspace.ts";
 
 const many = (length, make) => Array.from({ length }, (_, index) => make(index));
@@ -112,7 +112,7 @@ export async function benchInputs(report) {
   const endings = [];
   const answer = ({ prompt }) => (prompt === "plain" ? { body: { text: "pong" } } : "pong");
   const server = await standIn({ after: (end) => endings.push(end) }, answer, {
-    models: { "acme/alpha-1": { input_modalities: ["text", "file"] } },
+    models: { "acme/alpha-1": { input_modalities: ["text", "file"], endpoints: [endpoint({ context_length: 1e8 })] } },
   });
   for (const [name, [size, make]] of Object.entries(INPUTS)) {
     const [least, usual, large] = [
