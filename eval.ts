@@ -2370,13 +2370,14 @@ export function findEntry(name: string, catalog: Catalog, place: string): ModelE
   throw new InputError(`${place}: no model ${quote(name)} in models.json. ${suggest(name, [...catalog.keys()])}`);
 }
 
+/** Node's reader loses the key below an indented comment or a line of spaces. */
+export const readDotEnv = () =>
+  (isFile(".env") ? parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) : {}) as NodeJS.Dict<string>;
+
 /** From the environment, or else the workspace's .env. Nothing else is taken from that file. */
 export function readKey(name: string | undefined): string | undefined {
   if (!name) return undefined;
-  // Node's reader loses the key below an indented comment or a line of spaces.
-  const saved = () =>
-    (isFile(".env") ? (parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) as NodeJS.Dict<string>) : {})[name];
-  return (process.env[name]?.trim() || saved()?.trim()) ?? undefined;
+  return process.env[name]?.trim() || readDotEnv()[name]?.trim();
 }
 
 export function makeContestant(

@@ -2,7 +2,7 @@
 
 import { rollup, sum } from "d3-array";
 import { pick } from "radashi";
-import type { Interval, ModelSummary, Ranked, Report, Run, RunOptions, Tally } from "../../eval.ts";
+import type { Interval, ModelSummary, Ranked, Report, Tally } from "../../eval.ts";
 import {
   byCost,
   clampInterval,
@@ -15,12 +15,10 @@ import {
   Z_95,
 } from "../../eval.ts";
 import type { Requirement } from "./requirements.ts";
-import { appliesTo, optionsOf, requirementsOf } from "./requirements.ts";
+import { appliesTo, requirementsOf } from "./requirements.ts";
 import type { Gaps } from "./runs/coverage.ts";
 import { findGaps, goalsOf } from "./runs/coverage.ts";
 import { moreTasks, quantileForPickOf } from "./statistics.ts";
-
-export { DEFAULT_BAR } from "./requirements.ts";
 
 type Standing = "clears" | "below" | "unproven" | null;
 
@@ -81,7 +79,6 @@ declare module "../../eval.ts" {
   }
 }
 
-export const barOf = (run: Run, options?: RunOptions) => optionsOf({ info: run.info, asked: options }).bar;
 export const correctionOf = ({ run, profile }: Tally) => run.corrections?.get(profile.name);
 
 /** A rate, its effective size, and the number of units behind it. */

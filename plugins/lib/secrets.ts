@@ -1,10 +1,9 @@
 /** Finds the secrets that the user's own programs hold, and hides them in errors. */
 
 import { unescape as unescapeUrl } from "node:querystring";
-import { parseEnv } from "node:util";
 import escapeRegExp from "escape-string-regexp";
 import { unique } from "radashi";
-import { isFile, readText } from "../../eval.ts";
+import { readDotEnv } from "../../eval.ts";
 
 export type Secrets = Record<"inErrors" | "inAnswers", string[]>;
 
@@ -50,7 +49,7 @@ export function hiding(secrets: string[]): (text: string) => string {
 
 /** What to hide of a program's environment, and of .env, which it may read by itself. */
 export function secretsIn(env: NodeJS.ProcessEnv, named: string[]): Secrets {
-  const saved = isFile(".env") ? parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) : {};
+  const saved = readDotEnv();
   const secrets: Secrets = { inErrors: [], inAnswers: [] };
   // An answer keeps what may be a plain word, such as a desktop session's name.
   const looksRandom = (value: string) => /^(?=.*\d)[^\s/]\S{7,}$/.test(value);

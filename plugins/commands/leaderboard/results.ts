@@ -6,6 +6,7 @@ import { z } from "zod";
 import type { Catalog, Dict, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
 import { AnswerSchema, asText, hash, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
 import { PricesSchema } from "../../lib/costs/pricing.ts";
+import { checkersVerdict } from "../../lib/reviews/revision.ts";
 import { EditionSchema, ofNewestEdition, prevailing, timeOf, withoutLeftOvers } from "../../lib/runs/claims.ts";
 import { identify, matchTasks } from "../../lib/runs/identity.ts";
 import { isOfVersion } from "../../lib/runs/merging.ts";
@@ -184,8 +185,6 @@ const gradingOf = ({ passed, review, score, rubric, rulings, ...marks }: Result)
     Object.keys(MARKS).map((mark) => (marks as Dict)[mark]),
     [rubric, rulings].map((replies) => replies?.map(({ judge, score }) => [judge, score])),
   ]);
-
-const checkersVerdict = ({ review, passed }: Result) => review?.was ?? passed === true;
 
 /** Under a person's verdict or, for null, under the checker's again. */
 export function withVerdict(result: Result, verdict: boolean | null): Result {

@@ -17,7 +17,8 @@ declare module "../../../eval.ts" {
 
 export const OVERRULED = "Overruled in review. ";
 
-const checkersVerdict = ({ review, passed }: TrialRecord) => review?.was ?? passed === true;
+export const checkersVerdict = ({ review, passed }: { review?: { was: boolean }; passed?: boolean | null }) =>
+  review?.was ?? passed === true;
 
 function withVerdict(record: TrialRecord, passed: boolean, review: TrialRecord["review"]): TrialRecord {
   if (passed === record.passed) return { ...record, review };
