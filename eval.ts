@@ -66,8 +66,9 @@ import type { Node as JsonNode, ParseError } from "jsonc-parser";
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
+import pLimit from "p-limit";
 import { getProxyForUrl } from "proxy-from-env";
-import { assign, mapValues, noop, pick, tryit, unique } from "radashi";
+import { assign, getOrInsertComputed, mapValues, noop, pick, shake, tryit, unique } from "radashi";
 import { z } from "zod";
 
 // ── Basics ──
@@ -102,11 +103,8 @@ const PLUGIN_LIST = new URL(`plugins/index.${IS_BUILT ? "js" : "ts"}`, import.me
 const HAS_PLUGINS = fs.existsSync(PLUGIN_LIST);
 const VERSION: string = JSON.parse(fs.readFileSync(asset("package.json"), "utf8")).version;
 
-/** A package that is loaded on first use, so that no command waits for one that it does not need. */
-export function lazyPackage<Package>(name: string): () => Package {
-  let loaded: Package | undefined;
-  return () => (loaded ??= createRequire(import.meta.url)(name) as Package);
-}
+/** For packages that are loaded on first use, so that no command waits for one that it does not need. */
+const require = createRequire(import.meta.url);
 
 export type Dict = Record<string, unknown>;
 export type Notify = (notice: string) => void;
@@ -123,22 +121,19 @@ export class InputError extends Error {
   }
 }
 
-/** Notes a step's faults and goes on, so that the user sees all of them at once. */
+/** Notes the faults of a step, or of its promise, and goes on, so that the user sees all of them at once. */
 export function collect<T>(faults: string[], step: () => T): T | undefined {
-  try {
-    return step();
-  } catch (error) {
-    return noteFaults(faults)(error);
-  }
-}
-
-/** The same for a promise's `catch`. */
-export const noteFaults =
-  (faults: string[]) =>
-  (error: unknown): undefined => {
+  const note = (error: unknown): undefined => {
     if (!(error instanceof InputError)) throw error;
     for (const fault of error.faults) faults.push(fault);
   };
+  try {
+    const result = step();
+    return result instanceof Promise ? (result.catch(note) as T) : result;
+  } catch (error) {
+    return note(error);
+  }
+}
 
 export function throwIfAny(faults: string[]): void {
   if (faults.length > 0) throw new InputError(faults);
@@ -153,25 +148,11 @@ export function describe(error: unknown): string {
   return folders.reduce((text, folder) => text.replaceAll(folder + path.sep, ""), told);
 }
 
-export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, make: () => Value): Value {
-  if (!map.has(key)) map.set(key, make());
-  return map.get(key) as Value;
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
+export const parseJson = (text: string) => tryit<[string], unknown>(JSON.parse)(text)[1];
 export const isDict = (value: unknown): value is Dict =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 export const isPresent = <T>(value: T | null | undefined): value is T => value !== null && value !== undefined;
 export const isEmpty = (value: unknown) => !isPresent(value) || (typeof value === "string" && value.trim() === "");
-export const withoutUnset = <T extends object>(object: T) =>
-  Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as T;
 
 /** Drops floating-point dust, so that a figure does not depend on the order in which trials ended. */
 export const tidy = (number: number) => Number(number.toPrecision(12));
@@ -183,8 +164,8 @@ export const sumKnown = (numbers: (number | null)[]) =>
 export const asText = (value: unknown) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 export const clip = (text: string, length: number) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const quote = (value: unknown) => JSON.stringify(clip(asText(value), 120));
-export const withCommas = (whole: number) => String(whole).replace(/\B(?=(\d{3})+$)/g, ",");
-export const count = (number: number, noun: string) => `${withCommas(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number: number, noun: string) =>
+  `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 export const listSome = (items: string[], most = 5) =>
   items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
 
@@ -219,7 +200,7 @@ export function startTimer(seconds: number, onEnd: () => void): () => void {
 }
 
 /** A limit on concurrent work, shared fairly among lanes so that a slow one cannot take every slot. */
-export class Slots {
+class Slots {
   private readonly lanes = new Map<string, { active: number; waiting: (() => void)[] }>();
   private active = 0;
 
@@ -227,7 +208,7 @@ export class Slots {
 
   /** Keeps a share for a lane from now on. */
   open(name: string) {
-    return getOrAdd(this.lanes, name, () => ({ active: 0, waiting: [] }));
+    return getOrInsertComputed(this.lanes, name, () => ({ active: 0, waiting: [] }));
   }
 
   async use<T>(name: string, work: () => Promise<T>): Promise<T> {
@@ -424,13 +405,10 @@ export interface Task {
 
 export const messagesFor = (task: Task, variant: string | null) =>
   task.reworded?.find((each) => each.variant === variant)?.messages ?? task.messages;
-const partsOf = ({ content }: Message): ContentPart[] =>
-  Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
-export const textOf = (message: Message) =>
-  partsOf(message)
-    .flatMap((part) => (part.type === "text" ? [part.text] : []))
-    .join("\n");
-export const attachmentsOf = (messages: Message[]) => messages.flatMap(partsOf).filter((part) => part.type !== "text");
+export const textOf = ({ content }: Message) =>
+  Array.isArray(content)
+    ? content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n")
+    : (content ?? "");
 
 /** What happens after the model's first turn, if anything. Stored answers are found by this, in this form. */
 export function laterTurnsOf({ tools, max_turns = 8, follow_ups, environment }: Task) {
@@ -717,7 +695,7 @@ const chargeOf = (answer: Partial<Answer>): Charge => ({
   billed_usd: answer.cost_usd ?? null,
   input_tokens: answer.input_tokens ?? null,
   output_tokens: answer.output_tokens ?? null,
-  ...withoutUnset({ cached_tokens: answer.cached_tokens || undefined, cache_write_tokens: answer.cache_write_tokens }),
+  ...shake({ cached_tokens: answer.cached_tokens || undefined, cache_write_tokens: answer.cache_write_tokens }),
 });
 
 /** The bill if there was one, else the tokens at the price, else unknown. */
@@ -743,7 +721,7 @@ export function withCost<Paid extends Partial<Answer>>(paid: Paid, { provider, p
 
 // ── Transport ──
 
-const openai = lazyPackage<typeof import("openai")>("openai");
+const openai = memoize((): typeof import("openai") => require("openai"));
 
 /** Leaves the body as a Node stream: web streams would be most of a run's CPU. */
 class NodeResponse extends Response {
@@ -1160,7 +1138,7 @@ function buildBody(contestant: Contestant, { messages, tools, params }: ModelReq
   const offered = tools?.map((tool) => ({ type: "function", function: tool }));
   const usual = { model: contestant.profile.model, messages, tools: offered, stream: true };
   const own = contestant.provider.service?.body(contestant, params);
-  return { ...extra_body, ...sampling, ...withoutUnset({ ...usual, ...own }) };
+  return { ...extra_body, ...sampling, ...shake({ ...usual, ...own }) };
 }
 
 export async function askOverHttp(contestant: Contestant, request: ModelRequest, signal: AbortSignal, Folding = Reply) {
@@ -1535,13 +1513,13 @@ const findPython = memoize((named?: string): string => {
 const python = () => findPython(process.env.QUILLBENCH_PYTHON);
 
 /** No more checks than cores, so that load cannot time out a right answer. */
-const pythonSlots = new Slots(os.availableParallelism());
+const pythonSlots = pLimit(os.availableParallelism());
 
 const PYTHON_ENVIRONMENT = { PATH: "/usr/local/bin:/usr/bin:/bin", MALLOC_ARENA_MAX: "1", OPENBLAS_NUM_THREADS: "1" };
 
 /** sandbox.py keeps the time and cleans up by itself, so that neither depends on this process being awake or alive. */
 export function askSandbox<Reply>(mode: "confined" | "open" | "lint", job: Dict): Promise<Reply> {
-  return pythonSlots.use("tests", async () => {
+  return pythonSlots(async () => {
     const folder = path.resolve(os.tmpdir(), `quillbench-${randomBytes(8).toString("hex")}`);
     const child = spawn(python(), [...PYTHON_FLAGS, mode, folder], { detached: !IS_WINDOWS, env: PYTHON_ENVIRONMENT });
     child.stdin.on("error", noop).end(JSON.stringify(job));
@@ -1619,17 +1597,6 @@ export function defineChecker<Shape extends z.ZodRawShape>(
 
 export const verdict = (passed: boolean, detail: string): Verdict => ({ passed, score: Number(passed), detail });
 
-/** Accepts a value if `use` does not throw on it, and reports the thrown reason otherwise. */
-export function unlessThrows<T>(use: (value: T) => unknown) {
-  return (value: T, context: z.RefinementCtx) => {
-    try {
-      use(value);
-    } catch (error) {
-      context.addIssue({ code: "custom", message: `cannot be used: ${describe(error)}` });
-    }
-  };
-}
-
 export const Term = z.union([z.string(), z.number(), z.boolean()], "must be a text").transform(String).pipe(Text);
 export const Terms = z.preprocess((terms) => (isPresent(terms) ? [terms].flat() : terms), z.array(Term).min(1));
 export const TERM_KEYS = { value: Terms.optional(), values: Terms.optional(), whole_word: z.boolean().optional() };
@@ -1657,7 +1624,13 @@ function checkTerms(check: z.infer<z.ZodObject<typeof TERM_KEYS>>, answer: Answe
 }
 
 export const PATTERN_KEYS = {
-  pattern: z.string().min(1).superRefine(unlessThrows(compilePattern)),
+  pattern: z
+    .string()
+    .min(1)
+    .superRefine((pattern, context) => {
+      const [fault] = tryit(compilePattern)(pattern);
+      if (fault) context.addIssue(`cannot be used: ${describe(fault)}`);
+    }),
   negate: z.boolean().default(false),
 };
 type PatternCheck = z.infer<z.ZodObject<typeof PATTERN_KEYS>>;
@@ -1872,7 +1845,7 @@ export function blindView(task: Task, answer: Answer, author: Profile, transcrip
 /** Each text between tags that hold a hash of `untrusted`. No text can hold its own hash, so none can close its tag. */
 export function quoteForJudge(texts: Record<string, string | undefined>, untrusted: string): string[] {
   const fence = digest(untrusted).slice(0, 16);
-  return Object.entries(withoutUnset(texts)).map(([tag, text]) => `<${tag}-${fence}>\n${text}\n</${tag}-${fence}>`);
+  return Object.entries(shake(texts)).map(([tag, text]) => `<${tag}-${fence}>\n${text}\n</${tag}-${fence}>`);
 }
 
 export const listCriteria = (criteria: string[]) =>
@@ -1880,7 +1853,12 @@ export const listCriteria = (criteria: string[]) =>
 
 /** A judge gets the task's attachments too. */
 export function judgeMessages(task: Task, paragraphs: string[]): Message[] {
-  const [text, attachments] = [paragraphs.join("\n\n"), attachmentsOf(task.messages)];
+  const [text, attachments] = [
+    paragraphs.join("\n\n"),
+    task.messages.flatMap(({ content }) =>
+      Array.isArray(content) ? content.filter(({ type }) => type !== "text") : [],
+    ),
+  ];
   return [{ role: "user", content: attachments.length > 0 ? [{ type: "text", text }, ...attachments] : text }];
 }
 
@@ -1903,7 +1881,7 @@ export function rubricQuestion(task: Task, answer: Answer, author: Profile): Que
   return { messages, field: "scores", schema, wanted, criteria, about: answer.text };
 }
 
-const repairs = lazyPackage<typeof import("jsonrepair")>("jsonrepair");
+const repairs = memoize((): typeof import("jsonrepair") => require("jsonrepair"));
 
 /** Judges write maths, raw line breaks and stray commas into JSON. A repair's work grows faster than the text. */
 function mendJson(json: string): string {
@@ -1972,9 +1950,9 @@ async function assess(plan: Plan, trial: Trial, answer: Answer, ask: AskJudge): 
 
 // ── Files ──
 
-const chardet = lazyPackage<typeof import("chardet")>("chardet");
-const iconv = lazyPackage<typeof import("iconv-lite")>("iconv-lite");
-const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
+const chardet = memoize((): typeof import("chardet") => require("chardet"));
+const iconv = memoize((): typeof import("iconv-lite") => require("iconv-lite"));
+const jsonc = memoize((): typeof import("jsonc-parser") => require("jsonc-parser"));
 
 export type KeyPath = PropertyKey[];
 
@@ -1991,8 +1969,8 @@ export const within = (source: Source, keys: KeyPath, value: unknown): Source =>
 export const displayPath = (file: string) => path.relative(".", file).replaceAll(path.sep, "/") || ".";
 
 export const isFile = (location: string) => fs.existsSync(location) && fs.statSync(location).isFile();
-export const isFolder = (location: string) => fs.existsSync(location) && fs.statSync(location).isDirectory();
-export const listFolder = (location: string) => (isFolder(location) ? fs.readdirSync(location).sort() : []);
+export const listFolder = (location: string) =>
+  fs.existsSync(location) && !isFile(location) ? fs.readdirSync(location).sort() : [];
 
 export function readBytes(file: string, limit: number): Buffer {
   let cause: string;
@@ -2087,7 +2065,7 @@ export const readJson = (file: string, keep = (typed: string): unknown => typed)
 /** Scripts write null, or an empty system message, for what they mean to leave out. */
 export function withoutBlanks({ value, place }: Source): Source {
   const blank = (part: unknown, key: string) => (part === null || (key === "system" && part === "") ? undefined : part);
-  return { value: isDict(value) ? withoutUnset(mapValues(value, blank)) : value, place };
+  return { value: isDict(value) ? shake(mapValues(value, blank)) : value, place };
 }
 
 export function validate<Schema extends z.ZodType>(schema: Schema, source: Source): z.infer<Schema> {
@@ -2274,14 +2252,14 @@ export async function loadTaskFolder(loader: Loader, read = (file: string) => re
     const foreign = source && !HAS_PLUGINS ? findForeignNames(source, loader) : [];
     if (foreign.length > 0) loader.notify(`Left out ${file}: ${foreign.map(quote).join(", ")} would need plugins/.`);
     if (foreign.length > 0) continue;
-    const tasks = source && (await loadTask(source, file, loader).catch(noteFaults(faults)));
+    const tasks = source && (await collect(faults, () => loadTask(source, file, loader)));
     if (tasks || !source || mayBeSelected(source, file, loader.workspace.options)) loaded.push({ file, faults, tasks });
   }
   const faults = loaded.flatMap(({ file, faults }) => (loader.dataFiles.has(file) ? [] : faults));
   const tasks = loaded.flatMap(({ tasks }) => tasks ?? []);
   const fileById = new Map<string, string>();
   for (const { id, file } of tasks) {
-    const first = getOrAdd(fileById, id, () => file);
+    const first = getOrInsertComputed(fileById, id, () => file);
     if (first !== file) faults.push(`${file}: the id ${quote(id)} is already used by ${first}`);
   }
   if (tasks.length > LIMITS.tasks) faults.push(`tasks/: more than the limit of ${count(LIMITS.tasks, "task")}`);
@@ -2389,7 +2367,7 @@ export function makeContestant(
 ): Contestant {
   const { provider: kind, model = handle, effort, max_tokens, quantizations, options } = entry;
   const provider = providerOf(entry, plugins);
-  const own = { ...entry.sampling, ...entry.params, ...withoutUnset({ effort, max_tokens }) };
+  const own = { ...entry.sampling, ...entry.params, ...shake({ effort, max_tokens }) };
   const params = { ...defaults, ...own, ...variant?.params };
   const pins = kind === "openrouter" ? entry.provider_order : [];
   const name = variant ? `${handle}@${variant.name}` : handle;
@@ -2718,9 +2696,7 @@ export const placeOfFlag = ([key]: KeyPath = []) =>
   key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
 
 export function parseOptions(options: unknown, { optionKeys }: Plugins): RunOptions {
-  return withoutUnset(
-    validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place: placeOfFlag }),
-  );
+  return shake(validate(strict({ ...OPTION_KEYS, ...optionKeys }).partial(), { value: options, place: placeOfFlag }));
 }
 
 export async function startWith(options: unknown, plugins: Plugins, notify: Notify): Promise<Start> {
@@ -2803,7 +2779,7 @@ export async function loadPlan(given: unknown, builtIns: Plugins, notify: Notify
   const workspace = await loadWorkspace(start.options, plugins);
   const [faults, settings] = [[...workspace.faults], { ...DEFAULTS, ...workspace.options }];
   const loader = { workspace, plugins, schema: taskSchema(plugins), dataFiles: new Set<string>(), bytes: 0, notify };
-  const all = await workspace.loadTasks(loader).catch(noteFaults(faults));
+  const all = await collect(faults, () => workspace.loadTasks(loader));
   for (const entry of workspace.field.values()) {
     if (entry.enabled && asksModels) collect(faults, () => providerOf(entry, plugins));
   }
@@ -2843,15 +2819,14 @@ function checkAccess({ entry, profile, provider, address, key }: Contestant, { s
 export async function checkPlan(loaded: Plan): Promise<Plan> {
   const faults: string[] = [];
   let plan = loaded;
-  for (const step of plan.plugins.planSteps)
-    plan = (await (async () => step(plan))().catch(noteFaults(faults))) ?? plan;
+  for (const step of plan.plugins.planSteps) plan = (await collect(faults, () => step(plan))) ?? plan;
   const { tasks, contestants, settings, plugins } = plan;
   const judges = tasks.some(plan.usesJudges) ? plan.judges : [];
   const trials = countTrials(plan);
   if (trials > LIMITS.trials) {
     faults.push(`--trials: ${count(trials, "trial")} in all pass the limit of ${count(LIMITS.trials, "trial")} a run`);
   }
-  await checkNeeds(tasks, { checkers: plugins.checkers, sandbox: settings.sandbox }).catch(noteFaults(faults));
+  await collect(faults, () => checkNeeds(tasks, { checkers: plugins.checkers, sandbox: settings.sandbox }));
   throwIfAny([
     ...[...contestants, ...judges].flatMap((each) => checkAccess(each, plan)),
     ...(plan.faults ?? []),
@@ -3148,7 +3123,7 @@ export class Runner {
     const [oldest] = this.caller.calls;
     const waiting = oldest && { name: oldest.name, seconds: (performance.now() - oldest.since) / 1000 };
     const { spentUsd } = this.caller;
-    return withoutUnset({ ...this.counts, total: countTrials(this.plan), spentUsd, waiting, status: this.status?.() });
+    return shake({ ...this.counts, total: countTrials(this.plan), spentUsd, waiting, status: this.status?.() });
   }
 
   /** A write that fails stops the spending: what cannot be stored would be paid for twice. */
@@ -3389,7 +3364,7 @@ export function toUnits(
   for (const task of tasks) {
     const [value, trials = 0] = measure(task) ?? [];
     if (value === undefined) continue;
-    const unit = getOrAdd(units, task.unit, () => ({ value: 0, weight: 0, trials }));
+    const unit = getOrInsertComputed(units, task.unit, () => ({ value: 0, weight: 0, trials }));
     unit.value += (value - unit.value) / ++unit.weight;
     unit.trials = Math.max(unit.trials, trials);
   }
@@ -3435,7 +3410,7 @@ export class Tally {
   add(record: TrialRecord, task: RunTask): void {
     const { status, passed, credit = Number(passed === true) } = record;
     const [counts, replies, rubric] = [isScored(record, task), judgesOf(record), rubricMean(record)];
-    const cell = getOrAdd(this.cells, task.id, emptyCell);
+    const cell = getOrInsertComputed(this.cells, task.id, emptyCell);
     cell.promptHash = record.prompt_hash;
     cell.trials++;
     cell.scored += Number(counts);
@@ -3550,7 +3525,6 @@ export function money(usd: number | null): string {
 export const perThousand = (usd: number | null) => money(usd === null ? null : tidy(usd * 1000));
 export const fixed = (value: number | null | undefined, digits: number, unit = "") =>
   isPresent(value) ? value.toFixed(digits) + unit : "–";
-export const seconds = (value: number | null) => fixed(value, 2, " s");
 
 /** Puts row 2 before row 10. */
 export const inNaturalOrder = <Item>(items: Item[], nameOf: (item: Item) => string) =>
@@ -3796,7 +3770,7 @@ export function rankingTable(report: Report): Table {
     ...joined(report, "columns"),
     Rubric: (model) => fixed(model.rubric_mean, 1),
     "Cost per 1,000 trials": (model) => perThousand(model.cost_per_trial_usd),
-    Latency: (model) => seconds(model.latency_p50_s),
+    Latency: (model) => fixed(model.latency_p50_s, 2, " s"),
   });
 }
 
@@ -3870,7 +3844,7 @@ export function markdownReport(
 
 // ── Page ──
 
-const nunjucks = lazyPackage<typeof import("nunjucks")>("nunjucks");
+const nunjucks = memoize((): typeof import("nunjucks") => require("nunjucks"));
 
 const resource = (name: string) => fs.readFileSync(asset(`resources/${name}`), "utf8");
 
@@ -3881,7 +3855,7 @@ function importMap(entry: string): string {
     const source = name.endsWith(".js") ? resource(name) : fs.readFileSync(new URL(import.meta.resolve(name)), "utf8");
     const linked = source.replace(/^((?:import .*?|\} from )")(.+)";$/gm, (_, opening, given) => {
       const whole = given.startsWith(".") ? path.posix.join(name, "..", given) : given;
-      getOrAdd(imports, whole, () => "");
+      getOrInsertComputed(imports, whole, () => "");
       return `${opening}${whole}";`;
     });
     imports.set(name, `data:text/javascript;base64,${Buffer.from(linked).toString("base64")}`);
@@ -3943,7 +3917,7 @@ function chooseDetails(report: Report) {
   for (const { task: id, json } of shortlist(report)) {
     if (room <= 0 || !tasks.has(id)) continue;
     trials.push(spend(json));
-    getOrAdd(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
+    getOrInsertComputed(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
   }
   return { trials, definitions: [...definitions.values()], tasks: new Set(definitions.keys()), room };
 }
@@ -3993,7 +3967,7 @@ export function storedOptions(options: RunOptions, { contestants, judges }: Plan
   const handles = (list: Contestant[]) =>
     list.length > 0 ? unique(list.map(({ profile }) => profile.handle)) : undefined;
   const models = handles(contestants) ?? options.models;
-  return withoutUnset({ ...options, models, judge: handles(judges) ?? options.judge });
+  return shake({ ...options, models, judge: handles(judges) ?? options.judge });
 }
 
 /** The run that a plan would make, before its first record. */
@@ -4234,7 +4208,7 @@ export const RUN_COMMAND: Command = {
   },
 };
 
-const commander = lazyPackage<typeof import("commander")>("commander");
+const commander = memoize((): typeof import("commander") => require("commander"));
 
 async function runCommand(args: string[], terminal: Terminal): Promise<number> {
   const { stdout, stderr } = terminal.streams;
@@ -4272,16 +4246,8 @@ export async function main(args: string[], streams: Streams): Promise<number> {
   }
 }
 
-function isEntryPoint(): boolean {
-  try {
-    return createRequire(import.meta.url).resolve(process.argv[1]) === import.meta.filename;
-  } catch {
-    return false; // As under `node -e`, where the first argument is no file.
-  }
-}
-
-// No top-level await: it would deadlock the plug-ins, which import this module.
-if (isEntryPoint()) {
+// Under `node -e` the first argument is no file. No top-level await: it would deadlock the plug-ins, which import this.
+if (tryit(require.resolve)(process.argv[1])[1] === import.meta.filename) {
   const { stdout, stderr } = process;
   for (const stream of [stdout, stderr]) stream.on("error", noop); // A closed pipe loses no run.
   process.once("beforeExit", () => {

@@ -1,19 +1,11 @@
 /** `json_schema`: whether an answer's JSON fits a schema. */
+
 import type { OutputUnit, Schema } from "@cfworker/json-schema";
 import memoize from "memoize";
-import { unique } from "radashi";
+import { tryit, unique } from "radashi";
 import type { Dict } from "../../eval.ts";
-import {
-  AnyDict,
-  clip,
-  defineChecker,
-  lazyPackage,
-  quote,
-  suggest,
-  unlessThrows,
-  verdict,
-  withTimeLimit,
-} from "../../eval.ts";
+import { AnyDict, clip, defineChecker, describe, quote, suggest, verdict, withTimeLimit } from "../../eval.ts";
+import { lazyPackage } from "../lib/packages.ts";
 import { checkJson, type Fault, LONGEST_EXPLAINED, showFaults } from "../lib/reading/json.ts";
 import { type JsonKind, showJson } from "../lib/reading/marks.ts";
 
@@ -152,8 +144,9 @@ const faultIn = memoize((json: string) => {
 const JsonSchema = AnyDict.superRefine((schema, context) => {
   const json = JSON.stringify(schema);
   const fault = faultIn(json);
-  if (fault) context.addIssue({ code: "custom", ...fault, path: [...fault.path] });
-  else unlessThrows(compile)(json, context);
+  if (fault) return context.addIssue({ code: "custom", ...fault, path: [...fault.path] });
+  const [error] = tryit(compile)(json);
+  if (error) context.addIssue(`cannot be used: ${describe(error)}`);
 });
 
 function kindAskedFor({ type, properties, required, items }: Dict): JsonKind | undefined {

@@ -1,6 +1,7 @@
 /** benchmark(): tests any function, with any input and response. It writes nothing. */
 
 import { inspect } from "node:util";
+import pLimit from "p-limit";
 import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Answer, Check, Dict, Plugins, Verdict } from "../../eval.ts";
@@ -17,7 +18,6 @@ import {
   OPTION_KEYS,
   runCheck,
   Share,
-  Slots,
   startTimer,
   strict,
   Text,
@@ -160,12 +160,12 @@ export async function benchmark<Input, Output, Expected = unknown>(
     prepareCase(options, each, each.name ?? `case ${index + 1}`, checkers),
   );
   await checkNeeds(cases, { checkers, sandbox: true });
-  const slots = new Slots(concurrency);
+  const slots = pLimit(concurrency);
   const pending = cases.flatMap(({ id: name, testCase, evaluate }) =>
     (variants.length > 0 ? variants : [undefined]).map(async (variant) => {
       const call = () =>
         target(testCase.input, copyPlain({ ...options.params, ...variant?.params, ...testCase.params }));
-      const outcome = await slots.use("target", () => callAndEvaluate(call, evaluate, timeout));
+      const outcome = await slots(() => callAndEvaluate(call, evaluate, timeout));
       return { name, variant: variant?.name ?? null, ...outcome };
     }),
   );

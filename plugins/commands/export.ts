@@ -11,7 +11,6 @@ import {
   EXIT,
   failureTest,
   InputError,
-  lazyPackage,
   markdownReport,
   pageOfRun,
   RECORD_KEYS,
@@ -20,6 +19,7 @@ import {
   writeFile,
 } from "../../eval.ts";
 import { commentOn } from "../lib/comment.ts";
+import { lazyPackage } from "../lib/packages.ts";
 import { reportOnRuns } from "../lib/runs/merging.ts";
 import { findAnyRun, resultsFileOf } from "../lib/runs/results-files.ts";
 import { wantedBy } from "../lib/suspects.ts";

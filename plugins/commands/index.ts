@@ -1,8 +1,8 @@
 /** The commands beyond the harness's `run`, with their flags. Each one's code is loaded only when it is used. */
 
-import { mapValues } from "radashi";
+import { mapValues, shake } from "radashi";
 import type { Command, Flag, Plugins } from "../../eval.ts";
-import { EXIT, FLAGS, RUN_COMMAND, toList, toNumber, withoutUnset } from "../../eval.ts";
+import { EXIT, FLAGS, RUN_COMMAND, toList, toNumber } from "../../eval.ts";
 import { keyOf, withDefaults } from "../lib/defaults.ts";
 import { DEFAULT_BAR, REQUIREMENT_KEYS } from "../lib/requirements.ts";
 
@@ -50,10 +50,10 @@ const RUN_FLAGS: Flag[] = [
 ];
 
 const runOrEstimate: Command["action"] = async ([benchmark], { dryRun, ...flags }, terminal) => {
-  if (!dryRun) return RUN_COMMAND.action([], withoutUnset({ ...flags, benchmark }), terminal);
+  if (!dryRun) return RUN_COMMAND.action([], shake({ ...flags, benchmark }), terminal);
   const { json, ...options } = flags;
   const { estimateRun, describeEstimate } = await import("./estimate.ts");
-  const estimate = await estimateRun(withoutUnset({ ...options, benchmark }), terminal.plugins, terminal.notify);
+  const estimate = await estimateRun(shake({ ...options, benchmark }), terminal.plugins, terminal.notify);
   await terminal.print(json ? `${JSON.stringify(estimate, null, 2)}\n` : describeEstimate(estimate));
   return EXIT.done;
 };

@@ -1,7 +1,7 @@
 /** Grades a run's answers by today's checkers, as a new run. It calls no contestant. */
 
 import { ascending } from "d3-array";
-import { noop, pick } from "radashi";
+import { noop, pick, shake } from "radashi";
 import type {
   Command,
   Dict,
@@ -32,7 +32,6 @@ import {
   scoreRubric,
   storedOptions,
   toRunTask,
-  withoutUnset,
 } from "../../eval.ts";
 import { Concealer } from "../lib/concealing.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
@@ -177,7 +176,7 @@ function changeOf(was: TrialRecord, now: TrialRecord): Change {
 async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notify: Notify) {
   const found = findAnyRun(name, notify);
   const { tasks, ...stored } = found;
-  const inherited = withoutUnset(pick(stored.info.options as Dict, INHERITED));
+  const inherited = shake(pick(stored.info.options as Dict, INHERITED));
   const plan = await loadPlan(
     { ...inherited, ...given, ...(given.bars && { bars: { ...stored.info.options.bars, ...given.bars } }) },
     builtIns,
@@ -192,7 +191,7 @@ async function loadRun(name: string, given: RunOptions, builtIns: Plugins, notif
     ...stored.info,
     goals: goalsOf(found),
     scope: scopeOf(found),
-    options: { ...stored.info.options, ...withoutUnset(pick(plan.settings, ["benchmark"])) },
+    options: { ...stored.info.options, ...shake(pick(plan.settings, ["benchmark"])) },
   };
   return { plan, pairings, parent: await atEntryPrices({ ...stored, info, tasks: [] }, { notify }, plan.plugins) };
 }
@@ -244,7 +243,7 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
 export const rescoreCommand: Command["action"] = async ([name, benchmark], { json, ...flags }, terminal) => {
   const { plan, changes } = await prepareRescore(
     name,
-    withoutUnset({ ...flags, benchmark }),
+    shake({ ...flags, benchmark }),
     terminal.plugins,
     terminal.notify,
   );

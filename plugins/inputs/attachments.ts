@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { sum } from "d3-array";
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import { z } from "zod";
 import type {
   Contestant,
@@ -21,22 +21,10 @@ import type {
   Run,
   Task,
 } from "../../eval.ts";
-import {
-  attachmentsOf,
-  digest,
-  displayPath,
-  getOrAdd,
-  InputError,
-  MB,
-  quote,
-  routerPluginsIn,
-  Text,
-  textOf,
-  validate,
-} from "../../eval.ts";
+import { digest, displayPath, InputError, MB, quote, routerPluginsIn, Text, textOf, validate } from "../../eval.ts";
 import { dataUrl, inlining, isParser, pdfEngineIn, storedFile } from "../lib/attachments.ts";
 import type { ContentPart } from "../lib/messages.ts";
-import { fileNamesOf, isWebAddress } from "../lib/messages.ts";
+import { attachmentsOf, fileNamesOf, isWebAddress } from "../lib/messages.ts";
 import { calledIn, withEach, withEntries } from "../lib/plans.ts";
 import { withoutUnserved } from "../lib/unserved.ts";
 import { findFile, type Refuse, readToSend, toPlainText } from "../lib/workspace-files.ts";
@@ -79,7 +67,7 @@ function loadAttachment(name: string, keys: KeyPath, { source, file: namer, data
   }
   const loaded = loadedBy.get(loader) ?? new Map<string, { part: ContentPart; size: number }>();
   loadedBy.set(loader, loaded);
-  return getOrAdd(loaded, JSON.stringify([key, name, namer]), () => {
+  return getOrInsertComputed(loaded, JSON.stringify([key, name, namer]), () => {
     const file = findFile(name, namer, source.place(keys), dataFolder);
     const bytes = readToSend(file, FILE_BYTES, refuse);
     const stored = storedName(bytes, file, key, refuse);

@@ -1,6 +1,7 @@
 /** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
 
 import path from "node:path";
+import { shake } from "radashi";
 import { isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
 import type { z } from "zod";
 import type { Catalog, KeyPath, Source, Workspace } from "../../eval.ts";
@@ -20,7 +21,6 @@ import {
   validate,
   within,
   withoutBlanks,
-  withoutUnset,
 } from "../../eval.ts";
 import { BenchmarkSchema } from "../lib/input-shapes.ts";
 import { readVariants } from "./text-files.ts";
@@ -82,7 +82,7 @@ function asTask(
   { description, prompt, dataset, images, files, graders, threshold, rubric }: Benchmark,
   source: Source,
 ): Source {
-  const checker = graders.length > 0 ? withoutUnset({ type: "mean", checks: graders, threshold }) : undefined;
+  const checker = graders.length > 0 ? shake({ type: "mean", checks: graders, threshold }) : undefined;
   return {
     value: {
       id: name,
@@ -118,7 +118,7 @@ export function useBenchmarkFile(workspace: Workspace, file: string): Workspace 
     faults,
     field,
     catalog: new Map([...workspace.catalog, ...field]),
-    options: { ...withoutUnset({ ...pace, timeout }), ...workspace.options, benchmark: file },
+    options: { ...shake({ ...pace, timeout }), ...workspace.options, benchmark: file },
     variants: isReplaced ? workspace.variants : readVariants(benchmark.variants ?? [], file, placeOfVariant, faults),
     params: { ...benchmark.defaults, ...workspace.params },
     loadTasks: (loader) => loadTask(asTask(name, benchmark, source), file, loader),

@@ -1,6 +1,7 @@
 /** Tasks of several turns: tools that give results, and further turns of the user's. */
 
 import { sum } from "d3-array";
+import { shake } from "radashi";
 import { z } from "zod";
 import type { Answer, Check, KeyPath, Message, ModelRequest, Plugin, Plugins, Task } from "../../eval.ts";
 import {
@@ -20,7 +21,6 @@ import {
   totalOf,
   validate,
   verdict,
-  withoutUnset,
 } from "../../eval.ts";
 import { MessageSchema, toolList } from "../lib/chat-shapes.ts";
 import { checksState } from "../lib/shared-keys.ts";
@@ -67,7 +67,7 @@ async function answerCalls(turn: Answer, resultOf: ResultOf, turnNumber: number)
 /** A message as a record keeps it, without what is only there to be sent back. */
 function forTranscript({ role, content, tool_calls }: Message): Message {
   const calls = (tool_calls as { function: unknown }[] | undefined)?.map((call) => ({ function: call.function }));
-  return withoutUnset({ role, content, tool_calls: calls });
+  return shake({ role, content, tool_calls: calls });
 }
 
 function joinTurns(turns: Answer[], transcript: Message[]): Answer {
@@ -156,7 +156,7 @@ const onTurn = defineChecker(
       ...result,
       detail: `turn ${turn}: ${result.detail}`,
       marks: reply.text === answer.text ? result.marks : undefined,
-      facts: withoutUnset({ ...result.facts, wrong_calls }),
+      facts: shake({ ...result.facts, wrong_calls }),
     };
   },
   {

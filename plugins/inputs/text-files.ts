@@ -2,21 +2,10 @@
 
 import path from "node:path";
 import { group } from "d3-array";
-import { mapValues, unique } from "radashi";
+import { mapValues, shake, unique } from "radashi";
 import { z } from "zod";
 import type { Dict, KeyPath, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
-import {
-  collect,
-  displayPath,
-  InputError,
-  isDict,
-  LIMITS,
-  quote,
-  Text,
-  throwIfAny,
-  validate,
-  withoutUnset,
-} from "../../eval.ts";
+import { collect, displayPath, InputError, isDict, LIMITS, quote, Text, throwIfAny, validate } from "../../eval.ts";
 import { FileSchema, orFile, WrittenVariantSchema } from "../lib/input-shapes.ts";
 import { Derived, hasTemplate } from "../lib/templates/syntax.ts";
 import { findFile, isFileName, readToSend, toPlainText } from "../lib/workspace-files.ts";
@@ -69,7 +58,7 @@ export function readVariants(
       return readTextFile(text.file, namer, place);
     };
     const texts = mapValues({ system, prompt }, (text, key) => collect(faults, () => read(text, key)));
-    return { ...rest, ...withoutUnset(texts), files };
+    return { ...rest, ...shake(texts), files };
   });
 }
 

@@ -1,8 +1,7 @@
 /** Variants that replace a task's system text or its prompt. */
 
 import type { Message, Plugin, Plugins, Variant } from "../../eval.ts";
-import { attachmentsOf } from "../../eval.ts";
-import { isSystem } from "../lib/messages.ts";
+import { attachmentsOf, isSystem } from "../lib/messages.ts";
 
 function reword(messages: Message[], { system, prompt }: Variant): Message[] {
   const lastQuestion = messages.findLastIndex(({ role }) => role === "user");

@@ -1,16 +1,8 @@
 /** A report that fits a pull request's comment: the decision, what changed, and the first few failures. */
 
 import type { Report, Table } from "../../eval.ts";
-import {
-  clip,
-  failureTest,
-  inNaturalOrder,
-  markdownTable,
-  markdownText,
-  rankingTable,
-  withCommas,
-} from "../../eval.ts";
-import { reasonFor } from "./wording.ts";
+import { clip, failureTest, inNaturalOrder, markdownTable, markdownText, rankingTable } from "../../eval.ts";
+import { reasonFor, withCommas } from "./wording.ts";
 
 const MOST_FAILURES = 5;
 const MOST_ROWS = 8;

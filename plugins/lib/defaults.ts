@@ -1,20 +1,9 @@
 /** Options as they are typed, over the defaults under `quillbench` in the workspace's package.json. */
 
-import { camel, pick } from "radashi";
+import { camel, pick, shake } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins, Run, Source, SummaryOptions } from "../../eval.ts";
-import {
-  AnyDict,
-  collect,
-  isFile,
-  OPTION_KEYS,
-  readJson,
-  strict,
-  toNumber,
-  validate,
-  within,
-  withoutUnset,
-} from "../../eval.ts";
+import { AnyDict, collect, isFile, OPTION_KEYS, readJson, strict, toNumber, validate, within } from "../../eval.ts";
 import { requirementOptionsIn } from "./requirements.ts";
 
 const MANIFEST = "package.json";
@@ -26,7 +15,7 @@ export function withBarsApart(options: Dict): Dict {
   const bars = given.flatMap(([, category, rate]) => (category ? [[category.trim(), toNumber(rate)]] : []));
   const bar = given.findLast(([, category]) => !category)?.[2];
   const byCategory = bars.length > 0 ? { ...(options.bars as Dict), ...Object.fromEntries(bars) } : options.bars;
-  return withoutUnset({ ...options, bar: bar === undefined ? undefined : toNumber(bar), bars: byCategory });
+  return shake({ ...options, bar: bar === undefined ? undefined : toNumber(bar), bars: byCategory });
 }
 
 /** A flag's name in the library: `--max-cost` is `maxCost`, and `--no-cache` is `cache`. */

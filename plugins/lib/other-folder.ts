@@ -4,7 +4,8 @@ import { fork } from "node:child_process";
 import { on } from "node:events";
 import { noop } from "radashi";
 import type { Notify } from "../../eval.ts";
-import { asText, InputError, isFolder } from "../../eval.ts";
+import { asText, InputError } from "../../eval.ts";
+import { isFolder } from "./workspace-files.ts";
 
 export interface Progress {
   done: number;

@@ -1,10 +1,10 @@
 /** What a model must meet. Each requirement is a rate with a bar, so all are decided in one way. */
 
 import { sort } from "d3-array";
-import { pick, unique } from "radashi";
+import { pick, shake, unique } from "radashi";
 import { z } from "zod";
 import type { Profile, Run, RunOptions, RunTask } from "../../eval.ts";
-import { hash, percent, quote, Share, suggest, Text, throwIfAny, withoutUnset } from "../../eval.ts";
+import { hash, percent, quote, Share, suggest, Text, throwIfAny } from "../../eval.ts";
 
 export const DEFAULT_BAR = 0.9;
 /** The share of answers that must come within the time limit. */
@@ -34,7 +34,7 @@ export interface Requirement {
 }
 
 export const requirementOptionsIn = (options: RunOptions = {}): RequirementOptions =>
-  withoutUnset(pick(options, Object.keys(REQUIREMENT_KEYS) as (keyof RequirementOptions)[]));
+  shake(pick(options, Object.keys(REQUIREMENT_KEYS) as (keyof RequirementOptions)[]));
 
 /** A run's own, unless it is being summed up under others. */
 export function optionsOf({ info, asked }: Pick<Run, "info" | "asked">): RequirementOptions & { bar: number } {

@@ -1,7 +1,8 @@
 /** The tables that a run's reports and a board share. */
 
 import type { ModelSummary, Report, Summary, Table, TableCell } from "../../eval.ts";
-import { count, LIMITS, modelTable, money, percent, perThousand, seconds, withCommas } from "../../eval.ts";
+import { count, fixed, LIMITS, modelTable, money, percent, perThousand } from "../../eval.ts";
+import { withCommas } from "./wording.ts";
 
 const MOST_COLUMNS = 30;
 
@@ -44,8 +45,8 @@ export function usageTable(report: Report): Table {
     "Answer cost": ({ cost_usd, cost_unknown }) =>
       money(cost_usd) + (cost_usd !== null && cost_unknown ? ` + ${cost_unknown} unknown` : ""),
     "Judge cost": (model) => (model.judge_cost_usd === null ? "–" : money(model.judge_cost_usd)),
-    "First token": (model) => seconds(model.ttft_p50_s),
-    "Latency p99": (model) => seconds(model.latency_p99_s),
+    "First token": (model) => fixed(model.ttft_p50_s, 2, " s"),
+    "Latency p99": (model) => fixed(model.latency_p99_s, 2, " s"),
     "Tokens in": (model) => (model.input_tokens === null ? "–" : withCommas(model.input_tokens)),
     "Tokens out": (model) => (model.output_tokens === null ? "–" : withCommas(model.output_tokens)),
   });

@@ -1,9 +1,9 @@
 /** Labels that may be wrong: most models agree on another answer. */
 
 import { greatest, group } from "d3-array";
-import { pick } from "radashi";
+import { getOrInsertComputed, pick } from "radashi";
 import type { Dict, RunTask, TrialRecord } from "../../eval.ts";
-import { asText, flattenCheck, getOrAdd, isDict } from "../../eval.ts";
+import { asText, flattenCheck, isDict } from "../../eval.ts";
 import { findJson } from "./reading/marks.ts";
 import { canonical } from "./reading/spelling.ts";
 
@@ -77,7 +77,7 @@ export class Suspects {
 
   add(record: TrialRecord, task: RunTask): void {
     if (record.status === "pass" || record.status === "fail") {
-      getOrAdd(this.votes, record.task, () => []).push(voteOf(record, task));
+      getOrInsertComputed(this.votes, record.task, () => []).push(voteOf(record, task));
     }
   }
 

@@ -2,8 +2,10 @@
 
 import path from "node:path";
 import type { Run, TableCell, TrialRecord } from "../../eval.ts";
-import { listSome, money, PROGRAM, withCommas } from "../../eval.ts";
+import { listSome, money, PROGRAM } from "../../eval.ts";
 import { isRunFolder } from "./runs/folders.ts";
+
+export const withCommas = (whole: number) => whole.toLocaleString("en-US");
 
 export const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
   simulated ? `${name} (simulated)` : name;

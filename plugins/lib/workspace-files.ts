@@ -3,7 +3,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { unique } from "radashi";
-import { decodeText, displayPath, InputError, isFile, isFolder, LIMITS, MB, quote, readBytes } from "../../eval.ts";
+import { decodeText, displayPath, InputError, isFile, LIMITS, MB, quote, readBytes } from "../../eval.ts";
+
+export const isFolder = (location: string) => fs.existsSync(location) && fs.statSync(location).isDirectory();
 
 /** Where a name leads: from the file that names it, or else from the workspace or from the row's dataset. */
 function locationsOf(name: string, namer: string, dataFolder = "."): string[] {

@@ -4,7 +4,7 @@ import { sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
 import type { Contestant, ModelRequest, Plan, Plugin, Plugins, Provider, Question, Study, Task } from "../../eval.ts";
-import { asText, count, flattenCheck, hash, judgesOf, newAnswer, noteFaults, Share, textOf } from "../../eval.ts";
+import { asText, collect, count, flattenCheck, hash, judgesOf, newAnswer, Share, textOf } from "../../eval.ts";
 import type { Examples } from "../lib/examples.ts";
 import { ExamplesSchema, examplesOf } from "../lib/examples.ts";
 
@@ -83,7 +83,7 @@ async function withoutUncheckable(plan: Plan): Promise<Plan> {
   let { tasks } = plan;
   for (const code of contestants.length > 0 && contestants.every(isSimulated) ? unique(tasks.flatMap(codeIn)) : []) {
     const [others, faults] = [tasks.filter((task) => !codeIn(task).includes(code)), [] as string[]];
-    if (others.length > 0) await code.probe(settings.sandbox).catch(noteFaults(faults));
+    if (others.length > 0) await collect(faults, () => code.probe(settings.sandbox));
     if (faults.length === 0) continue;
     notify(
       `This simulated run leaves out ${count(tasks.length - others.length, `${code.language} task`)}: ${faults[0]}`,

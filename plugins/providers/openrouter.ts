@@ -3,14 +3,13 @@
 import { max } from "d3-array";
 import { closest } from "fastest-levenshtein";
 import memoize from "memoize";
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import { z } from "zod";
 import type { Answer, Contestant, Dict, Plan, Plugin, Profile, Provider, Task } from "../../eval.ts";
 import {
   baseSlug,
   CallError,
   count,
-  getOrAdd,
   InputError,
   isDict,
   listSome,
@@ -202,7 +201,7 @@ export async function checkRoutes(plan: Plan): Promise<Plan> {
   const check = async (contestant: Contestant) => {
     const { address, profile } = contestant;
     const listModels = () =>
-      getOrAdd(modelLists, address, () => fetchData(contestant, "/models", ModelListSchema).catch(() => []));
+      getOrInsertComputed(modelLists, address, () => fetchData(contestant, "/models", ModelListSchema).catch(() => []));
     try {
       const routed = await checkRouting(contestant, paramSetsOf(contestant), listModels);
       const notice = plan.contestants.includes(contestant) && checkContext(routed, sizesUnder(profile.variant));
@@ -210,7 +209,7 @@ export async function checkRoutes(plan: Plan): Promise<Plan> {
       checked.set(contestant, routed);
     } catch (error) {
       if (error instanceof InputError) causes.set(contestant, error.faults);
-      else getOrAdd(unchecked, describeLookUpFailure(error, contestant), () => []).push(profile.handle);
+      else getOrInsertComputed(unchecked, describeLookUpFailure(error, contestant), () => []).push(profile.handle);
     }
   };
   await Promise.all(

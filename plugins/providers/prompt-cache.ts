@@ -6,9 +6,10 @@ import { unique } from "radashi";
 import { z } from "zod";
 import type { Contestant, Message, Plan, Plugin, Runner } from "../../eval.ts";
 import type { Place, Prefix } from "../lib/costs/prefixes.ts";
-import { assumedTokens, cacheablePrefixes, partsOf, sharingAmong, TOKENS } from "../lib/costs/prefixes.ts";
+import { assumedTokens, cacheablePrefixes, sharingAmong, TOKENS } from "../lib/costs/prefixes.ts";
 import { listedPrices, needsMarks, pricesBehind } from "../lib/costs/pricing.ts";
 import type { Seen } from "../lib/costs/seen.ts";
+import { partsOf } from "../lib/messages.ts";
 
 /** Anthropic's limit. */
 const MOST_MARKS = 4;

@@ -1,7 +1,7 @@
 /** The provider `recorded`: answers that exist already, in a dataset's rows. It spends nothing, yet has their cost. */
 
 import memoize from "memoize";
-import { mapValues, pick, unique } from "radashi";
+import { getOrInsertComputed, mapValues, pick, shake, unique } from "radashi";
 import { z } from "zod";
 import type {
   Answer,
@@ -20,7 +20,6 @@ import {
   asText,
   CallError,
   collect,
-  getOrAdd,
   InputError,
   isDict,
   isEmpty,
@@ -32,7 +31,6 @@ import {
   Text,
   throwIfAny,
   validate,
-  withoutUnset,
 } from "../../eval.ts";
 import { untype } from "../lib/expected.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
@@ -75,7 +73,7 @@ const Template = z
   .union([Text, z.number().min(0)], 'must be a number or a template, such as "{{ column }}"')
   .optional();
 const KEYS = mapValues(FieldsSchema.shape, () => Template);
-const templatesIn = (entry: ModelEntry) => withoutUnset(pick({ ...entry } as Dict, Object.keys(KEYS)));
+const templatesIn = (entry: ModelEntry) => shake(pick({ ...entry } as Dict, Object.keys(KEYS)));
 
 const compileEntry = memoize((entry: ModelEntry) =>
   mapValues(templatesIn(entry), (template, key) => compileTemplate(String(template), entry.place([key]), new Set())),
@@ -123,7 +121,7 @@ function findFaults({ contestants, judges, tasks }: Plan): string[] {
     for (const task of tasks) {
       const faults: string[] = [];
       collect(faults, () => answerIn(task, entry));
-      for (const fault of faults) getOrAdd(tasksByFault, fault, () => []).push(task.id);
+      for (const fault of faults) getOrInsertComputed(tasksByFault, fault, () => []).push(task.id);
     }
   }
   return [

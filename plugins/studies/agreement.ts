@@ -1,9 +1,9 @@
 /** How often each judge agreed with the reviews, and the judges with one another. */
 
 import { ascending } from "d3-array";
-import { pick, unique } from "radashi";
+import { getOrInsertComputed, pick, unique } from "radashi";
 import type { Study, Table, TrialRecord } from "../../eval.ts";
-import { asText, getOrAdd, inNaturalOrder, percent } from "../../eval.ts";
+import { asText, inNaturalOrder, percent } from "../../eval.ts";
 import { subjectOf } from "../lib/reviews/store.ts";
 import type { JudgedFacts } from "../lib/rulings.ts";
 import { taskList } from "../lib/wording.ts";
@@ -53,7 +53,7 @@ export function studyAgreement(): Required<Study> {
   const seen = new Set<string>();
   const compare = (record: TrialRecord, [judge, passed]: [string, boolean], second: boolean, other?: string) => {
     const start = () => ({ judge, other, model: record.model, compared: 0, agreed: 0, differences: [] });
-    const agreement = getOrAdd(agreements, asText([judge, other, record.model]), start);
+    const agreement = getOrInsertComputed(agreements, asText([judge, other, record.model]), start);
     agreement.compared++;
     if (passed === second) agreement.agreed++;
     else agreement.differences.push({ ...pick(record, ["task", "trial"]), passed });

@@ -1,7 +1,7 @@
 /** --baseline: each model against itself in an earlier run. */
 
 import { sort, sum } from "d3-array";
-import { noop, unique } from "radashi";
+import { getOrInsertComputed, noop, shake, unique } from "radashi";
 import { z } from "zod";
 import type {
   Findings,
@@ -26,7 +26,6 @@ import {
   describeRun,
   displayPath,
   fixed,
-  getOrAdd,
   hash,
   InputError,
   isPresent,
@@ -38,7 +37,6 @@ import {
   Text,
   tallyRun,
   tidy,
-  withoutUnset,
 } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/comparison.ts";
@@ -91,13 +89,14 @@ class Extras {
 
   add(record: TrialRecord): void {
     const { task, answered, cost_usd, production_usd, production_cache, rulings, passed } = record;
-    if (answered && cost_usd !== null) getOrAdd(this.costs, task, () => []).push(production_usd ?? cost_usd);
+    if (answered && cost_usd !== null) getOrInsertComputed(this.costs, task, () => []).push(production_usd ?? cost_usd);
     if (production_cache) this.cached.set(task, { ...record, text: "", reasoning: null, transcript: undefined });
     if (rulings && passed !== null)
       this.judges.set(task, sort(unique(rulings.map(({ judge }) => judge))).join(" and "));
   }
 }
-const extrasIn = (byModel: Map<string, Extras>, model: string) => getOrAdd(byModel, model, () => new Extras());
+const extrasIn = (byModel: Map<string, Extras>, model: string) =>
+  getOrInsertComputed(byModel, model, () => new Extras());
 
 async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   // It is read under its own requirements, as a search stopped its models for those.
@@ -133,7 +132,7 @@ function partnersIn(
   const identities = (list: RunTask[], of?: Tally) =>
     list.map((task) => ({
       ...identify(task, profile.variant),
-      ...withoutUnset({ prompt: of?.cells.get(task.id)?.promptHash }),
+      ...shake({ prompt: of?.cells.get(task.id)?.promptHash }),
     }));
   const partners = matchTasks(
     identities(

@@ -1,7 +1,8 @@
 /** Says where a model's cost per trial is not its bill, and why. */
 
+import { getOrInsertComputed } from "radashi";
 import type { Study, TrialRecord } from "../../eval.ts";
-import { getOrAdd, listSome, money, percent, perThousand, tidy } from "../../eval.ts";
+import { listSome, money, percent, perThousand, tidy } from "../../eval.ts";
 import type { Prices } from "../lib/costs/pricing.ts";
 import { hasPeakHours, tokensOf } from "../lib/costs/pricing.ts";
 
@@ -77,7 +78,7 @@ export function studyCosts(): Study {
   return {
     add(record) {
       const { answered, cost_usd, model } = record;
-      if (answered && cost_usd !== null) getOrAdd(byModel, model, () => new Costs()).add(record, cost_usd);
+      if (answered && cost_usd !== null) getOrInsertComputed(byModel, model, () => new Costs()).add(record, cost_usd);
     },
     conclude: (ranking) => ({
       warnings: Object.entries(WARNINGS).flatMap(([warning, describe]) => {

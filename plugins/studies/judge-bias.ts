@@ -1,8 +1,8 @@
 /** Each judge's mean rubric score for each model, which shows a judge that favours its own kind. */
 
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import type { Study, Summary, Table } from "../../eval.ts";
-import { asText, fixed, getOrAdd, inNaturalOrder, mean } from "../../eval.ts";
+import { asText, fixed, inNaturalOrder, mean } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Summary {
@@ -30,8 +30,8 @@ export function studyJudgeBias(): Study {
     add({ rubric, model }) {
       for (const [judge, { score, self = judge === model }] of Object.entries(rubric ?? {})) {
         if (score !== null)
-          getOrAdd(
-            getOrAdd(byModel, model, () => new Map()),
+          getOrInsertComputed(
+            getOrInsertComputed(byModel, model, () => new Map()),
             judge,
             () => ({ scores: [] as number[], self }),
           ).scores.push(score);

@@ -1,8 +1,10 @@
 /** Why each model lost its points, and how many of its verdicts are guesses. */
 
 import { sort } from "d3-array";
+import { getOrInsertComputed } from "radashi";
 import type { ModelSummary, Study, TrialRecord } from "../../eval.ts";
-import { getOrAdd, isScored, withCommas } from "../../eval.ts";
+import { isScored } from "../../eval.ts";
+import { withCommas } from "../lib/wording.ts";
 
 const noMisses = () => ({
   guessed: 0,
@@ -37,7 +39,7 @@ export function studyMisses(): Study {
   const byModel = new Map<string, Misses>();
   return {
     add(record, task) {
-      const own = getOrAdd(byModel, record.model, noMisses);
+      const own = getOrInsertComputed(byModel, record.model, noMisses);
       if (record.guessed) own.guessed++;
       if (record.passed || !isScored(record, task)) return;
       const cause = causeOf(record);

@@ -1,9 +1,9 @@
 /** What is not new in a run: answers that were paid for before, and tasks that ask the same thing. */
 
 import { sort, sum } from "d3-array";
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import type { Findings, Run, RunTask, Study } from "../../eval.ts";
-import { count, getOrAdd, listSome } from "../../eval.ts";
+import { count, listSome } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Findings {
@@ -43,7 +43,7 @@ export function studyRepeats({ info, tasks }: Run): Study {
   const timed = new Map<string, Set<string>>();
   return {
     add({ model, answered, cached, timestamp, run_id }) {
-      if (answered) getOrAdd(timed, model, () => new Set()).add(cached ? "reused" : run_id);
+      if (answered) getOrInsertComputed(timed, model, () => new Set()).add(cached ? "reused" : run_id);
       if (answered && cached && timestamp < (oldestReused.get(model) ?? "9")) oldestReused.set(model, timestamp);
     },
     conclude(_, { summary }) {

@@ -1,9 +1,9 @@
 /** What the reports say of reviews: the rates before them, and what a pick that rests on a judge or on guesses still needs. */
 
 import { sum } from "d3-array";
-import { noop, unique } from "radashi";
+import { getOrInsertComputed, noop, unique } from "radashi";
 import type { ModelSummary, Plugin, Ranked, Run, RunTask, Study, SummaryOptions } from "../../eval.ts";
-import { asText, count, getOrAdd, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
+import { asText, count, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
 import { correctionOf, isProvenOn, pickIn, shortfallOf } from "../lib/decision.ts";
 import { requirementsOf } from "../lib/requirements.ts";
 import { judgesVerdict } from "../lib/reviews/correction.ts";
@@ -143,7 +143,7 @@ function studyReviews(run: Run, options: SummaryOptions): Study {
       const { model, review, passed, rulings } = record;
       if (!review && !rulings && !record.guessed) return;
       agreement.add(record, task);
-      const seen = getOrAdd(byModel, model, () => new Seen());
+      const seen = getOrInsertComputed(byModel, model, () => new Seen());
       seen.isJudged ||= judgesVerdict(record) !== null;
       seen.judgedItself ||= rulings?.some(({ self }) => self) === true;
       for (const { judge } of rulings ?? []) seen.judges.add(judge);

@@ -1,7 +1,8 @@
 /** The rubric scores of each task, by criterion, with the reason for the lowest. */
 
+import { getOrInsertComputed } from "radashi";
 import type { Ranked, Report, Run, Study, Table, TaskSummary } from "../../eval.ts";
-import { clip, fixed, getOrAdd, impartialJudgements, mean } from "../../eval.ts";
+import { clip, fixed, impartialJudgements, mean } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface TaskSummary {
@@ -63,8 +64,8 @@ export function studyRubrics(run: Run): Study {
   return {
     add(record) {
       for (const judgement of impartialJudgements(record)) {
-        const byModel = getOrAdd(byTask, record.task, () => new Map<string, Judged>());
-        const judged = getOrAdd(byModel, record.model, (): Judged => ({ scores: [], lowest: judgement }));
+        const byModel = getOrInsertComputed(byTask, record.task, () => new Map<string, Judged>());
+        const judged = getOrInsertComputed(byModel, record.model, (): Judged => ({ scores: [], lowest: judgement }));
         judged.scores.push(judgement.scores ?? []);
         if (Number(judgement.score) < Number(judged.lowest.score)) judged.lowest = judgement;
       }

@@ -3,10 +3,11 @@
 import { sum } from "d3-array";
 import { unique } from "radashi";
 import type { Ranked, Run, Study, Table, TableCell } from "../../eval.ts";
-import { count, isPresent, listSome, money, sumKnown, tidy, withCommas } from "../../eval.ts";
+import { count, isPresent, listSome, money, sumKnown, tidy } from "../../eval.ts";
 import { pickIn } from "../lib/decision.ts";
 import { appliesTo, describeRequirement, furtherKeyOf } from "../lib/requirements.ts";
 import type { RuledOut, SearchInfo } from "../lib/runs/origins.ts";
+import { withCommas } from "../lib/wording.ts";
 
 type Searched = SearchInfo["models"][number];
 

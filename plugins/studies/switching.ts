@@ -1,7 +1,7 @@
 /** --current: what a switch from the model in use to the pick would save, and what it would lose. */
 
 import { group, least, sort, sum } from "d3-array";
-import { omit } from "radashi";
+import { getOrInsertComputed, omit } from "radashi";
 import type {
   ModelSummary,
   Ranked,
@@ -13,13 +13,13 @@ import type {
   Table,
   TableCell,
 } from "../../eval.ts";
-import { asText, byCost, fixed, getOrAdd, inNaturalOrder, mean, percent, tidy, withCommas } from "../../eval.ts";
+import { asText, byCost, fixed, inNaturalOrder, mean, percent, tidy } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { compare, points, shareOn } from "../lib/comparison.ts";
 import { choosePick, clears, isReached, levelOf, pickIn } from "../lib/decision.ts";
 import { appliesTo, findCurrent, optionsOf, requirementsOf } from "../lib/requirements.ts";
 import { leadingTo, outcomeBehind } from "../lib/summary-tables.ts";
-import { dollars, signedDollars, taskList } from "../lib/wording.ts";
+import { dollars, signedDollars, taskList, withCommas } from "../lib/wording.ts";
 
 interface CategoryChange extends Omit<Comparison, "tasks_to_settle"> {
   name: string;
@@ -204,7 +204,7 @@ export function studySwitch(run: Run, { failOnSwitch }: SummaryOptions): Study |
   return {
     add({ model, answered, cost_usd, production_usd }, { category }) {
       if (answered && cost_usd !== null)
-        getOrAdd(costs, asText([model, category]), () => []).push(production_usd ?? cost_usd);
+        getOrInsertComputed(costs, asText([model, category]), () => []).push(production_usd ?? cost_usd);
     },
     conclude(ranking, report) {
       const [pick, current] = [pickIn(ranking, report), ranking.find(({ tally }) => tally.profile === profile)];

@@ -1,7 +1,8 @@
 /** Each model's counts, tokens and times. */
 
+import { getOrInsertComputed } from "radashi";
 import type { Study, TrialRecord } from "../../eval.ts";
-import { getOrAdd, listSome, percentile, sumKnown } from "../../eval.ts";
+import { listSome, percentile, sumKnown } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface ModelSummary {
@@ -28,7 +29,7 @@ class Usage {
 
 export function studyUsage(): Study {
   const byModel = new Map<string, Usage>();
-  const usageOf = (model: string) => getOrAdd(byModel, model, () => new Usage());
+  const usageOf = (model: string) => getOrInsertComputed(byModel, model, () => new Usage());
   return {
     add(record) {
       if (record.answered) usageOf(record.model).add(record);

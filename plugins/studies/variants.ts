@@ -1,9 +1,9 @@
 /** What a run says of its variants: how each model's compare, and whose system text they replaced. */
 
 import { group } from "d3-array";
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import type { Message, Ranked, Run, RunTask, Study, Table } from "../../eval.ts";
-import { count, getOrAdd, listSome, textOf } from "../../eval.ts";
+import { count, listSome, textOf } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { compare, describeVerdict, points, quantileForBestOf } from "../lib/comparison.ts";
 import { isSystem } from "../lib/messages.ts";
@@ -88,7 +88,7 @@ export function studyVariants({ tasks, info }: Run): Study | undefined {
   const requests = new Map<string, Map<string, string>>();
   return {
     add({ model, task, trial, request_hash }) {
-      if (trial === 1 && request_hash) getOrAdd(requests, model, () => new Map()).set(task, request_hash);
+      if (trial === 1 && request_hash) getOrInsertComputed(requests, model, () => new Map()).set(task, request_hash);
     },
     conclude(ranking) {
       const varied = ranking.filter(({ model }) => model.variant !== null);

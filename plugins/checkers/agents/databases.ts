@@ -6,7 +6,8 @@ import os from "node:os";
 import { Worker } from "node:worker_threads";
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
-import { asset, decodeText, digest, InputError, isFile, MB, quote, Slots, startTimer } from "../../../eval.ts";
+import pLimit from "p-limit";
+import { asset, decodeText, digest, InputError, isFile, MB, quote, startTimer } from "../../../eval.ts";
 import { readToSend } from "../../lib/workspace-files.ts";
 
 const DATABASE_BYTES = 1024 * MB;
@@ -53,12 +54,12 @@ export type Cell = string | number | bigint | Uint8Array | null;
 export type Table = { columns: string[]; rows: Cell[][]; hasMore?: boolean };
 export type Failure = { error: string; isOpen?: boolean };
 
-const slots = new Slots(os.availableParallelism());
+const slots = pLimit(os.availableParallelism());
 const idle: Worker[] = [];
 
 /** SQLite cannot be interrupted here, so a query that runs on takes its thread with it. */
 export function runQuery(database: Database, query: string, mostRows: number, seconds: number) {
-  return slots.use("queries", async (): Promise<Table | Failure> => {
+  return slots(async (): Promise<Table | Failure> => {
     const worker = idle.pop() ?? new Worker(asset("resources/sql-worker.js"), { execArgv: [] });
     const timeUp = new AbortController();
     const cancelTimer = startTimer(seconds, () => timeUp.abort());

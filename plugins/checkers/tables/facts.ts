@@ -1,8 +1,9 @@
 /** Gathers one kind of fact from the records, for the studies that count them. */
 
 import { group } from "d3-array";
+import { getOrInsertComputed } from "radashi";
 import type { Checker, Dict, Findings, RunTask, Study, Verdict } from "../../../eval.ts";
-import { flattenCheck, getOrAdd, inNaturalOrder, isScored, newAnswer, tidy } from "../../../eval.ts";
+import { flattenCheck, inNaturalOrder, isScored, newAnswer, tidy } from "../../../eval.ts";
 
 export interface Sighting<Fact> {
   model: string;
@@ -39,7 +40,8 @@ export function studyOfFacts<Fact>(
       const models = ranking
         .filter(({ model }) => !model.stopped_early && model.errors < model.trials)
         .map(({ model }) => model.name);
-      for (const { task } of trials) getOrAdd(examples, task, () => ifUnchecked(task)?.[name] as Fact | undefined);
+      for (const { task } of trials)
+        getOrInsertComputed(examples, task, () => ifUnchecked(task)?.[name] as Fact | undefined);
       const seen = trials.filter(({ task, model }) => examples.get(task) && models.includes(model));
       const byDataset = inNaturalOrder([...group(seen, ({ task }) => groupOf(task))], ([dataset]) => dataset);
       const sighting = ({ model, task, fact }: (typeof trials)[number]) => ({

@@ -1,8 +1,9 @@
 /** For `json_fields`: how often each model gets each field right. */
 
 import { group } from "d3-array";
+import { getOrInsertComputed } from "radashi";
 import type { TableCell } from "../../../eval.ts";
-import { getOrAdd, inNaturalOrder, percent } from "../../../eval.ts";
+import { inNaturalOrder, percent } from "../../../eval.ts";
 import { leadingTo } from "../../lib/summary-tables.ts";
 import { jsonFields } from "../json-fields.ts";
 import { factsOfNoAnswer, type Sighting, shareOf, studyOfFacts } from "./facts.ts";
@@ -27,8 +28,8 @@ function countFields(sightings: Sighting<Fields>[]) {
   const counts = new Map<string, Map<string, { right: number; all: number }>>();
   for (const { model, fact, example } of sightings) {
     for (const field of Object.keys(fact ?? example)) {
-      const own = getOrAdd(
-        getOrAdd(counts, field, () => new Map()),
+      const own = getOrInsertComputed(
+        getOrInsertComputed(counts, field, () => new Map()),
         model,
         () => ({ right: 0, all: 0 }),
       );

@@ -2,7 +2,7 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { noop, pick } from "radashi";
+import { noop, pick, shake } from "radashi";
 import type { ModelSummary, Plugins, Report, Run, RunInfo, RunOptions } from "../../../eval.ts";
 import {
   asset,
@@ -14,7 +14,6 @@ import {
   isFile,
   parseJson,
   summarize,
-  withoutUnset,
   writeFile,
 } from "../../../eval.ts";
 import { REVIEWS_FILE } from "../../lib/reviews/store.ts";
@@ -90,7 +89,7 @@ function stateOf(folder: string, { summary }: Report): Overview["state"] {
 
 function commandOf({ options, changes }: RunInfo): string {
   const { tasks, categories, limit, split, shard, current, baseline } = options;
-  const flags = Object.entries(withoutUnset({ tasks, categories, limit, split, shard, current, baseline }));
+  const flags = Object.entries(shake({ tasks, categories, limit, split, shard, current, baseline }));
   const name = changes ? "rescore" : options.pick ? "pick" : "run";
   return [name, ...flags.map(([flag, value]) => `--${flag} ${clip(String(value), 60)}`)].join(" ");
 }

@@ -1,5 +1,6 @@
 /** One logged call as a dataset's row: what was asked, what was answered, and how to grade another answer. */
 
+import { shake } from "radashi";
 import { z } from "zod";
 import type { Dict, Message, Source } from "../../../eval.ts";
 import {
@@ -14,7 +15,6 @@ import {
   quote,
   textOf,
   validate,
-  withoutUnset,
 } from "../../../eval.ts";
 import { MessageSchema, toolList } from "../../lib/chat-shapes.ts";
 import { splitThinking } from "../../lib/reading/thinking.ts";
@@ -128,7 +128,7 @@ export function rowOfCall({ value: record, place }: Source, named: Named) {
     tools.map(({ name }) => name),
     refuse,
   );
-  const row = withoutUnset({
+  const row = shake({
     kind,
     messages: question,
     tools,

@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import path from "node:path";
 import { sort } from "d3-array";
+import { tryit } from "radashi";
 import type { Command } from "../../../eval.ts";
 import {
   clip,
@@ -16,7 +17,6 @@ import {
   LIMITS,
   listSome,
   MB,
-  noteFaults,
   PROGRAM,
   parseJson,
   parseJsonSource,
@@ -90,13 +90,9 @@ async function readLog(location: string, named: Named): Promise<Log> {
   const [log, countRow] = [new Log(file, named), rowCounter(file)];
   for await (const record of recordsIn(location)) {
     countRow();
-    try {
-      log.read(record);
-    } catch (error) {
-      noteFaults(log.faults)(
-        error instanceof RangeError ? new InputError(`${record.place}: is nested too deep`) : error,
-      );
-    }
+    const [error] = tryit(collect)(log.faults, () => log.read(record));
+    if (error instanceof RangeError) log.faults.push(`${record.place}: is nested too deep`);
+    else if (error) throw error;
     if (log.counts.bytes > DATASET_BYTES || log.lines.length > LIMITS.tasks) {
       throw new InputError(
         `${file}: its dataset would pass the limit of ${DATASET_BYTES / MB} MB or ${count(LIMITS.tasks, "row")}. Split the log.`,

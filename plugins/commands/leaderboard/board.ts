@@ -2,10 +2,10 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { sort } from "d3-array";
-import { unique } from "radashi";
+import { shake, unique } from "radashi";
 import { z } from "zod";
 import type { Profile } from "../../../eval.ts";
-import { hash, withoutUnset } from "../../../eval.ts";
+import { hash } from "../../../eval.ts";
 import type { Prices } from "../../lib/costs/pricing.ts";
 import { PricesSchema } from "../../lib/costs/pricing.ts";
 import {
@@ -111,7 +111,7 @@ export class Board {
   /** A bar for one more category leaves the others. */
   require(given: RequirementOptions): void {
     const bars = given.bars && { ...this.requirements.bars, ...given.bars };
-    for (const [key, value] of Object.entries(withoutUnset({ ...given, bars })))
+    for (const [key, value] of Object.entries(shake({ ...given, bars })))
       this.choose(key as keyof RequirementOptions, value);
   }
 

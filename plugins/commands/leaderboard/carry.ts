@@ -5,13 +5,13 @@ import { noop, pick, unique } from "radashi";
 import { z } from "zod";
 import type { Plugins, Run } from "../../../eval.ts";
 import {
+  collect,
   displayPath,
   isDict,
   isFile,
   LIMITS,
   listFolder,
   loadPlan,
-  noteFaults,
   parseJson,
   readText,
   Share,
@@ -70,7 +70,7 @@ async function findSource(old: OldBoard, runs: Run[], plugins: string[], builtIn
   for (const source of unique([TASK_FOLDER, ...runs.map(sourceOf), ...nearby]).filter(hasTasks)) {
     const loading = loadPlan({ ...optionsFor(source), plugins }, builtIns, noop, false);
     // Any YAML file may lie nearby, but a fault in tasks/ is the user's to fix.
-    const plan = await (source === TASK_FOLDER ? loading : loading.catch(noteFaults([])));
+    const plan = await (source === TASK_FOLDER ? loading : collect([], () => loading));
     if (plan?.tasks.some(({ id }) => ids.has(id))) return source;
   }
   return undefined;

@@ -1,11 +1,11 @@
 /** The `leaderboard` command. The board in git is the record, and runs are only where new results come from. */
 
 import path from "node:path";
+import { getOrInsertComputed } from "radashi";
 import type { Command, Dict, Notify, Run, Terminal } from "../../../eval.ts";
 import {
   collect,
   EXIT,
-  getOrAdd,
   InputError,
   isPresent,
   parseOptions,
@@ -73,7 +73,7 @@ async function publish(folder: string, operands: string[], { remove = [], ...fla
   const before = takeStock(folder, rowsOf(board, withoutUnusedOptional(today, board)), formerNames);
 
   const leftOut = new Map<Reason, Set<string>>();
-  const leaveOut = (reason: Reason, name: string) => getOrAdd(leftOut, reason, () => new Set()).add(name);
+  const leaveOut = (reason: Reason, name: string) => getOrInsertComputed(leftOut, reason, () => new Set()).add(name);
   await addRuns(runs, { board, folder, today, areNamed, notify, leaveOut });
   if (!exists && board.models.length === 0) {
     const cause = "no run has a result for a leaderboard. Simulated models are left out, so run a real one first.";

@@ -1,9 +1,9 @@
 /** Adds what runs know to a board. */
 
 import { group } from "d3-array";
-import { pick } from "radashi";
+import { getOrInsertComputed, pick } from "radashi";
 import type { Notify, Profile, Run, RunTask } from "../../../eval.ts";
-import { getOrAdd, revise, withCost } from "../../../eval.ts";
+import { revise, withCost } from "../../../eval.ts";
 import { newestPrices } from "../../lib/costs/seen.ts";
 import { readReviews, subjectOf } from "../../lib/reviews/store.ts";
 import { contextIn, isInFuture, timeOf, trialsMade } from "../../lib/runs/claims.ts";
@@ -111,8 +111,8 @@ function readResults(run: Run, models: Map<string, Model>, partners: Map<string,
     if (published?.review && published.timestamp === result?.timestamp) model.results.delete(keyOf(published));
     else if (published?.seal && published.seal === result?.seal)
       model.results.set(keyOf(published), withVerdict(published, null));
-    const byTask = getOrAdd(found, model, () => new Map<string, Trial[]>());
-    getOrAdd(byTask, task, () => []).push({
+    const byTask = getOrInsertComputed(found, model, () => new Map<string, Trial[]>());
+    getOrInsertComputed(byTask, task, () => []).push({
       trial: record.trial,
       result,
       answer: record.review && subjectOf(record).answer,
@@ -218,7 +218,7 @@ async function addRun(
       notify(`${stored.info.run_id} is dated in the future, so it replaces nothing. Is a clock wrong?`);
     if (results.length < all.length && model.results.size === 0) leaveOut("removed", model.name);
     const tasks = new Map(tasksFor(model, today).map((task) => [task.id, task]));
-    const ownDrafts = getOrAdd(drafts, model, (): Results => new Map());
+    const ownDrafts = getOrInsertComputed(drafts, model, (): Results => new Map());
     const { current, older } = sortByVersion(results, model, tasks, ownDrafts);
     if (model.carried?.runs.includes(stored.info.run_id)) {
       dropCarried(model, new Set(results.map(({ task }) => tasks.get(task)?.hash)));

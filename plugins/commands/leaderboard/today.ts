@@ -23,7 +23,6 @@ import {
   loadPlan,
   loadWorkspace,
   makeContestant,
-  noteFaults,
   startWith,
   throwIfAny,
   toRunTask,
@@ -61,7 +60,7 @@ export const optionsFor = (source?: string): RunOptions =>
 export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plugins): Promise<string[]> {
   const found: string[] = [];
   for (const name of unique(users.flatMap(({ plugins }) => plugins ?? []))) {
-    if (await startWith({ plugins: [name] }, builtIns, noop).catch(noteFaults([]))) found.push(name);
+    if (await collect([], () => startWith({ plugins: [name] }, builtIns, noop))) found.push(name);
   }
   return found;
 }
@@ -119,7 +118,7 @@ export async function loadToday(board: Board, runs: Run[], named: string[], buil
   const today = await load({}, notify);
   const listed = [...today.listed];
   for (const options of variantOptionsOf(board, runs)) {
-    listed.push(...((await load(options, noop).catch(noteFaults([])))?.listed ?? []));
+    listed.push(...((await collect([], () => load(options, noop)))?.listed ?? []));
   }
   return { ...today, listed: Array.from(group(listed, ({ profile }) => profile.name).values(), ([first]) => first) };
 }

@@ -18,8 +18,8 @@ import {
   terminalTable,
   throwIfAny,
   validate,
-  withCommas,
 } from "../../../eval.ts";
+import { withCommas } from "../../lib/wording.ts";
 import { addModels } from "./adding.ts";
 import type { Model, Offer } from "./offers.ts";
 import { bestOffer, DAY_MS, fetchEndpoints, fetchModels, isHealthy, offerAt, takesAll, totalPrice } from "./offers.ts";

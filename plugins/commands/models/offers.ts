@@ -1,10 +1,10 @@
 /** OpenRouter's models, each with the endpoint that it would be pinned to. */
 
 import { least, min } from "d3-array";
-import { retry } from "radashi";
+import { retry, shake } from "radashi";
 import { z } from "zod";
 import type { Contestant } from "../../../eval.ts";
-import { InputError, withoutUnset } from "../../../eval.ts";
+import { InputError } from "../../../eval.ts";
 import type { Endpoint } from "../../lib/openrouter.ts";
 import {
   allowedBy,
@@ -114,7 +114,7 @@ export function offerAt(model: Model, endpoint: Endpoint, all: Endpoint[]): Offe
     price: highestPrice(allowed) ?? model.price,
     context_length: min(allowed, ({ context_length }) => context_length) ?? null,
     takes: [...model.inputs, ...(endpoint.supported_parameters ?? [])],
-    pin: withoutUnset({ provider_order, quantizations: admitsOthers ? [quantization] : undefined }),
+    pin: shake({ provider_order, quantizations: admitsOthers ? [quantization] : undefined }),
     quantization,
   };
 }

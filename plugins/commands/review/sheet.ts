@@ -4,17 +4,7 @@ import fs from "node:fs";
 import { rollup } from "d3-array";
 import { noop } from "radashi";
 import type { Notify, Run, Source } from "../../../eval.ts";
-import {
-  asText,
-  collect,
-  count,
-  foldCase,
-  InputError,
-  noteFaults,
-  quote,
-  throwIfAny,
-  writeFile,
-} from "../../../eval.ts";
+import { asText, collect, count, foldCase, InputError, quote, throwIfAny, writeFile } from "../../../eval.ts";
 import { keepOutOfGit } from "../../lib/git.ts";
 import { joinNotes, type NewReview, type Reviews, repeats, saveReviews } from "../../lib/reviews/store.ts";
 import { readDataset } from "../../lib/tables/rows.ts";
@@ -129,7 +119,7 @@ export async function importSheet(file: string, run: Run, history: Reviews, noti
 /** Only a sheet of this run whose every verdict and note is stored can be written over. */
 async function checkNothingIsLost(file: string, run: Run, history: Reviews): Promise<void> {
   if (!fs.existsSync(file) || fs.statSync(file).size === 0) return;
-  const rows = await readSheet(file, run, history, noop).catch(noteFaults([]));
+  const rows = await collect([], () => readSheet(file, run, history, noop));
   if (!rows) throw new InputError(`--out: ${file} is not a readable sheet of this run. Name a new file.`);
   const isStored = ({ answer, passed, note }: Row) =>
     (passed === null || history.get(answer)?.some((line) => line.passed === passed)) &&

@@ -2,7 +2,7 @@
 
 import path from "node:path";
 import { greatest } from "d3-array";
-import { pick } from "radashi";
+import { getOrInsertComputed, pick, shake } from "radashi";
 import { z } from "zod";
 import type { Dict, Draft, KeyPath, Loader, Message, Params, Plugins, Source, Task, Variant } from "../../../eval.ts";
 import {
@@ -11,7 +11,6 @@ import {
   count,
   digest,
   displayPath,
-  getOrAdd,
   InputError,
   isDict,
   isEmpty,
@@ -21,7 +20,6 @@ import {
   quote,
   validate,
   within,
-  withoutUnset,
 } from "../../../eval.ts";
 import { fillExpected, untype } from "../../lib/expected.ts";
 import { DatasetSchema } from "../../lib/input-shapes.ts";
@@ -55,7 +53,7 @@ function readChecks(row: Source, { variables, checkers, note }: Filling): Dict[]
     note(`a row's "checker" is not used. Write {"type": "${given}"}.`);
   const keepingValues = (check: Dict): Dict => ({
     ...(untype(check, "number") as Dict),
-    ...withoutUnset(pick(check, ["value", "values"])),
+    ...shake(pick(check, ["value", "values"])),
     ...(Array.isArray(check.checks) && {
       checks: check.checks.map((each) => (isDict(each) ? keepingValues(each) : each)),
     }),
@@ -82,7 +80,7 @@ function readValues(row: Dict) {
   const [input, given] = [lookUp(row, "input"), lookUp(row, "expected")];
   const trimmed = typeof given === "string" ? given.trim() : given;
   const expected = isEmpty(trimmed) ? (gatherExpected(row) ?? trimmed) : trimmed;
-  return { expected, variables: { ...row, ...(isDict(input) && input), ...withoutUnset<Dict>({ expected }) } };
+  return { expected, variables: { ...row, ...(isDict(input) && input), ...shake<Dict>({ expected }) } };
 }
 
 /** A prompt that is a row's chat becomes the messages. Such a chat must leave the last word to the model. */
@@ -132,7 +130,7 @@ function compileDraft(draft: Draft, loader: Loader, filling: Filling): (row: Sou
   );
   const own = validate(loader.schema, { ...draft.source, value: Object.fromEntries(constant) }) as Partial<Task>;
   const name = own.id ?? path.parse(draft.file).name;
-  const fill = compileTask(withoutUnset({ ...pick(written, TEMPLATED_KEYS), variants: draft.variants }), filling);
+  const fill = compileTask(shake({ ...pick(written, TEMPLATED_KEYS), variants: draft.variants }), filling);
   const [isText, isTemplate] = [typeof written.expected === "string", hasTemplate(asText(written.expected))];
   const keepsRows = [...loader.workspace.catalog.values()].some(({ provider }) => provider === "recorded");
 
@@ -207,7 +205,7 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
       return await step();
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      for (const fault of error.faults) getOrAdd(rowsByFault, fault, () => []).push(row);
+      for (const fault of error.faults) getOrInsertComputed(rowsByFault, fault, () => []).push(row);
     }
   };
   const drafts = new Map<Source, Draft>();
@@ -217,7 +215,7 @@ export const expandDataset: Plugins["taskSteps"][number] = async (draft, loader,
   for (const [index, row] of rows.entries()) {
     await forRow(row, () => {
       const id = readId(row, index + 1);
-      const first = getOrAdd(rowsById, id, () => row);
+      const first = getOrInsertComputed(rowsById, id, () => row);
       if (first !== row) throw new InputError(`the id ${quote(id)} is repeated; it is first at ${first.place()}`);
       const made = draftOf(row, id);
       drafts.set(row, made);

@@ -2,23 +2,22 @@
 
 import path from "node:path";
 import memoize from "memoize";
-import { omit, unique } from "radashi";
+import type { LimitFunction } from "p-limit";
+import pLimit from "p-limit";
+import { getOrInsertComputed, omit, shake, unique } from "radashi";
 import { z } from "zod";
 import type { Answer, Draft, KeyPath, Loader, ModelRequest, Plan, Plugin, Plugins, Task } from "../../../eval.ts";
 import {
   asText,
   DEFAULTS,
   describe,
-  getOrAdd,
   hash,
   InputError,
   isDict,
   quote,
-  Slots,
   suggest,
   throwIfAny,
   validate,
-  withoutUnset,
 } from "../../../eval.ts";
 import { ToolCallSchema } from "../../lib/chat-shapes.ts";
 import { guardSecrets } from "../../lib/concealing.ts";
@@ -50,7 +49,7 @@ class Environment {
     private readonly names: Map<string, string>,
     readonly stateCall: StateCall | undefined,
     /** Each model has workers of its own, and a server for every one of them would fill the memory. */
-    private readonly slots: Slots,
+    private readonly slots: LimitFunction,
   ) {}
 
   toJSON = () => ({ mcp: this.program.identity, state: this.stateCall });
@@ -63,7 +62,7 @@ class Environment {
       const { text, value, isError } = await server.call(this.stateCall.tool, this.stateCall.args);
       return { ...acted, state: isError ? { tool_error: text } : value };
     };
-    return this.slots.use("servers", () => withServer(this.program, work));
+    return this.slots(() => withServer(this.program, work));
   }
 
   private async run(server: Server, task: Task, call: Call): Promise<unknown> {
@@ -93,7 +92,7 @@ type Survey = Awaited<ReturnType<typeof surveyServer>>;
 /** What the tasks of one run share. A dataset's rows start their server once between them. */
 const sharedBy = memoize(
   ({ workspace }: Loader) => ({
-    slots: new Slots(workspace.options.concurrency ?? DEFAULTS.concurrency),
+    slots: pLimit(workspace.options.concurrency ?? DEFAULTS.concurrency),
     surveys: new Map<string, Promise<Survey>>(),
   }),
   { cache: new WeakMap() },
@@ -126,13 +125,13 @@ const addServer: Plugins["taskSteps"][number] = async (draft, loader, next) => {
     throw new InputError(`${place(["mcp"])}: is not a template, since a row may not choose the program`);
   }
   const { slots, surveys } = sharedBy(loader);
-  const survey = await getOrAdd(surveys, asText([mcp, path.dirname(draft.file)]), () =>
+  const survey = await getOrInsertComputed(surveys, asText([mcp, path.dirname(draft.file)]), () =>
     surveyServer(mcp, draft, loader),
   );
   requireTools(mcp, state, survey, draft);
   const offered = survey.listed.filter(({ name }) => mcp.only?.includes(name) ?? true);
   const tools = offered.map(({ name, description, inputSchema }) =>
-    withoutUnset({ name: offeredName(name), description, parameters: omit(inputSchema, ["$schema"]) }),
+    shake({ name: offeredName(name), description, parameters: omit(inputSchema, ["$schema"]) }),
   );
   const names = new Map(offered.map(({ name }) => [offeredName(name), name]));
   const environment = new Environment(survey.program, names, state, slots);

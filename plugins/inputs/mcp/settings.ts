@@ -5,10 +5,10 @@ import path from "node:path";
 import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Draft, Workspace } from "../../../eval.ts";
-import { asText, digest, hash, InputError, isFile, isFolder, MB, quote, readKey, strict, Text } from "../../../eval.ts";
+import { asText, digest, hash, InputError, isFile, MB, quote, readKey, strict, Text } from "../../../eval.ts";
 import { environmentOf, keyVariablesOf, VARIABLE } from "../../lib/programs.ts";
 import { secretsIn } from "../../lib/secrets.ts";
-import { readToSend } from "../../lib/workspace-files.ts";
+import { isFolder, readToSend } from "../../lib/workspace-files.ts";
 
 // biome-ignore lint/suspicious/noTemplateCurlyInString: this is how a task spells it.
 export const SCRATCH = "${SCRATCH}";

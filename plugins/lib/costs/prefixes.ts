@@ -3,18 +3,16 @@
 import fs from "node:fs";
 import { group, sum } from "d3-array";
 import memoize from "memoize";
-import type { Message, ModelRequest, Task } from "../../../eval.ts";
+import type { ModelRequest, Task } from "../../../eval.ts";
 import { asText, hash, messagesFor } from "../../../eval.ts";
 import type { ContentPart } from "../messages.ts";
+import { partsOf } from "../messages.ts";
 import { countPages } from "./pdf-pages.ts";
 
 export const TOKENS = { characters: 4, image: 1000, page: 1500, parsedPage: 500, leastCached: 1024 };
 
 /** From an attachment's name in a message to its file. */
 export type FindFile = (name: string) => string | undefined;
-
-export const partsOf = ({ content }: Message): ContentPart[] =>
-  Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
 
 function tokensIn(part: ContentPart, findFile: FindFile, perPage = TOKENS.page): number {
   if (part.type === "text") return part.text.length / TOKENS.characters;

@@ -6,9 +6,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { greatest, sum } from "d3-array";
 import memoize from "memoize";
-import { once } from "radashi";
+import { getOrInsertComputed, once } from "radashi";
 import type { ModelEntry, Run, TrialRecord } from "../../../eval.ts";
-import { getOrAdd, tidy } from "../../../eval.ts";
+import { tidy } from "../../../eval.ts";
 import { storedFile } from "../attachments.ts";
 import type { Prefix, Sharing } from "./prefixes.ts";
 import { sharingAmong, TOKENS } from "./prefixes.ts";
@@ -149,7 +149,10 @@ export function productionCosts(run: Run, entries: Map<string, ModelEntry>) {
       // With no price for a hit on that day, a miss says nothing of today.
       const sharing = bill && mayCache(bill.then, bill.calls) && sharingOf(record.task, record.variant);
       if (sharing)
-        getOrAdd(byModel, record.model, () => new Caching(isMarked(record, bill))).add(bill.calls[0], sharing);
+        getOrInsertComputed(byModel, record.model, () => new Caching(isMarked(record, bill))).add(
+          bill.calls[0],
+          sharing,
+        );
     }
     return byModel;
   });

@@ -2,7 +2,8 @@
 
 import { tryit } from "radashi";
 import type { TextSpan, Verdict } from "../../../eval.ts";
-import { findFences, findJsonTexts, lazyPackage, parseJson, verdict } from "../../../eval.ts";
+import { findFences, findJsonTexts, parseJson, verdict } from "../../../eval.ts";
+import { lazyPackage } from "../packages.ts";
 import { type FoundJson, findJson, type JsonKind, kindOf } from "./marks.ts";
 
 const jsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");

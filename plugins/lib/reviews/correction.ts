@@ -1,8 +1,9 @@
 /** Corrects each model's judged and guessed verdicts by its own random sample of reviews. */
 
 import { group, sum } from "d3-array";
+import { getOrInsertComputed } from "radashi";
 import type { Run, RunTask, Tally, TrialRecord } from "../../../eval.ts";
-import { asText, effectiveSize, getOrAdd, tallyRun } from "../../../eval.ts";
+import { asText, effectiveSize, tallyRun } from "../../../eval.ts";
 import type { Correction } from "../decision.ts";
 
 declare module "../../../eval.ts" {
@@ -87,7 +88,7 @@ export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): s
     };
     const key = asText([record.model, task.id]);
     if (trial.passed !== was) overruled.set(key, (overruled.get(key) ?? 0) + (was ? -1 : 1));
-    getOrAdd(judged, record.model, () => []).push(trial);
+    getOrInsertComputed(judged, record.model, () => []).push(trial);
   });
   const [shares, corrections] = [new Map<string, Map<string | undefined, number>>(), new Map<string, Correction>()];
   for (const [model, trials] of judged) {

@@ -4,9 +4,9 @@ import fs from "node:fs";
 import path from "node:path";
 import { rollup } from "d3-array";
 import memoize from "memoize";
-import { noop, unique } from "radashi";
+import { getOrInsertComputed, noop, unique } from "radashi";
 import type { Check, Notify, Run, RunTask, Task } from "../../../eval.ts";
-import { asText, flattenCheck, getOrAdd, hash, isEmpty, promptHash } from "../../../eval.ts";
+import { asText, flattenCheck, hash, isEmpty, promptHash } from "../../../eval.ts";
 import { listRunFolders, openRun } from "../runs/folders.ts";
 import { answerKey, indexReviews, newestFirst, type Reviews, readReviews, subjectOf, versionOf } from "./store.ts";
 
@@ -94,7 +94,8 @@ export function historyOf(run: Run, notify?: Notify): Reviews {
   const questions = withStoredQuestions(new Map([...told, ...questionsOf(run.tasks)]), [...reviewed, ...own]);
   const others = new Map<string | undefined, string[]>();
   for (const version of reviewed) {
-    if (questions.has(version) && !own.has(version)) getOrAdd(others, questions.get(version), () => []).push(version);
+    if (questions.has(version) && !own.has(version))
+      getOrInsertComputed(others, questions.get(version), () => []).push(version);
   }
   const history = new Map([...byAnswer].filter(([, [{ task }]]) => own.has(task)));
   for (const record of [...own].some((version) => others.has(questions.get(version))) ? run.records() : []) {

@@ -1,6 +1,7 @@
 /** A run as its reviews have it. What is stored never changes. */
 
-import { getOrAdd, type Notify, type Run, readLines, type TrialRecord, withoutUnset } from "../../../eval.ts";
+import { getOrInsertComputed, shake } from "radashi";
+import { type Notify, type Run, readLines, type TrialRecord } from "../../../eval.ts";
 import { correctRun, judgesVerdict } from "./correction.ts";
 import { historyOf } from "./questions.ts";
 import { findSamples, type Progress, progressOf, type Sample } from "./samples.ts";
@@ -45,11 +46,7 @@ function withReview(record: TrialRecord, [line]: Review[], is_sampled: boolean):
   const was = checkersVerdict(record);
   if (!isInForce(line, record)) return withVerdict(record, was, undefined);
   const criteria_changed = line.task !== versionOf(record) || undefined;
-  return withVerdict(
-    record,
-    line.passed === true,
-    withoutUnset({ was, is_sampled, note: line.note, criteria_changed }),
-  );
+  return withVerdict(record, line.passed === true, shake({ was, is_sampled, note: line.note, criteria_changed }));
 }
 
 /** Which of its sample's groups a record is in, and whether its review is a part of that sample. */
@@ -64,7 +61,8 @@ function findOutgrown({ locations, records }: Run): Set<string> {
   for (const record of locations.length > 1 ? records() : []) {
     const { model, review, credit, run_id } = record;
     if (judgesVerdict(record) === null || review?.is_sampled === false) continue;
-    if ((!review && credit === undefined) || getOrAdd(runs, model, () => run_id) !== run_id) models.add(model);
+    if ((!review && credit === undefined) || getOrInsertComputed(runs, model, () => run_id) !== run_id)
+      models.add(model);
   }
   return models;
 }

@@ -5,9 +5,8 @@
 
 import { max, sum } from "d3-array";
 import memoize from "memoize";
-import { noop } from "radashi";
+import { getOrInsertComputed, noop } from "radashi";
 import type { Profile, Run, TrialRecord } from "../../../eval.ts";
-import { getOrAdd } from "../../../eval.ts";
 import { openRun } from "../runs/folders.ts";
 import { judgesVerdict } from "./correction.ts";
 import { runsHolding } from "./questions.ts";
@@ -36,7 +35,7 @@ const verdictsIn = memoize(
     for (const record of records()) {
       const [was, profile] = [judgesVerdict(record), info.contestants.find(({ name }) => name === record.model)];
       const start = () => ({ answer: subjectOf(record).answer, given: new Set<boolean>() });
-      if (was !== null) getOrAdd(verdicts, keyOf(record, profile), start).given.add(was);
+      if (was !== null) getOrInsertComputed(verdicts, keyOf(record, profile), start).given.add(was);
     }
     return verdicts;
   },

@@ -4,9 +4,9 @@
  */
 
 import { sort } from "d3-array";
-import { unique } from "radashi";
+import { getOrInsertComputed, unique } from "radashi";
 import type { Profile, Run, TrialRecord } from "../../../eval.ts";
-import { digest, getOrAdd, hash } from "../../../eval.ts";
+import { digest, hash } from "../../../eval.ts";
 import { judgesVerdict } from "./correction.ts";
 import { answerKey, type Review, type Reviews, subjectOf } from "./store.ts";
 
@@ -44,7 +44,7 @@ export function findGroups({ info, records }: Run, earlier?: Earlier): Map<strin
     if (was === null || !profile) continue;
     const { answer } = subjectOf(record);
     const drawn = earlier?.(record, profile) ?? { was, answer };
-    const { answers, names } = getOrAdd(byModel, profile.name, () => newGroups(profile))[Number(drawn.was)];
+    const { answers, names } = getOrInsertComputed(byModel, profile.name, () => newGroups(profile))[Number(drawn.was)];
     answers.add(answer);
     names?.set(answer, [answerKey("", record), drawn.answer]);
   }

@@ -2,7 +2,7 @@
 
 import { mapValues, noop } from "radashi";
 import type { Answer, Catalog, ModelEntry, Plugins, Profile, Run, SummaryOptions, TrialRecord } from "../../../eval.ts";
-import { isFile, judgeCostOf, loadWorkspace, noteFaults, withCost } from "../../../eval.ts";
+import { collect, isFile, judgeCostOf, loadWorkspace, withCost } from "../../../eval.ts";
 import { productionCosts } from "../costs/production.ts";
 import { isSameModel } from "./identity.ts";
 
@@ -22,8 +22,8 @@ function entriesFor(profiles: Profile[], catalog: Catalog): Map<string, ModelEnt
 async function withEntryPrices(run: Run, { notify = noop }: SummaryOptions, plugins: Plugins) {
   const { benchmark } = run.info.options;
   const faults: string[] = [];
-  const workspace = await loadWorkspace(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins).catch(
-    noteFaults(faults),
+  const workspace = await collect(faults, () =>
+    loadWorkspace(benchmark && isFile(benchmark) ? { benchmark } : {}, plugins),
   );
   const [fault] = workspace?.faults ?? faults;
   if (fault) notify(`Costs may be at old prices, as today's cannot be read: ${fault}`);

@@ -2,13 +2,12 @@
 
 import path from "node:path";
 import { group, max } from "d3-array";
-import { isEmpty } from "radashi";
+import { getOrInsertComputed, isEmpty } from "radashi";
 import { z } from "zod";
 import type { Dict, Notify, Report, Run, RunTask, TrialRecord } from "../../../eval.ts";
 import {
   digest,
   displayPath,
-  getOrAdd,
   InputError,
   isFile,
   isPresent,
@@ -77,7 +76,7 @@ function survey(records: Iterable<TrialRecord & { of_run?: unknown }>, file: str
       category: record.category ?? "general",
       unit: record.prompt_hash ?? id,
     });
-    const seen = getOrAdd(tasks, id, () => ({ task, at }));
+    const seen = getOrInsertComputed(tasks, id, () => ({ task, at }));
     if (seen.task.hash !== task.hash) blended.add(id);
     if (at > seen.at) Object.assign(seen, { at, task: seen.task.hash === task.hash ? seen.task : task });
     const handle = variant && model.endsWith(`@${variant}`) ? model.slice(0, -variant.length - 1) : model;
@@ -105,7 +104,7 @@ function openResultsFile(file: string, notify: Notify): Run {
     contexts.flatMap(({ goals }) => goals),
     ({ model }) => model,
   );
-  for (const name of told.keys()) getOrAdd(profiles, name, () => ({ name, handle: name, model: name }));
+  for (const name of told.keys()) getOrInsertComputed(profiles, name, () => ({ name, handle: name, model: name }));
   // Records that say no more than that their run was unfinished lack at least one task.
   const whole = { selection: digest(file).slice(0, 12), tasks: tasks.size + 1 };
   const goalsOfModel = (model: string) =>

@@ -1,7 +1,8 @@
 /** What every reader of a dataset's file takes, gives and is held to. */
 
 import type { Dict, Notify, Source } from "../../../eval.ts";
-import { count, InputError, LIMITS, lazyPackage, MB } from "../../../eval.ts";
+import { count, InputError, LIMITS, MB } from "../../../eval.ts";
+import { lazyPackage } from "../packages.ts";
 
 export const papaparse = lazyPackage<typeof import("papaparse")>("papaparse");
 

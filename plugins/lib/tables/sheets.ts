@@ -3,17 +3,8 @@
 import { convertBinary, type Workbook } from "@borgar/xlsx-convert";
 import { unzipSync, zipSync } from "fflate";
 import { format, isDateFormat } from "numfmt";
-import {
-  count,
-  describe,
-  getOrAdd,
-  InputError,
-  isPresent,
-  listSome,
-  quote,
-  suggest,
-  throwIfAny,
-} from "../../../eval.ts";
+import { getOrInsertComputed } from "radashi";
+import { count, describe, InputError, isPresent, listSome, quote, suggest, throwIfAny } from "../../../eval.ts";
 import type { Dataset, Reading } from "./dataset.ts";
 import { DATASET_BYTES, rowCounter, tooLargeUnpacked } from "./dataset.ts";
 import { HEADER_LINES, isWanted, type Line, nameCells, noteTitles, rankAsHeader, widthOf } from "./tables.ts";
@@ -96,7 +87,7 @@ function readGrid(sheet: Sheet, workbook: Workbook, file: string): { lines: Line
   for (const [address, cell] of Object.entries(sheet.cells)) {
     const [{ column, row }, text] = [positionOf(address), showCell(cell, workbook)];
     if (text.trim() === "" && !cell.f) continue;
-    getOrAdd(rows, row, () => new Map()).set(column, { text, amount: amountIn(cell, text, workbook) });
+    getOrInsertComputed(rows, row, () => new Map()).set(column, { text, amount: amountIn(cell, text, workbook) });
     used.add(column);
   }
   if (rows.size * used.size > 10 * MOST_CELLS) throw tooManyCells(file);

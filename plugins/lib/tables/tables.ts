@@ -1,8 +1,8 @@
 /** Lines of cells as rows with named columns: what CSV files and sheets have in common. */
 
-import { unique } from "radashi";
+import { shake, unique } from "radashi";
 import type { Dict, Source } from "../../../eval.ts";
-import { count, isEmpty, isPresent, listSome, quote, throwIfAny, withoutUnset } from "../../../eval.ts";
+import { count, isEmpty, isPresent, listSome, quote, throwIfAny } from "../../../eval.ts";
 import { columnKey } from "../templates/templates.ts";
 import type { Dataset, Reading } from "./dataset.ts";
 
@@ -88,7 +88,7 @@ export function nameCells(lines: Line[], file: string, reading: Reading, delimit
     if (fault) faults.push(`${file}: row ${number}: ${fault}`);
     const byName = (values: unknown[]) => Object.fromEntries(names.map((name, at) => [name, values[at]]));
     const row = { value: byName(cells), place: placeOfRow(file, number) };
-    if (amounts?.some(isPresent)) numbers.set(row, withoutUnset(byName(amounts.map((each) => each?.toString()))));
+    if (amounts?.some(isPresent)) numbers.set(row, shake(byName(amounts.map((each) => each?.toString()))));
     return row;
   });
   const suspicion = suspectHeader(first, file, reading);

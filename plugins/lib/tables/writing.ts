@@ -3,8 +3,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import type { Run } from "../../../eval.ts";
-import { InputError, isFolder } from "../../../eval.ts";
+import { InputError } from "../../../eval.ts";
 import { isRunFolder } from "../runs/folders.ts";
+import { isFolder } from "../workspace-files.ts";
 import { papaparse } from "./dataset.ts";
 
 /** The library's own test for a formula misses cells of several lines and leading spaces. */

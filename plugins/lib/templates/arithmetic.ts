@@ -1,6 +1,7 @@
 /** Sums and comparisons in templates. A table's cells are texts, which JavaScript would join or compare by letter. */
 
-import { type Dict, isPresent, lazyPackage, parseNumber, quote } from "../../../eval.ts";
+import { type Dict, isPresent, parseNumber, quote } from "../../../eval.ts";
+import { lazyPackage } from "../packages.ts";
 
 export interface TemplateNode extends Dict {
   typename: string;

@@ -3,8 +3,9 @@
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type { Dict } from "../../../eval.ts";
-import { describe, foldCase, InputError, isDict, isPresent, lazyPackage, quote, suggest } from "../../../eval.ts";
+import { describe, foldCase, InputError, isDict, isPresent, quote, suggest } from "../../../eval.ts";
 import { TypedNumber } from "../expected.ts";
+import { lazyPackage } from "../packages.ts";
 import { fromCell } from "../tables/cells.ts";
 import { ARITHMETIC_FILTERS, isNode, type TemplateNode, through, withArithmetic } from "./arithmetic.ts";
 

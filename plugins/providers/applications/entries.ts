@@ -3,20 +3,10 @@
 import fs from "node:fs";
 import http from "node:http";
 import path from "node:path";
+import { getOrInsertComputed } from "radashi";
 import type { Contestant, Dict, ModelEntry, Plan, Profile } from "../../../eval.ts";
-import {
-  attachmentsOf,
-  collect,
-  count,
-  getOrAdd,
-  hash,
-  isFile,
-  listSome,
-  openingOf,
-  quote,
-  throwIfAny,
-} from "../../../eval.ts";
-import { isSystem } from "../../lib/messages.ts";
+import { collect, count, hash, isFile, listSome, openingOf, quote, throwIfAny } from "../../../eval.ts";
+import { attachmentsOf, isSystem } from "../../lib/messages.ts";
 import { compileBody, headersOf, variablesFor } from "./http.ts";
 import { KEYS_OF } from "./keys.ts";
 
@@ -111,7 +101,7 @@ export function checkEntries(contestants: Contestant[], plan: Plan): void {
     else faults.push(...(entry.command ? checkCommand(entry) : checkHeaders(contestant)));
     const sent = entry.body && collect(faults, () => checkBody(contestant, plan));
     if (!sent || !profile.variant) continue;
-    const first = getOrAdd(senders, `${profile.handle} ${sent}`, () => profile);
+    const first = getOrInsertComputed(senders, `${profile.handle} ${sent}`, () => profile);
     if (first === profile) continue;
     const fix = "Use the variable in which they differ, such as {{ system }} or {{ params }}.";
     faults.push(
