@@ -12,7 +12,6 @@ import {
   isDict,
   loadBuiltIns,
   loadPlan,
-  OPTION_KEYS,
   readRecords,
 } from "../eval.ts";
 import type { Estimate } from "./commands/estimate.ts";
@@ -67,7 +66,7 @@ async function executeWith(plan: Plan, { onProgress, signal, abandonSignal }: Ho
     if (signal?.aborted) runner.interrupt("Interrupted.");
     signal?.addEventListener("abort", () => runner.interrupt("Interrupted."), listening);
     abandonSignal?.addEventListener("abort", () => runner.caller.abandonCalls(), listening);
-    runner.listeners.push(report);
+    runner.onRecord = report;
     queueMicrotask(report); // Once a search has said where it stands.
     return () => listening.abort();
   });
@@ -80,8 +79,7 @@ async function performHere({ name, options: given, runName = "" }: Call, hooks: 
   // As with the command, a stored run keeps its own models, tasks and requirements.
   const rescoreTakes = (key: string) =>
     plugins.commands.rescore.flags.map(keyOf).includes(key) && !(key in REQUIREMENT_KEYS);
-  const takes = (key: string) =>
-    (key in OPTION_KEYS || key in plugins.optionKeys) && (name !== "rescore" || rescoreTakes(key));
+  const takes = (key: string) => key in plugins.optionKeys && (name !== "rescore" || rescoreTakes(key));
   const options = withDefaults(given, plugins, takes);
   if (name === "estimate") return estimateRun(options, plugins, notify);
   if (name === "rescore") return executeWith((await prepareRescore(runName, options, plugins, notify)).plan, hooks);

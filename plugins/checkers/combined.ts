@@ -1,10 +1,13 @@
 /** The ways to combine checks. This `all` adds each check's own verdict to the harness's, and asks no needless judge. */
 
 import { sort } from "d3-array";
+import { pick } from "radashi";
 import type { Answer, Check, CheckContext, Verdict } from "../../eval.ts";
-import { defineChecker, isPresent, runCheck, Share, SUBCHECKS } from "../../eval.ts";
+import { defineChecker, HARNESS, isPresent, runCheck, Share } from "../../eval.ts";
 import { asksJudges, mayGuess } from "../lib/rulings.ts";
 import { averageOf, combine } from "../lib/verdicts.ts";
+
+const SUBCHECKS = pick(HARNESS.checkers.all.schema.shape, ["checks"]);
 
 /** Runs the free checks, those that may guess, and the paid ones. Once `settles` holds for a verdict, no judge is asked. */
 async function runChecks(checks: Check[], answer: Answer, context: CheckContext, settles?: (each: Verdict) => boolean) {

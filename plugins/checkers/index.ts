@@ -2,7 +2,7 @@
 
 import { mapValues } from "radashi";
 import type { Plugin, Plugins, RunTask, Study } from "../../eval.ts";
-import { CHECKERS, flattenCheck } from "../../eval.ts";
+import { flattenCheck, HARNESS } from "../../eval.ts";
 import { withSharedKeys } from "../lib/shared-keys.ts";
 import { choice } from "./choice.ts";
 import { allOf, anyOf, average } from "./combined.ts";
@@ -43,7 +43,7 @@ const OWN = {
 };
 
 export const checkers: Plugin = {
-  checkers: mapValues({ ...CHECKERS, ...OWN }, (checker) => withSharedKeys(withJudgedGuesses(checker))),
+  checkers: mapValues({ ...HARNESS.checkers, ...OWN }, (checker) => withSharedKeys(withJudgedGuesses(checker))),
   taskSteps: [requireKnownPaths],
   planSteps: [withDecidingJudges],
 };

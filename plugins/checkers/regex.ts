@@ -3,8 +3,8 @@
 import { sort } from "d3-array";
 import memoize from "memoize";
 import { unique } from "radashi";
-import type { TextSpan } from "../../eval.ts";
-import { checkPattern, compilePattern, defineChecker, findFrom, foldTypography, PATTERN_KEYS } from "../../eval.ts";
+import type { Checker, TextSpan } from "../../eval.ts";
+import { foldTypography, HARNESS, Pattern } from "../../eval.ts";
 import { unfoldSpan } from "../lib/verdicts.ts";
 
 /** A translated pattern's alternatives, each as its outermost items. Literals are escapes, so a bracket is syntax. */
@@ -62,23 +62,27 @@ const planOf = memoize(planSearch, { cache: new WeakMap() });
 
 export function findFromStarts(regex: RegExp, text: string): TextSpan | undefined {
   const plan = planOf(regex);
-  if (!plan) return findFrom(regex, text, 0);
+  if (!plan) return Pattern.findFrom(regex, text, 0);
   const places = plan.starts.flatMap(({ past, seek }) => {
     const from = Math.max(0, ...past.map((each) => each.exec(text)?.[0].length ?? 0));
-    return findFrom(seek, text, from)?.[0] ?? [];
+    return Pattern.findFrom(seek, text, from)?.[0] ?? [];
   });
   for (const place of sort(unique(places))) {
-    const found = findFrom(plan.sticky, text, place);
+    const found = Pattern.findFrom(plan.sticky, text, place);
     if (found) return found;
   }
 }
 
-export const regex = defineChecker(PATTERN_KEYS, (check, answer) => {
-  let span: TextSpan | undefined;
-  const found = checkPattern(check, answer, (compiled, text) => {
-    span = findFromStarts(compiled, text);
-    return span;
-  });
-  const fold = (text: string) => foldTypography(text, compilePattern(check.pattern).kept);
-  return span && check.negate ? { ...found, marks: [unfoldSpan(answer.text, fold, span)] } : found;
-});
+export const regex: Checker = {
+  ...HARNESS.checkers.regex,
+  async run(check, answer, context) {
+    let span: TextSpan | undefined;
+    const find = (compiled: RegExp, text: string) => {
+      span = findFromStarts(compiled, text);
+      return span;
+    };
+    const found = await HARNESS.checkers.regex.run(check, answer, { ...context, find });
+    const fold = (text: string) => foldTypography(text, Pattern.of(String(check.pattern)).kept);
+    return span && check.negate ? { ...found, marks: [unfoldSpan(answer.text, fold, span)] } : found;
+  },
+};

@@ -6,7 +6,7 @@ import memoize from "memoize";
 import { fork, unique } from "radashi";
 import type { z } from "zod";
 import type { Checker, TextSpan } from "../../eval.ts";
-import { clip, defineChecker, foldCase, listSome, matchAt, quote, suggest, Terms, UNSPACED } from "../../eval.ts";
+import { clip, defineChecker, foldCase, HARNESS, listSome, matchAt, quote, suggest, UNSPACED } from "../../eval.ts";
 import { either, isDenial, UNABLE } from "../lib/reading/denial.ts";
 import { isBold, isOneOfSeveral, readable } from "../lib/reading/marks.ts";
 import { isWhole } from "../lib/reading/numbers.ts";
@@ -137,7 +137,8 @@ export function readShortAnswer(reply: string, values: string[], options: string
 
 // ── The checker ──
 
-const KEYS = { value: Terms.optional(), values: Terms.optional(), options: Terms.optional(), ...STRICT_KEY };
+const { value: Terms } = HARNESS.checkers.contains.schema.shape;
+const KEYS = { value: Terms, values: Terms, options: Terms, ...STRICT_KEY };
 type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
 const valuesOf = ({ value = [], values = [] }: Settings) => [...value, ...values];

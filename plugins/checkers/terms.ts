@@ -3,17 +3,7 @@
 import { sum } from "d3-array";
 import { z } from "zod";
 import type { Answer, Plugins, TextSpan, Verdict } from "../../eval.ts";
-import {
-  defineChecker,
-  findTerm,
-  foldFor,
-  foldText,
-  quote,
-  TERM_KEYS,
-  Text,
-  verdict,
-  verdictOnAbsentText,
-} from "../../eval.ts";
+import { defineChecker, findTerm, foldText, HARNESS, quote, Text, verdict, verdictOnAbsence } from "../../eval.ts";
 import { denialAt } from "../lib/reading/denial.ts";
 import { unfoldSpan } from "../lib/verdicts.ts";
 
@@ -57,22 +47,24 @@ function findSection(text: string, name: string): TextSpan | undefined {
   return [afterTitle, end < 0 ? text.length : offsetOf(end)];
 }
 
-const KEYS = { ...TERM_KEYS, negation_aware: z.boolean().optional() };
+const KEYS = { ...HARNESS.checkers.contains.schema.shape, negation_aware: z.boolean().optional() };
 
 type Settings = z.infer<z.ZodObject<typeof KEYS>>;
 
+type Occurrence = { span: TextSpan; fold(text: string): string; excuse?: string };
+
 /** The first occurrence that counts, else the first that does not, with the reason. */
-function firstOccurrence(term: string, text: string, check: Settings) {
+function firstOccurrence(term: string, text: string, check: Settings): Occurrence | undefined {
   const folded = check.negation_aware && foldText(text, /[—–]/); // A long dash ends a clause.
-  let excused: { span: TextSpan; excuse?: string } | undefined;
-  for (const { span, isJoined } of findTerm(term, text, check)) {
+  let excused: Occurrence | undefined;
+  for (const { span, fold, isJoined } of findTerm(term, text, check)) {
     const excuse = isJoined
       ? "part of a longer word or number"
       : folded && denialAt(folded, span)
         ? "negated"
         : undefined;
-    if (!excuse) return { span };
-    excused ??= { span, excuse };
+    if (!excuse) return { span, fold };
+    excused ??= { span, fold, excuse };
   }
   return excused;
 }
@@ -85,7 +77,7 @@ function checkPart(check: Settings, answer: Answer, wanted: boolean, section?: s
   const terms = [...(check.value ?? []), ...(check.values ?? [])].map((term) => {
     const found = firstOccurrence(term, text, check);
     if (!found || (wanted && !found.excuse)) return { counts: found !== undefined, told: quote(term) };
-    const [start, end] = unfoldSpan(text, foldFor(term), found.span);
+    const [start, end] = unfoldSpan(text, found.fold, found.span);
     const context = quote(text.slice(Math.max(0, start - 25), end + 25).trim());
     const told = found.excuse ? `(discounted in ${context}: ${found.excuse})` : `in ${context}`;
     const mark = [start, end].map((at) => at + (bounds?.[0] ?? 0)) as TextSpan;
@@ -95,7 +87,7 @@ function checkPart(check: Settings, answer: Answer, wanted: boolean, section?: s
   const shown = wrong.length > 0 ? wrong : terms;
   const named = shown.map(({ told }) => told).join(", ");
   const detail = `${shown[0].counts ? "found" : "did not find"} ${named}${where ?? ""}`;
-  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsentText(answer, detail);
+  if (wrong.length === 0) return wanted ? verdict(true, detail) : verdictOnAbsence(answer, detail);
   return { ...verdict(false, detail), marks: wrong.flatMap(({ mark }) => (mark ? [mark] : [])).slice(0, 5) };
 }
 

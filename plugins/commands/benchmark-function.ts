@@ -11,11 +11,11 @@ import {
   checkNeeds,
   DEFAULTS,
   describe,
+  HARNESS,
   InputError,
   isDict,
   loadBuiltIns,
   newAnswer,
-  OPTION_KEYS,
   runCheck,
   Share,
   startTimer,
@@ -59,8 +59,8 @@ const BenchmarkOptionsSchema = strict({
   variants: z.array(strict({ name: Text, params: AnyDict.optional() })).optional(),
   params: AnyDict.optional(),
   threshold: Share.optional(),
-  concurrency: OPTION_KEYS.concurrency.optional(),
-  timeout: OPTION_KEYS.timeout.optional(),
+  concurrency: HARNESS.optionKeys.concurrency.optional(),
+  timeout: HARNESS.optionKeys.timeout.optional(),
 });
 
 export interface CaseResult<Output> {

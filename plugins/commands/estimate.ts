@@ -1,12 +1,11 @@
 /** --dry-run: checks everything, and says what a run would call and cost. It needs no key and writes nothing. */
 
-import { sum } from "d3-array";
+import { cross, range, sum } from "d3-array";
 import { noop } from "radashi";
 import type { Notify, Plan, Plugins, Task } from "../../eval.ts";
 import {
   checkPlan,
   count,
-  countTrials,
   grade,
   listSome,
   loadPlan,
@@ -19,7 +18,6 @@ import {
   terminalTable,
   throwIfAny,
   totalOf,
-  trialsOf,
 } from "../../eval.ts";
 import { TOKENS } from "../lib/costs/prefixes.ts";
 import { examplesOf } from "../lib/examples.ts";
@@ -78,7 +76,8 @@ async function countCalls(plan: Plan, forecast: Forecast) {
   );
   for (const contestant of plan.contestants) {
     const [typical, asked] = [forecast.typicalAnswer(contestant), new Set<Task>()];
-    for (const trial of trialsOf(plan, contestant)) {
+    for (const [number, task] of cross(range(1, plan.settings.trials + 1), plan.tasks)) {
+      const trial = { task, profile: contestant.profile, trial: number };
       const calls = await callsFor(plan, paid, contestant, trial, typical);
       if (!calls[0].isPaid && plan.mayAsk?.(trial) === false) continue;
       for (const { to, request, isPaid } of calls) {
@@ -130,7 +129,7 @@ export async function estimateRun(options: unknown, builtIns: Plugins, notify: N
   const estimate_usd = sumKnown(models.map((each) => each.estimate_usd));
   return {
     tasks: plan.tasks.length,
-    trials: countTrials(plan),
+    trials: plan.tasks.length * plan.contestants.length * plan.settings.trials,
     calls: sum(models.map(({ calls }) => calls)),
     cached_calls: sum(models.map(({ cached_calls }) => cached_calls)),
     estimate_usd,

@@ -8,12 +8,10 @@ import type { Command, Dict, Plugins, Report, Run, Terminal } from "../../eval.t
 import {
   asText,
   clip,
-  EXIT,
-  failureTest,
   InputError,
   markdownReport,
-  pageOfRun,
   RECORD_KEYS,
+  reportPage,
   summarize,
   textOf,
   writeFile,
@@ -85,8 +83,9 @@ const xmlText = (text: string) =>
     .replace(/(?![\t\n\r])[\p{Cc}\p{Cs}\ufffe\uffff]/gu, "\ufffd")
     .replace(/[<>&"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
-function* exportJunit({ run, summary }: Report): Generator<string> {
-  const isFailure = failureTest(run);
+function* exportJunit(report: Report): Generator<string> {
+  const { run, summary } = report;
+  const isFailure = report.failureTest();
   const failures = new Map<string, number>();
   for (const record of run.records()) {
     if (isFailure(record)) failures.set(record.model, (failures.get(record.model) ?? 0) + 1);
@@ -143,7 +142,7 @@ const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>
   jsonl: resultsFileOf,
   csv: exportCsv,
   md: (report) => markdownReport(report),
-  html: pageOfRun,
+  html: reportPage,
   junit: exportJunit,
   suspects: exportSuspects,
   comment: commentOn,
@@ -167,7 +166,7 @@ export const exportCommand: Command["action"] = async (names, given, terminal) =
   if (!FORMATS.includes(format)) throw new InputError(`--format: must be one of ${FORMATS.join(", ")}`);
   const runs = names.map((name) => findAnyRun(name, terminal.notify));
   checkOutFile(out, runs);
-  if (format === "sqlite") return exportSqlite(runs, out, terminal).then(() => EXIT.done);
+  if (format === "sqlite") return exportSqlite(runs, out, terminal);
   // A comment must not hide a gate that the run failed.
   const gates =
     format === "comment"
@@ -177,5 +176,4 @@ export const exportCommand: Command["action"] = async (names, given, terminal) =
   if (runs.length > 1) report.run.info.notes.forEach(terminal.notify);
   const pieces = TEXT_EXPORTS[format](report);
   await (out ? writeFile(out, pieces) : terminal.print(pieces));
-  return EXIT.done;
 };

@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../eval.ts";
-import { AnyDict, asset, EXIT, listFolder, modelSchema, PROGRAM, Text, taskSchema, writeFile } from "../../eval.ts";
+import { AnyDict, asset, listFolder, PROGRAM, strict, Text, writeFile } from "../../eval.ts";
 import { keepOutOfGit } from "../lib/git.ts";
 import { BenchmarkSchema } from "../lib/input-shapes.ts";
 
@@ -32,11 +32,12 @@ function editorSchemas(plugins: Plugins): [string, unknown][] {
   const checkers = Object.entries(plugins.checkers).map(([type, { schema, fileKeys }]) =>
     asWritten(schema.shape, fileKeys).extend({ type: z.literal(type), ...("checks" in schema.shape && nested) }),
   );
-  const models = z.array(z.union([Text, modelSchema(plugins).extend({ name: Text.optional() })]));
+  const model = strict(plugins.modelKeys);
+  const models = z.array(z.union([Text, model.extend({ name: Text.optional() })]));
   const schemas = {
-    task: asWritten(taskSchema(plugins).shape),
+    task: asWritten(strict(plugins.taskKeys).partial().shape),
     checker: z.union(checkers),
-    models: z.object({ $schema: z.string().optional() }).catchall(modelSchema(plugins)),
+    models: z.object({ $schema: z.string().optional() }).catchall(model),
     benchmark: BenchmarkSchema.extend({ models }),
   };
   // zod shows only the full form of a value that has a shorthand, so other forms are let through.
@@ -91,5 +92,4 @@ export const initCommand: Command["action"] = async (_, __, { plugins, print }) 
   await print(
     `\nTry it with simulated models: ${PROGRAM}\nThen put OPENROUTER_API_KEY in .env, and add real ones: ${PROGRAM} models --shortlist --add\n`,
   );
-  return EXIT.done;
 };

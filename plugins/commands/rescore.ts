@@ -22,15 +22,12 @@ import {
   checkPlan,
   count,
   DEFAULTS,
-  executeInTerminal,
   hash,
   InputError,
   listSome,
   loadPlan,
-  makeRecord,
   promptHash,
   scoreRubric,
-  storedOptions,
   toRunTask,
 } from "../../eval.ts";
 import { Concealer } from "../lib/concealing.ts";
@@ -128,7 +125,7 @@ async function gradeAgain(runner: Runner, { record, pairing, profile, task }: St
   const outcome = await gradeWithRulings(plan, trial, answer, consult);
   const origin = { ...pick(record, ["sampling_sent", "request_hash"]), answered: true, cached: true };
   const assessment = Object.assign(outcome, { rubric });
-  return concealer.conceal(makeRecord(runId, trial, answer, { ...origin, spent_usd: judges.spentUsd() }, assessment));
+  return concealer.conceal(runner.recordOf(trial, answer, { ...origin, spent_usd: judges.spentUsd() }, assessment));
 }
 
 /** Whether today's checker has a question about an answer that no judge has been asked. */
@@ -236,7 +233,7 @@ export async function prepareRescore(name: string, given: RunOptions, builtIns: 
     perform,
   });
   const changed = pick(checked.settings, Object.keys(given) as (keyof RunOptions)[]);
-  const options = storedOptions({ ...DEFAULTS, ...parent.info.options, baseline: undefined, ...changed }, checked);
+  const options = { ...DEFAULTS, ...parent.info.options, baseline: undefined, ...changed };
   return { plan: { ...checked, info: { ...checked.info, options, tuned: parent.info.tuned } }, changes };
 }
 
@@ -247,7 +244,7 @@ export const rescoreCommand: Command["action"] = async ([name, benchmark], { jso
     terminal.plugins,
     terminal.notify,
   );
-  const code = await executeInTerminal(terminal, plan, json === true);
+  const code = await terminal.execute(plan, json === true);
   if (!json) await terminal.print(`${count(changes.length, "verdict")} changed.\n`);
   return code;
 };

@@ -1,16 +1,16 @@
 /** The `show` command. */
 
 import { pick } from "radashi";
-import type { Command, Report, Run } from "../../eval.ts";
-import { clip, failureTest, printReport } from "../../eval.ts";
+import type { Command, Report } from "../../eval.ts";
+import { clip } from "../../eval.ts";
 import { reportOnRuns } from "../lib/runs/merging.ts";
 import { findAnyRun } from "../lib/runs/results-files.ts";
 import { reasonFor } from "../lib/wording.ts";
 
-function listFailures(run: Run) {
-  const isFailure = failureTest(run);
+function listFailures(report: Report) {
+  const isFailure = report.failureTest();
   const failures = [];
-  for (const record of run.records()) {
+  for (const record of report.run.records()) {
     if (isFailure(record))
       failures.push({ ...pick(record, ["task", "model", "trial", "status"]), why: clip(reasonFor(record), 200) });
   }
@@ -18,7 +18,7 @@ function listFailures(run: Run) {
 }
 
 function withFailures(report: Report): Report {
-  const failures = listFailures(report.run);
+  const failures = listFailures(report);
   const table = {
     title: "Failures",
     head: ["Task", "Model", "Trial", "Status", "Why"],
@@ -26,15 +26,14 @@ function withFailures(report: Report): Report {
       failures.length > 0 ? failures.map((failure) => Object.values(failure).map(String)) : [["None.", "", "", "", ""]],
     isBrief: true,
   };
-  return {
-    ...report,
+  return report.with({
     summary: Object.assign({ failures }, report.summary),
     findings: [...report.findings, { tables: [table] }],
-  };
+  });
 }
 
 export const showCommand: Command["action"] = async (names, { json, failures, ...flags }, terminal) => {
   const runs = (names.length > 0 ? names : ["latest"]).map((name) => findAnyRun(name, terminal.notify));
   const report = await reportOnRuns(runs, flags, terminal);
-  return printReport(terminal, failures ? withFailures(report) : report, json === true);
+  return terminal.printReport(failures ? withFailures(report) : report, json === true);
 };

@@ -9,7 +9,6 @@ import type {
   Contestant,
   Dict,
   Draft,
-  KeyPath,
   Loader,
   Message,
   ModelEntry,
@@ -57,7 +56,7 @@ function storedName(bytes: Buffer, file: string, key: string, refuse: Refuse): s
 /** So that a file which many rows name is read once. */
 const loadedBy = new WeakMap<Loader, Map<string, { part: ContentPart; size: number }>>();
 
-function loadAttachment(name: string, keys: KeyPath, { source, file: namer, dataFolder }: Draft, loader: Loader) {
+function loadAttachment(name: string, keys: PropertyKey[], { source, file: namer, dataFolder }: Draft, loader: Loader) {
   const key = String(keys[0]);
   const refuse = (cause: string) =>
     new InputError(`${source.place(keys)}: the ${key === "images" ? "image" : "file"} ${quote(name)} ${cause}`);

@@ -1,34 +1,34 @@
 /** benchmark.yaml, in tourney's format: models, a prompt, a dataset and graders in one file. */
 
 import path from "node:path";
-import { shake } from "radashi";
-import { isNode, isScalar, isSeq, parseDocument, visit } from "yaml";
+import { isNullish, shake } from "radashi";
+import { isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import type { z } from "zod";
-import type { Catalog, KeyPath, Source, Workspace } from "../../eval.ts";
+import type { Source, Workspace } from "../../eval.ts";
 import {
+  Catalog,
   collect,
   describe,
   displayPath,
-  findEntry,
   InputError,
   isDict,
-  loadEntry,
-  loadTask,
-  placeOf,
   quote,
   readText,
   throwIfAny,
   validate,
   within,
-  withoutBlanks,
 } from "../../eval.ts";
 import { BenchmarkSchema } from "../lib/input-shapes.ts";
 import { readVariants } from "./text-files.ts";
 
 function readYaml(file: string): Source {
   const text = readText(file);
-  const at = (offset: number) => placeOf(displayPath(file), text, offset);
-  const document = parseDocument(text, { prettyErrors: false, merge: true, logLevel: "error" });
+  const lineCounter = new LineCounter();
+  const at = (offset: number) => {
+    const { line, col } = lineCounter.linePos(offset);
+    return `${displayPath(file)}:${line}:${col}`;
+  };
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: "error" });
   const faults = document.errors.map(({ pos, message }) => `${at(pos[0])}: invalid YAML: ${message}`);
   visit(document, {
     Pair(_, { key, value }) {
@@ -44,13 +44,15 @@ function readYaml(file: string): Source {
     },
   });
   throwIfAny(faults);
-  const place = (keys: KeyPath = []): string => {
+  const place = (keys: PropertyKey[] = []): string => {
     const node = document.getIn(keys, true);
     if (isNode(node)) return at(node.range?.[0] ?? 0);
     return keys.length > 0 ? place(keys.slice(0, -1)) : at(0);
   };
   try {
-    return { value: JSON.parse(JSON.stringify(document.toJS())), place };
+    const value = JSON.parse(JSON.stringify(document.toJS()));
+    // A key with nothing after it is left out.
+    return { value: isDict(value) ? shake(value, isNullish) : value, place };
   } catch (error) {
     throw new InputError(`${at(0)}: invalid YAML: ${describe(error)}`);
   }
@@ -58,15 +60,13 @@ function readYaml(file: string): Source {
 
 type Benchmark = z.infer<typeof BenchmarkSchema>;
 
-function readModels({ models }: Benchmark, source: Source, { catalog, plugins }: Workspace, faults: string[]): Catalog {
-  const field: Catalog = new Map();
+function readModels({ models }: Benchmark, source: Source, { catalog }: Workspace, faults: string[]) {
+  const field: Workspace["field"] = new Map();
   for (const [index, item] of models.entries()) {
     collect(faults, () => {
       const { name, ...rest } = isDict(item) ? item : { name: item };
       const at = within(source, ["models", index], rest);
-      const entry = isDict(item)
-        ? loadEntry(at, plugins)
-        : { ...findEntry(String(item), catalog, at.place()), enabled: true };
+      const entry = isDict(item) ? catalog.read(at) : { ...catalog.find(String(item), at.place()), enabled: true };
       const handle = String(name ?? entry.model ?? entry.provider);
       if (field.has(handle))
         throw new InputError(`${at.place()}: ${quote(handle)} is there twice. Give each a "name".`);
@@ -105,22 +105,22 @@ function asTask(
 }
 
 export function useBenchmarkFile(workspace: Workspace, file: string): Workspace {
-  const source = withoutBlanks(readYaml(file));
+  const source = readYaml(file);
   const benchmark = validate(BenchmarkSchema, source);
   const { name = path.parse(file).name, run: { timeout_s: timeout, ...pace } = {} } = benchmark;
   const faults = [...workspace.faults];
   const field = readModels(benchmark, source, workspace, faults);
-  const placeOfVariant = (keys: KeyPath) => source.place(["variants", ...keys]);
+  const placeOfVariant = (keys: PropertyKey[]) => source.place(["variants", ...keys]);
   const isReplaced = workspace.options.variants ?? workspace.options.system;
   return {
     ...workspace,
     name,
     faults,
     field,
-    catalog: new Map([...workspace.catalog, ...field]),
+    catalog: new Catalog(workspace.plugins, [...workspace.catalog, ...field]),
     options: { ...shake({ ...pace, timeout }), ...workspace.options, benchmark: file },
     variants: isReplaced ? workspace.variants : readVariants(benchmark.variants ?? [], file, placeOfVariant, faults),
     params: { ...benchmark.defaults, ...workspace.params },
-    loadTasks: (loader) => loadTask(asTask(name, benchmark, source), file, loader),
+    loadTasks: (loader) => loader.load(asTask(name, benchmark, source), file),
   };
 }

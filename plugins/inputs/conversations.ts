@@ -3,18 +3,18 @@
 import { sum } from "d3-array";
 import { shake } from "radashi";
 import { z } from "zod";
-import type { Answer, Check, KeyPath, Message, ModelRequest, Plugin, Plugins, Task } from "../../eval.ts";
+import type { Answer, Check, Message, ModelRequest, Plugin, Plugins, Task } from "../../eval.ts";
 import {
   AnyDict,
   argumentFits,
   asText,
   defineChecker,
+  HARNESS,
   laterTurnsOf,
   parseJson,
   runCheck,
   strict,
   sumKnown,
-  TASK_KEYS,
   Text,
   textOf,
   tidy,
@@ -27,7 +27,7 @@ import { checksState } from "../lib/shared-keys.ts";
 
 const FollowUpSchema = z.preprocess(
   (turn) => (typeof turn === "string" ? { prompt: turn } : turn),
-  strict({ prompt: Text, checker: TASK_KEYS.checker.optional() }),
+  strict({ prompt: Text, checker: HARNESS.taskKeys.checker.optional() }),
 );
 const RESULT_KEYS = {
   result: z.unknown().optional(),
@@ -186,7 +186,7 @@ const readFollowUps: Plugins["taskSteps"][number] = (draft, _, next) => {
   const checker = isGraded
     ? { type: "all", checks: [...checks, ...(value.checker ? [value.checker] : [])] }
     : undefined;
-  const placeAsWritten = (keys: KeyPath = []) => {
+  const placeAsWritten = (keys: PropertyKey[] = []) => {
     const [key, , position, ...rest] = keys;
     if (key !== "checker" || typeof position !== "number") return place(keys);
     return place(

@@ -3,7 +3,8 @@
 import path from "node:path";
 import { noop, unique } from "radashi";
 import type { Notify, Plan, Plugin, Run, RunOptions, Start, Trial } from "../../eval.ts";
-import { asText, displayPath, InputError, isFile, parseOptions, RUNS, Text } from "../../eval.ts";
+import { asText, displayPath, InputError, isFile, RUNS, Text } from "../../eval.ts";
+import { runOptionsIn } from "../lib/plans.ts";
 import { answerFilesOf, findRun, isRunFolder, listRunFolders, openRun } from "../lib/runs/folders.ts";
 import { isRunning } from "../lib/runs/heartbeat.ts";
 import { withEditions } from "./editions.ts";
@@ -40,7 +41,7 @@ function inheritOptions(start: Start): Start {
   const options = { ...run.info.options, ...(given.judge && { rubric: true }), ...given, models };
   return {
     ...start,
-    options: parseOptions(options, start.plugins),
+    options: runOptionsIn(options, start.plugins),
     parent: { run, onlyErrors: Boolean(rerunErrored) },
   };
 }

@@ -4,7 +4,7 @@ import path from "node:path";
 import { group } from "d3-array";
 import { mapValues, shake, unique } from "radashi";
 import { z } from "zod";
-import type { Dict, KeyPath, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
+import type { Dict, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
 import { collect, displayPath, InputError, isDict, LIMITS, quote, Text, throwIfAny, validate } from "../../eval.ts";
 import { FileSchema, orFile, WrittenVariantSchema } from "../lib/input-shapes.ts";
 import { Derived, hasTemplate } from "../lib/templates/syntax.ts";
@@ -45,7 +45,7 @@ function refuseFileName(text: unknown, namer: string, place: () => string): void
 export function readVariants(
   variants: z.infer<typeof WrittenVariantSchema>[],
   namer: string,
-  placeOf: (keys: KeyPath) => string,
+  placeOf: (keys: PropertyKey[]) => string,
   faults: string[],
 ): ReadVariant[] {
   return variants.map(({ system, prompt, ...rest }, index) => {
@@ -95,7 +95,7 @@ const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
   const { source, file: namer, variants } = draft;
   const faults: string[] = [];
   const fileAt = new Map<string, string>();
-  const readAt = (reference: Dict, keys: KeyPath) => {
+  const readAt = (reference: Dict, keys: PropertyKey[]) => {
     const place = source.place(keys);
     const { file } = validate(FileSchema, { value: reference, place: () => place });
     if (source.value.dataset && hasTemplate(file)) {
@@ -105,7 +105,7 @@ const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
     loader.dataFiles.add(displayPath(findFile(file, namer, place)));
     return readTextFile(file, namer, place);
   };
-  const visit = (value: unknown, keys: KeyPath, holder?: Dict): unknown => {
+  const visit = (value: unknown, keys: PropertyKey[], holder?: Dict): unknown => {
     const place = keys.join(".");
     const fileKeys = CHECK_PLACE.test(place) ? loader.plugins.checkers[String(holder?.type)]?.fileKeys : [];
     const isText = TEXT_PLACES.test(place) || fileKeys?.includes(String(keys.at(-1)));
@@ -119,7 +119,7 @@ const readTaskFiles: Plugins["taskSteps"][number] = (draft, loader, next) => {
   };
   const value = visit(source.value, []) as Dict;
   throwIfAny(faults);
-  const place = (keys: KeyPath = []) => {
+  const place = (keys: PropertyKey[] = []) => {
     const [first, index, key] = keys;
     const variant: ReadVariant | undefined = first === "variants" ? variants[Number(index)] : undefined;
     const file = variant?.files?.[String(key)] ?? fileAt.get(keys.join("."));

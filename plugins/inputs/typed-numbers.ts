@@ -1,7 +1,7 @@
 /** A wanted 3.10 stays as it was typed, until its checker tells whether it is a number or a text. */
 
-import type { Loader, Plugin, Plugins } from "../../eval.ts";
-import { collect, loadTaskFolder, readJson, within } from "../../eval.ts";
+import type { Plugin, Plugins } from "../../eval.ts";
+import { collect, within } from "../../eval.ts";
 import { asTyped, fillExpected, untype } from "../lib/expected.ts";
 
 const settle: Plugins["taskSteps"][number] = (draft, { plugins }, next) => {
@@ -14,11 +14,6 @@ const settle: Plugins["taskSteps"][number] = (draft, { plugins }, next) => {
 };
 
 export const typedNumbers: Plugin = {
-  workspaceSteps: [
-    (workspace) => {
-      const loadTasks = (loader: Loader) => loadTaskFolder(loader, (file) => readJson(file, asTyped));
-      return workspace.loadTasks === loadTaskFolder ? { ...workspace, loadTasks } : workspace;
-    },
-  ],
+  workspaceSteps: [(workspace) => ({ ...workspace, keepTyped: asTyped })],
   taskSteps: [settle],
 };

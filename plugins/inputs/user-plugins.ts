@@ -1,12 +1,12 @@
 /** Loads a user's own providers and checkers. */
 
-import fs from "node:fs";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
-import { mapValues, unique } from "radashi";
+import { clone, mapValues, unique } from "radashi";
 import { z } from "zod";
 import type { Checker, Dict, Plugin, Provider, Start, Task } from "../../eval.ts";
-import { describe, displayPath, InputError, isFile, joinPlugins, quote, readJson, Text, validate } from "../../eval.ts";
+import { describe, displayPath, InputError, isFile, quote, Text, validate } from "../../eval.ts";
+import { readManifest } from "../lib/defaults.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { SHARED_KEYS, withSharedRules } from "../lib/shared-keys.ts";
 import type { PluginChecker, PluginProvider } from "../lib/user-code.ts";
@@ -46,7 +46,7 @@ const PluginSchema = z.object({
   checkers: z.record(z.string(), aFunction<PluginChecker>()).optional(),
 });
 
-const ManifestSchema = z.object({ quillbench: z.object({ plugins: z.array(Text).optional() }).optional() });
+const ManifestSchema = z.object({ plugins: z.array(Text).optional() });
 
 async function importPlugin(name: string): Promise<Dict> {
   const { resolve } = await import("import-meta-resolve"); // A package is the workspace's, wherever we are installed.
@@ -62,11 +62,11 @@ async function importPlugin(name: string): Promise<Dict> {
 }
 
 /** Those in the workspace's package.json, and those named. Their names win over the built-in ones. */
-async function addUsersPlugins(start: Start): Promise<Start> {
+export async function addUsersPlugins(start: Start): Promise<Start> {
   const { plugins: builtIns, options, notify } = start;
-  const manifest = fs.existsSync("package.json") ? validate(ManifestSchema, readJson("package.json")) : {};
-  const plugins: Plugin[] = [builtIns];
-  for (const name of unique([...(manifest.quillbench?.plugins ?? []), ...(options.plugins ?? [])])) {
+  const manifest = validate(ManifestSchema, readManifest());
+  const plugins = { ...builtIns, providers: clone(builtIns.providers), checkers: clone(builtIns.checkers) };
+  for (const name of unique([...(manifest.plugins ?? []), ...(options.plugins ?? [])])) {
     const place = () => `plug-in ${name}`;
     const { providers = {}, checkers = {} } = validate(PluginSchema, { value: await importPlugin(name), place });
     if (Object.keys({ ...providers, ...checkers }).length === 0) {
@@ -77,9 +77,10 @@ async function addUsersPlugins(start: Start): Promise<Start> {
       ...Object.keys(checkers).filter((key) => key in builtIns.checkers),
     ];
     for (const key of taken) notify(`The plug-in ${name} replaces the built-in ${quote(key)}.`);
-    plugins.push({ providers: mapValues(providers, adaptProvider), checkers: mapValues(checkers, adaptChecker) });
+    Object.assign(plugins.providers, mapValues(providers, adaptProvider));
+    Object.assign(plugins.checkers, mapValues(checkers, adaptChecker));
   }
-  return { ...start, plugins: joinPlugins(plugins) };
+  return { ...start, plugins };
 }
 
 export const usersPlugins: Plugin = {

@@ -1,6 +1,7 @@
 /** Variants that replace a task's system text or its prompt. */
 
-import type { Message, Plugin, Plugins, Variant } from "../../eval.ts";
+import { unique } from "radashi";
+import type { Message, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
 import { attachmentsOf, isSystem } from "../lib/messages.ts";
 
 function reword(messages: Message[], { system, prompt }: Variant): Message[] {
@@ -24,4 +25,9 @@ const addRewordings: Plugins["taskSteps"][number] = async (draft, loader, next) 
   return tasks;
 };
 
-export const variants: Plugin = { taskSteps: [addRewordings] };
+function withDistinctNames(workspace: Workspace): Workspace {
+  if (unique(workspace.variants, ({ name }) => name).length === workspace.variants.length) return workspace;
+  return { ...workspace, faults: [...workspace.faults, "variants: two variants have the same name"] };
+}
+
+export const variants: Plugin = { workspaceSteps: [withDistinctNames], taskSteps: [addRewordings] };

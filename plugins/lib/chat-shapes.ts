@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { Dict } from "../../eval.ts";
-import { AnyDict, asText, isDict, strict, Text, TOOL_KEYS } from "../../eval.ts";
+import { AnyDict, asText, HARNESS, isDict, strict, Text } from "../../eval.ts";
 
 const PartSchema = z
   .looseObject({ type: z.enum(["text", "image_url", "file", "input_audio", "video_url", "refusal"]) })
@@ -39,7 +39,7 @@ export function toolList(keys: z.ZodRawShape) {
     const { type: _, function: inner, ...rest } = tool;
     return { ...inner, ...rest };
   };
-  return z.array(z.preprocess(unwrap, strict({ ...TOOL_KEYS, ...keys })));
+  return z.array(z.preprocess(unwrap, strict({ ...HARNESS.taskKeys.tools.element.shape, ...keys })));
 }
 
 /** A call as a task writes it. */

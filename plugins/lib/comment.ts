@@ -1,7 +1,7 @@
 /** A report that fits a pull request's comment: the decision, what changed, and the first few failures. */
 
 import type { Report, Table } from "../../eval.ts";
-import { clip, failureTest, inNaturalOrder, markdownTable, markdownText, rankingTable } from "../../eval.ts";
+import { clip, inNaturalOrder, markdownTable, markdownText } from "../../eval.ts";
 import { reasonFor, withCommas } from "./wording.ts";
 
 const MOST_FAILURES = 5;
@@ -17,7 +17,7 @@ function failuresToShow({ summary: { baseline, switching, pick, models, tasks } 
 
 function failureTable(report: Report): Table {
   const { title, wanted } = failuresToShow(report);
-  const [isFailure, ids] = [failureTest(report.run), new Map([...wanted].map(([model, own]) => [model, new Set(own)]))];
+  const [isFailure, ids] = [report.failureTest(), new Map([...wanted].map(([model, own]) => [model, new Set(own)]))];
   const rows: string[][] = [];
   for (const record of report.run.records()) {
     if (isFailure(record) && ids.get(record.model)?.delete(record.task))
@@ -36,14 +36,8 @@ function firstRows(table: Table, most: number): Table {
 
 export function commentOn(report: Report): string {
   const { summary, findings } = report;
-  const all = findings.flatMap(({ tables = [], isChange }) => (isChange ? tables : []));
-  const changes = all
-    .map((table) => (typeof table === "function" ? table(report) : table))
-    .filter(({ rows }) => rows.length > 0);
-  const tables = [
-    ...(changes.length > 0 ? changes : [firstRows(rankingTable(report), MOST_ROWS)]),
-    failureTable(report),
-  ];
+  const changes = report.with({ findings: findings.filter(({ isChange }) => isChange) }).tables();
+  const tables = [...(changes.length > 0 ? changes : [firstRows(report.ranking(), MOST_ROWS)]), failureTable(report)];
   const alarms = [
     ...summary.failed_gates.map((gate) => `Gate failed: ${gate}`),
     ...(summary.incomplete ? ["The run is incomplete."] : []),

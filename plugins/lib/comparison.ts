@@ -1,7 +1,7 @@
 /** Paired comparisons of two models, or of one model in two runs. */
 
-import type { Interval, RunTask, Tally, Unit } from "../../eval.ts";
-import { asText, clampInterval, count, meanOf, paddedMoments, totalOf, toUnits, weightOf, Z_95 } from "../../eval.ts";
+import type { Interval, RunTask, Tally } from "../../eval.ts";
+import { asText, clampInterval, count, totalOf, Units, Z_95 } from "../../eval.ts";
 import { correctionOf } from "./decision.ts";
 import { moreTasks, upperQuantile } from "./statistics.ts";
 
@@ -11,18 +11,18 @@ const Z_POWER_80 = 0.8416;
 export const quantileForBestOf = (models: number) => upperQuantile(0.05 / (models * (models - 1)));
 
 /** Bonett and Price's interval for a mean of paired differences, which may have a `further` variance. */
-export function differenceInterval(differences: Unit[], quantile = Z_95, further = 0): Interval {
-  const { size, center, variance } = paddedMoments(differences, -1);
+export function differenceInterval(differences: Units, quantile = Z_95, further = 0): Interval {
+  const { size, center, variance } = differences.paddedMoments(-1);
   const margin = quantile * Math.sqrt(variance / (size + 2) + further);
   return clampInterval(center - margin, center + margin, -1);
 }
 
 /** About how many more tasks would show a difference, if the gap is real. */
-export function tasksToSettleDifference(differences: Unit[], quantile = Z_95): number | null {
-  const [gap, [low, high]] = [meanOf(differences), differenceInterval(differences, quantile)];
+export function tasksToSettleDifference(differences: Units, quantile = Z_95): number | null {
+  const [gap, [low, high]] = [differences.mean, differenceInterval(differences, quantile)];
   if (low > 0 || high < 0 || Math.abs(gap) < 1e-9) return null;
-  const { size, variance } = paddedMoments(differences, -1);
-  return moreTasks(differences.length, ((quantile + Z_POWER_80) ** 2 * variance) / gap ** 2 / size);
+  const { size, variance } = differences.paddedMoments(-1);
+  return moreTasks(differences.list.length, ((quantile + Z_POWER_80) ** 2 * variance) / gap ** 2 / size);
 }
 
 export interface Comparison {
@@ -64,14 +64,14 @@ export function compare(
 ): Comparison | undefined {
   const variance = totalOf([correctionOf(first)?.variance ?? null, correctionOf(second)?.variance ?? null]);
   const of = basisOf(first, second);
-  const differences = toUnits(tasks, ({ id }) => {
+  const differences = Units.of(tasks, ({ id }) => {
     const [one, other] = [shareOn(first, id, of), shareOn(second, partnerOf(id), of)];
     return one && other && [one[0] - other[0], 1];
   });
-  if (differences.length === 0) return undefined;
+  if (differences.list.length === 0) return undefined;
   return {
-    tasks: weightOf(differences),
-    difference: Number(meanOf(differences).toFixed(12)),
+    tasks: differences.weight,
+    difference: Number(differences.mean.toFixed(12)),
     ci: differenceInterval(differences, quantile, variance ?? 0),
     tasks_to_settle: tasksToSettleDifference(differences, quantile),
   };

@@ -3,17 +3,7 @@
 import { rollup, sum } from "d3-array";
 import { pick } from "radashi";
 import type { Interval, ModelSummary, Ranked, Report, Tally } from "../../eval.ts";
-import {
-  byCost,
-  clampInterval,
-  effectiveSize,
-  isPresent,
-  meanOf,
-  tidy,
-  toUnits,
-  wilsonInterval,
-  Z_95,
-} from "../../eval.ts";
+import { byCost, clampInterval, isPresent, Units, wilsonInterval, Z_95 } from "../../eval.ts";
 import type { Requirement } from "./requirements.ts";
 import { appliesTo, requirementsOf } from "./requirements.ts";
 import type { Gaps } from "./runs/coverage.ts";
@@ -119,7 +109,7 @@ function estimateOf(
 ): RateEstimate | undefined {
   const tasks = tally.run.tasks.filter((task) => appliesTo(requirement, task));
   const times = requirement.withinS ? timesOf(tally, requirement.withinS) : undefined;
-  const units = toUnits(tasks, ({ id, is_graded }) => {
+  const units = Units.of(tasks, ({ id, is_graded }) => {
     const cell = tally.cells.get(id);
     const [good, known] = times ? (times.get(id) ?? [0, 0]) : [creditOf?.(id) ?? cell?.credit ?? 0, cell?.scored ?? 0];
     const errors = lacking && cell ? tally.openErrorsIn(cell) : 0;
@@ -128,14 +118,14 @@ function estimateOf(
     const all = known + missing + (times ? errors : 0);
     return all > 0 ? [(good + (lacking?.outcome ?? 0) * (errors + missing)) / all, all] : undefined;
   });
-  if (units.length === 0) return undefined;
-  const plain = { rate: tidy(meanOf(units)), size: effectiveSize(units), units: units.length };
+  if (units.rate === null) return undefined;
+  const plain = { rate: units.rate, size: units.effectiveSize(), units: units.list.length };
   const correction = times || creditOf ? undefined : correctionOf(tally);
   if (!correction) return plain;
   if (requirement.category === undefined) return { ...plain, ...pick(correction, ["size", "groups"]) };
   const weights = correction.weightsIn(new Set(tasks.map(({ id }) => id)));
   const groups = correction.groups.map((each, index) => ({ ...each, weight: weights[index] }));
-  return { ...plain, size: effectiveSize(tally.units(tasks, "passed")), groups };
+  return { ...plain, size: tally.units(tasks, "passed").effectiveSize(), groups };
 }
 
 /** About how many more tasks would lift the interval over the bar, if the rate holds. */

@@ -3,19 +3,22 @@
 import { camel, pick, shake } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins, Run, Source, SummaryOptions } from "../../eval.ts";
-import { AnyDict, collect, isFile, OPTION_KEYS, readJson, strict, toNumber, validate, within } from "../../eval.ts";
+import { AnyDict, collect, isFile, parseJsonSource, readText, strict, validate, within } from "../../eval.ts";
 import { requirementOptionsIn } from "./requirements.ts";
 
 const MANIFEST = "package.json";
+
+/** A blank is no 0. The schema refuses what is not a number. */
+const toRate = (typed: string) => Number(typed.trim() || Number.NaN);
 
 /** `bar` may be a list of rates and of texts such as "safety=0.95", as --bar is repeated. */
 export function withBarsApart(options: Dict): Dict {
   if (!Array.isArray(options.bar) && typeof options.bar !== "string") return options;
   const given = [options.bar].flat().map((bar) => /^(?:(.+)=)?(.*)$/s.exec(String(bar)) ?? []);
-  const bars = given.flatMap(([, category, rate]) => (category ? [[category.trim(), toNumber(rate)]] : []));
+  const bars = given.flatMap(([, category, rate]) => (category ? [[category.trim(), toRate(rate)]] : []));
   const bar = given.findLast(([, category]) => !category)?.[2];
   const byCategory = bars.length > 0 ? { ...(options.bars as Dict), ...Object.fromEntries(bars) } : options.bars;
-  return shake({ ...options, bar: bar === undefined ? undefined : toNumber(bar), bars: byCategory });
+  return shake({ ...options, bar: bar === undefined ? undefined : toRate(bar), bars: byCategory });
 }
 
 /** A flag's name in the library: `--max-cost` is `maxCost`, and `--no-cache` is `cache`. */
@@ -23,8 +26,10 @@ export function keyOf([syntax]: Command["flags"][number]): string {
   return camel(String(syntax.match(/--[\w-]+/g)?.at(-1)).replace(/^--(no-)?/, ""));
 }
 
-function readManifest(): Source {
-  const source = isFile(MANIFEST) ? readJson(MANIFEST) : { value: {}, place: () => MANIFEST };
+export function readManifest(): Source {
+  const source = isFile(MANIFEST)
+    ? parseJsonSource(readText(MANIFEST), MANIFEST)
+    : { value: {}, place: () => MANIFEST };
   const { quillbench = {} } = validate(z.object({ quillbench: AnyDict.optional() }), source);
   return within(source, ["quillbench"], withBarsApart(quillbench));
 }
@@ -32,7 +37,7 @@ function readManifest(): Source {
 /** Those of a run are validated here, and any other command validates its own. */
 export function readDefaults({ optionKeys, commands }: Plugins): Dict {
   const flags = Object.values(commands).flatMap((command) => command.flags.map((flag) => [keyOf(flag), z.unknown()]));
-  return validate(strict({ ...Object.fromEntries(flags), ...OPTION_KEYS, ...optionKeys }).partial(), readManifest());
+  return validate(strict({ ...Object.fromEntries(flags), ...optionKeys }).partial(), readManifest());
 }
 
 /** A resumed run has its own options already. The user's plug-ins are always loaded, so they are no default. */

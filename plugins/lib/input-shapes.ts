@@ -1,7 +1,8 @@
 /** How a dataset, a text in a file and a whole benchmark are written. */
 
 import { z } from "zod";
-import { isDict, OPTION_KEYS, ParamsSchema, Share, strict, TASK_KEYS, Text } from "../../eval.ts";
+import type { Workspace } from "../../eval.ts";
+import { HARNESS, isDict, Share, strict, Text } from "../../eval.ts";
 
 export const DatasetSchema = z.preprocess(
   (path) => (typeof path === "string" ? { path } : path),
@@ -21,10 +22,13 @@ export const TextOrFile = orFile(Text);
 
 export const WrittenVariantSchema = strict({
   name: Text,
-  params: ParamsSchema.optional(),
+  params: HARNESS.taskKeys.params.optional(),
   system: TextOrFile.optional(),
   prompt: TextOrFile.optional(),
 });
+
+/** With its files read. */
+export type Variant = Workspace["variants"][number];
 
 const Attached = z.union([Text, z.array(Text)], "must be a list of files, or one variable");
 
@@ -33,7 +37,7 @@ export const BenchmarkSchema = strict({
   name: Text.optional(),
   description: z.string().optional(),
   models: z.array(z.unknown()).min(1),
-  defaults: ParamsSchema.optional(),
+  defaults: HARNESS.taskKeys.params.optional(),
   prompt: z.preprocess(
     (prompt) => (typeof prompt === "string" || (isDict(prompt) && "file" in prompt) ? { user: prompt } : prompt),
     strict({ system: TextOrFile.optional(), user: TextOrFile }),
@@ -41,14 +45,14 @@ export const BenchmarkSchema = strict({
   dataset: DatasetSchema,
   images: Attached.optional(),
   files: Attached.optional(),
-  graders: z.array(TASK_KEYS.checker).default([]),
+  graders: z.array(HARNESS.taskKeys.checker).default([]),
   threshold: Share.optional(),
-  rubric: TASK_KEYS.rubric.optional(),
+  rubric: HARNESS.taskKeys.rubric.optional(),
   run: strict({
-    concurrency: OPTION_KEYS.concurrency,
-    retries: OPTION_KEYS.retries,
-    timeout_s: OPTION_KEYS.timeout,
-    trials: OPTION_KEYS.trials,
+    concurrency: HARNESS.optionKeys.concurrency,
+    retries: HARNESS.optionKeys.retries,
+    timeout_s: HARNESS.optionKeys.timeout,
+    trials: HARNESS.optionKeys.trials,
   })
     .partial()
     .optional(),

@@ -1,7 +1,8 @@
 /** What several steps on a plan need. */
 
 import { unique } from "radashi";
-import type { Catalog, Contestant, Dict, ModelEntry, Plan, Workspace } from "../../eval.ts";
+import type { Contestant, Dict, ModelEntry, Plan, Plugins, RunOptions, Workspace } from "../../eval.ts";
+import { Catalog, parseOptions, strict } from "../../eval.ts";
 
 /** The contestants, and the judges if any task has a use for them. */
 export const calledIn = (plan: Plan) => [...plan.contestants, ...(plan.tasks.some(plan.usesJudges) ? plan.judges : [])];
@@ -14,8 +15,11 @@ export const withEach = (plan: Plan, change: (each: Contestant) => Contestant): 
 });
 
 export const withEntries = (workspace: Workspace, change: (entry: ModelEntry) => ModelEntry): Workspace => {
-  const changed = (catalog: Catalog): Catalog =>
-    new Map([...catalog].map(([handle, entry]) => [handle, change(entry)]));
+  const changed = (entries: Workspace["field"]) =>
+    new Catalog(
+      workspace.plugins,
+      Array.from(entries, ([handle, entry]) => [handle, change(entry)]),
+    );
   return { ...workspace, catalog: changed(workspace.catalog), field: changed(workspace.field) };
 };
 
@@ -41,3 +45,10 @@ declare module "../../eval.ts" {
     };
   }
 }
+
+/** The models of the run that a plan would make. */
+export const profilesOf = ({ info, contestants }: Plan) =>
+  info.contestants ?? contestants.map(({ profile }) => profile);
+
+export const runOptionsIn = (given: unknown, { optionKeys }: Plugins): RunOptions =>
+  parseOptions(strict(optionKeys).partial(), given);

@@ -4,7 +4,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import fs from "node:fs";
 import { noop, tryit, unique } from "radashi";
 import type { ModelEntry, Workspace } from "../../eval.ts";
-import { isPresent, keyNameOf, OPENROUTER, readKey } from "../../eval.ts";
+import { HARNESS, isPresent, readKey } from "../../eval.ts";
 
 /** A variable in a header's value. */
 export const VARIABLE = /\$\{(\w+)\}/g;
@@ -13,12 +13,9 @@ export const variablesInHeaders = ({ headers = {} }: ModelEntry) =>
   Object.values(headers).flatMap((value) => Array.from(value.matchAll(VARIABLE), ([, name]) => name));
 
 /** The variables that hold the keys of the catalog's models. */
-export function keyVariablesOf({ catalog, plugins }: Workspace): string[] {
-  const named = [...catalog.values()].flatMap((entry) => [
-    keyNameOf(entry, plugins.providers[entry.provider]),
-    ...variablesInHeaders(entry),
-  ]);
-  return unique([OPENROUTER.service?.keyName, ...named].filter(isPresent));
+export function keyVariablesOf({ catalog }: Workspace): string[] {
+  const named = [...catalog.values()].flatMap((entry) => [catalog.keyNameOf(entry), ...variablesInHeaders(entry)]);
+  return unique([HARNESS.providers.openrouter.service?.keyName, ...named].filter(isPresent));
 }
 
 /** The user's environment, less the `withheld` variables, plus the `named` ones, which may be in .env. */

@@ -2,7 +2,6 @@
 
 import type {
   Answer,
-  AskJudge,
   Check,
   CheckContext,
   Contestant,
@@ -10,9 +9,9 @@ import type {
   Plugins,
   Profile,
   Question,
-  Ruling,
   Task,
   Trial,
+  TrialRecord,
 } from "../../eval.ts";
 import { flattenCheck, grade, hash, isOwnModel } from "../../eval.ts";
 import { keepParticulars } from "./verdicts.ts";
@@ -27,6 +26,8 @@ declare module "../../eval.ts" {
     guessQuestion?(check: Check, answer: Answer, task: Task, author: Profile, guess?: boolean): Question;
   }
   interface CheckContext {
+    /** The model that answered. A function under test has none. */
+    author?: Profile;
     /** Puts a question to the judges that may decide on this answer. */
     consult?(question: Question): Promise<Ruling[]>;
   }
@@ -37,6 +38,9 @@ declare module "../../eval.ts" {
     guess?: boolean;
   }
 }
+
+export type AskJudge = Parameters<Plan["assess"]>[3];
+export type Ruling = NonNullable<TrialRecord["rulings"]>[number];
 
 /** What a judged trial's record keeps in `facts`. */
 export interface JudgedFacts {

@@ -1,7 +1,7 @@
 /** The tables that a run's reports and a board share. */
 
 import type { ModelSummary, Report, Summary, Table, TableCell } from "../../eval.ts";
-import { count, fixed, LIMITS, modelTable, money, percent, perThousand } from "../../eval.ts";
+import { count, fixed, LIMITS, money, percent, perThousand } from "../../eval.ts";
 import { withCommas } from "./wording.ts";
 
 const MOST_COLUMNS = 30;
@@ -34,7 +34,7 @@ const OUTCOMES: Record<string, string> = {
 const failedAnswers = ({ failed_by }: ModelSummary) => failed_by.wrong + failed_by.unreadable + failed_by.cut_off;
 
 export function usageTable(report: Report): Table {
-  const table = modelTable("Counts, cost and time", report, {
+  const table = report.modelTable("Counts, cost and time", {
     Trials: (model) => String(model.trials),
     Passed: (model) => String(model.passed),
     Failed: (model) => String(failedAnswers(model)),

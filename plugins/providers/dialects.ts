@@ -1,12 +1,14 @@
 /** The harness's stream folding, with other services' dialects and with what a tool loop must send back. */
 
 import path from "node:path";
-import type { Answer, Chunk, Dict, Provider } from "../../eval.ts";
-import { askOverHttp, asText, isPresent, Reply } from "../../eval.ts";
+import type { Answer, Dict, Provider } from "../../eval.ts";
+import { asText, HARNESS, isPresent, Reply } from "../../eval.ts";
 import { splitThinking, withThinkingApart } from "../lib/reading/thinking.ts";
 
 type ReasoningDetail = Dict & { type?: string; index?: number };
 type ContentPiece = { text?: string; thinking?: string | { text?: string }[] };
+
+type Chunk = Parameters<Reply["add"]>[0];
 
 type Delta = NonNullable<NonNullable<Chunk["choices"]>[number]["delta"]>;
 type CallPiece = NonNullable<Delta["tool_calls"]>[number];
@@ -21,7 +23,8 @@ interface DialectDelta extends Delta {
 export const replyIds = new WeakMap<Answer, string | undefined>();
 
 export class FullReply extends Reply {
-  private id?: string;
+  /** How long the content was at each time, to tell when the answer began after any reasoning in it. */
+  private readonly arrivals: { length: number; atS: number }[] = [];
   private readonly details: ReasoningDetail[] = [];
   private readonly signedDetails = new Set<ReasoningDetail>();
   private readonly extras = new Map<object, Dict>();
@@ -29,13 +32,19 @@ export class FullReply extends Reply {
   private readonly echoed: Pick<DialectDelta, "reasoning_content" | "extra_content"> = {};
 
   override add(chunk: Chunk & { x_groq?: Pick<Chunk, "usage"> }, atS: number): void {
-    this.id = chunk.id ?? this.id;
     super.add(chunk.x_groq ? { ...chunk, usage: chunk.usage ?? chunk.x_groq.usage } : chunk, atS);
   }
 
+  /** Some services give no finish reason, and close a whole stream with its usage. */
+  private impliedFinish(endS: number): string | undefined {
+    const { output_tokens } = super.partial(endS);
+    if (!output_tokens) return undefined;
+    return output_tokens >= (this.request?.params.max_tokens ?? Infinity) ? "length" : "stop";
+  }
+
   override conclude(endS: number, cut?: string): Answer {
-    const answer = super.conclude(endS, cut);
-    if (cut) replyIds.set(answer, this.id);
+    const answer = super.conclude(endS, cut, this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(endS)));
+    if (cut) replyIds.set(answer, this.about.id);
     return answer;
   }
 
@@ -46,6 +55,7 @@ export class FullReply extends Reply {
       super.addDelta({ content: text, reasoning: thought }, atS, isWhole);
     }
     super.addDelta(delta, atS, isWhole);
+    if (content) this.arrivals.push({ length: this.content.length, atS });
     if (isPresent(reasoning_content)) {
       if (!isPresent(reasoning)) this.reasoning += reasoning_content;
       this.echoed.reasoning_content = (this.echoed.reasoning_content ?? "") + reasoning_content;
@@ -81,7 +91,10 @@ export class FullReply extends Reply {
   protected override partial(endS: number): Answer {
     this.reasoning ||= this.details.map((detail) => detail.text ?? detail.summary ?? "").join("");
     const { text, thinking } = splitThinking(this.content);
-    const answer = super.partial(endS, text);
+    const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
+    const answer = super.partial(endS);
+    answer.text = text || this.refusal;
+    answer.latency_s = firstToken?.atS ?? this.firstCallAtS;
     answer.reasoning = [this.reasoning, thinking].filter(Boolean).join("\n") || null;
     // A local server may name its model by a path on this machine.
     if (answer.served_model && path.isAbsolute(answer.served_model))
@@ -97,4 +110,8 @@ export class FullReply extends Reply {
   }
 }
 
-export const ANY_SERVICE: Provider = { ask: (...call) => askOverHttp(...call, FullReply), reread: withThinkingApart };
+export const ANY_SERVICE: Provider = {
+  ask: HARNESS.providers.openrouter.ask,
+  Reply: FullReply,
+  reread: withThinkingApart,
+};

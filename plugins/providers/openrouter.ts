@@ -10,11 +10,11 @@ import {
   baseSlug,
   CallError,
   count,
+  HARNESS,
   InputError,
   isDict,
   listSome,
   messagesFor,
-  OPENROUTER,
   quote,
   throwIfAny,
 } from "../../eval.ts";
@@ -227,6 +227,6 @@ export async function checkRoutes(plan: Plan): Promise<Plan> {
 }
 
 export const openRouter: Plugin = {
-  providers: { openrouter: { ...OPENROUTER, ...ANY_SERVICE, ask: askWithLateBill } },
+  providers: { openrouter: { ...HARNESS.providers.openrouter, ...ANY_SERVICE, ask: askWithLateBill } },
   planSteps: [checkRoutes, stopUnserved],
 };

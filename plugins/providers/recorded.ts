@@ -8,7 +8,6 @@ import type {
   Contestant,
   Dict,
   Draft,
-  KeyPath,
   ModelEntry,
   ModelRequest,
   Plan,
@@ -25,7 +24,6 @@ import {
   isEmpty,
   laterTurnsOf,
   listSome,
-  makeContestant,
   newAnswer,
   parseJson,
   Text,
@@ -88,7 +86,7 @@ function answerIn(task: WithRow, entry: ModelEntry): Partial<Answer> {
     const { text } = fill(key === "text" ? row.shown : { ...row.shown, ...row.numbers });
     return isEmpty(text) ? null : key === "tool_calls" ? untype(fromCell(text), "number") : text;
   });
-  const place = (keys: KeyPath = []) => entry.place(keys.slice(0, 1));
+  const place = (keys: PropertyKey[] = []) => entry.place(keys.slice(0, 1));
   const { text, tool_calls, latency_s, ...figures } = validate(FieldsSchema, { value, place });
   return { ...figures, text: text ?? "", tool_calls: tool_calls ?? [], wall_clock_s: latency_s };
 }
@@ -133,9 +131,9 @@ function findFaults({ contestants, judges, tasks }: Plan): string[] {
 
 /** No variant can change what was recorded, so it takes part once. */
 export function prepareRecorded(plan: Plan): Plan {
-  const { workspace, plugins } = plan;
+  const { catalog, params } = plan.workspace;
   const plain = plan.contestants.map((each) =>
-    isRecorded(each) ? makeContestant(each.profile.handle, each.entry, plugins, workspace.params) : each,
+    isRecorded(each) ? catalog.contestant(each.profile.handle, "--models", params) : each,
   );
   const contestants = unique(plain, ({ profile }) => profile.name);
   throwIfAny(findFaults({ ...plan, contestants }));

@@ -18,12 +18,10 @@ import type {
   SummaryOptions,
   Table,
   TableCell,
-  Tally,
   TrialRecord,
 } from "../../eval.ts";
 import {
   count,
-  describeRun,
   displayPath,
   fixed,
   hash,
@@ -34,14 +32,16 @@ import {
   PROGRAM,
   percentile,
   revise,
+  Tally,
   Text,
-  tallyRun,
   tidy,
+  toRunTask,
 } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { basisOf, compare, describeVerdict, points, shareOn } from "../lib/comparison.ts";
 import { productionCosts } from "../lib/costs/production.ts";
 import { reaches } from "../lib/decision.ts";
+import { profilesOf } from "../lib/plans.ts";
 import { describeRequirement, requirementsOf } from "../lib/requirements.ts";
 import { findGaps, goalsOf, isRanked } from "../lib/runs/coverage.ts";
 import { type Identity, identify, identifyModel, isSameSettings, matchTasks } from "../lib/runs/identity.ts";
@@ -102,7 +102,7 @@ async function openBaseline(name: string, plugins: Plugins, notify: Notify) {
   // It is read under its own requirements, as a search stopped its models for those.
   const run = await revise(findAnyRun(name, notify), plugins, { notify });
   const [answers, extras] = [new Set<string>(), new Map<string, Extras>()];
-  const { tallies } = tallyRun(run, (record) => {
+  const { tallies } = Tally.of(run, (record) => {
     if (record.status !== "error") answers.add(answerIdentity(record));
     extrasIn(extras, record.model).add(record);
   });
@@ -170,9 +170,10 @@ async function pinBaseline(plan: Plan): Promise<Plan | undefined> {
   const { settings, plugins, notify, inFull = [] } = plan;
   checkGate(settings);
   if (!settings.baseline) return undefined;
-  const [opened, { info, tasks }] = [await openBaseline(settings.baseline, plugins, notify), describeRun(plan)];
-  checkOverlap(opened, info.contestants, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
-  const compared = info.contestants.filter(opened.tallyOf).map(({ name }) => name);
+  const opened = await openBaseline(settings.baseline, plugins, notify);
+  const [profiles, tasks] = [profilesOf(plan), plan.stored?.tasks ?? plan.tasks.map(toRunTask)];
+  checkOverlap(opened, profiles, (profile) => partnersIn(opened, profile, tasks).size > 0, notify);
+  const compared = profiles.filter(opened.tallyOf).map(({ name }) => name);
   const baseline = displayPath(opened.run.locations[0]);
   return { ...plan, settings: { ...settings, baseline }, inFull: [...inFull, ...compared] };
 }

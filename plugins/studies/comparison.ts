@@ -1,8 +1,8 @@
 /** Each model against the best, and the interval of its score. */
 
 import { pick } from "radashi";
-import type { Interval, ModelSummary, Ranked, Run, RunTask, Study, Unit } from "../../eval.ts";
-import { clampInterval, percentile, weightOf, wilsonInterval } from "../../eval.ts";
+import type { Interval, ModelSummary, Ranked, Run, RunTask, Study, Units } from "../../eval.ts";
+import { clampInterval, percentile, wilsonInterval } from "../../eval.ts";
 import type { Comparison } from "../lib/comparison.ts";
 import { compare, quantileForBestOf } from "../lib/comparison.ts";
 import { correctionOf, realIfAny } from "../lib/decision.ts";
@@ -13,9 +13,9 @@ const METHOD =
 const BOOTSTRAP_RESAMPLES = 2000;
 
 /** A padded percentile bootstrap. The seed is fixed and the units sorted, so equal input gives equal output. */
-export function bootstrapInterval(units: Unit[]): Interval {
-  const padding = [0, 1].map((value) => ({ value, weight: weightOf(units) / units.length }));
-  const sorted = [...units, ...padding].sort((a, b) => a.value - b.value || a.weight - b.weight);
+export function bootstrapInterval({ list, weight: total }: Units): Interval {
+  const padding = [0, 1].map((value) => ({ value, weight: total / list.length }));
+  const sorted = [...list, ...padding].sort((a, b) => a.value - b.value || a.weight - b.weight);
   const [values, weights] = [
     Float64Array.from(sorted, ({ value }) => value),
     Float64Array.from(sorted, ({ weight }) => weight),

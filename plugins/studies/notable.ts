@@ -1,8 +1,8 @@
 /** Tasks worth a look, and the verdicts that a rescore changed. */
 
 import { pick } from "radashi";
-import type { Cell, Run, Study, SummaryOptions, Table, TableCell } from "../../eval.ts";
-import { clip, count, listSome, quote, rubricMean } from "../../eval.ts";
+import type { CellSummary, Run, Study, SummaryOptions, Table, TableCell } from "../../eval.ts";
+import { clip, count, impartialJudgements, listSome, mean, quote } from "../../eval.ts";
 import type { Change } from "../lib/runs/origins.ts";
 import type { Suspect } from "../lib/suspects.ts";
 import { Suspects } from "../lib/suspects.ts";
@@ -50,12 +50,12 @@ const noteOn = ({ length }: Suspect[]) =>
 export function studyNotableTasks({ tasks }: Run, { isPublic }: SummaryOptions): Study {
   const labels = new Suspects();
   const judgedWell = new Map<string, { model: string; trial: number }>();
-  const failures = ({ scored, passed, errors }: Cell) => scored - passed - errors; // An outage says nothing of a task.
-  const isFlaky = (cell?: Cell) => cell && cell.passed > 0 && failures(cell) > 0;
+  const failures = ({ scored, passed, errors }: CellSummary) => scored - passed - errors; // An outage says nothing of a task.
+  const isFlaky = (cell?: CellSummary) => cell && cell.passed > 0 && failures(cell) > 0;
   return {
     add(record, task) {
       if (!isPublic) labels.add(record, task);
-      if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
+      if (record.status === "fail" && Number(mean(impartialJudgements(record).map(({ score }) => score ?? 0))) >= 8)
         judgedWell.set(record.task, pick(record, ["model", "trial"]));
     },
     conclude(ranking) {
@@ -63,7 +63,7 @@ export function studyNotableTasks({ tasks }: Run, { isPublic }: SummaryOptions):
       // A model that a search stopped has a say on the tasks that it answered.
       const cellsOf = (id: string) =>
         ranking.flatMap(({ model, tally }) => tally.cells.get(id) ?? (model.stopped_early ? [] : [undefined]));
-      const where = (holds: (cells: (Cell | undefined)[]) => boolean) =>
+      const where = (holds: (cells: (CellSummary | undefined)[]) => boolean) =>
         tasks.map(({ id }) => id).filter((id) => hasFullModel && holds(cellsOf(id)));
       const notable = {
         failed_by_all: where(

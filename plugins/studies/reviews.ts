@@ -3,7 +3,7 @@
 import { sum } from "d3-array";
 import { getOrInsertComputed, noop, unique } from "radashi";
 import type { ModelSummary, Plugin, Ranked, Run, RunTask, Study, SummaryOptions } from "../../eval.ts";
-import { asText, count, isFile, listSome, meanOf, percent, tidy, toUnits } from "../../eval.ts";
+import { asText, count, isFile, listSome, percent, Units } from "../../eval.ts";
 import { correctionOf, isProvenOn, pickIn, shortfallOf } from "../lib/decision.ts";
 import { requirementsOf } from "../lib/requirements.ts";
 import { judgesVerdict } from "../lib/reviews/correction.ts";
@@ -40,11 +40,11 @@ class Seen {
 
 function rateBeforeReview({ model, tally }: Ranked, { gained }: Seen, tasks: RunTask[]): number | null {
   if (model.pass_rate === null) return null;
-  const units = toUnits(tasks, ({ id }) => {
+  const units = Units.of(tasks, ({ id }) => {
     const cell = tally.cells.get(id);
     return cell?.scored ? [(cell.passed - (gained.get(id) ?? 0)) / cell.scored, cell.scored] : undefined;
   });
-  return tidy(meanOf(units));
+  return units.rate;
 }
 
 /** Ends a sentence with the command that takes these flags. */

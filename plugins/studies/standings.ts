@@ -15,7 +15,7 @@ import type {
   Table,
   TableCell,
 } from "../../eval.ts";
-import { count, inNaturalOrder, isPresent, listSome, meanOf, percent, tidy, warningOf } from "../../eval.ts";
+import { count, inNaturalOrder, isPresent, listSome, percent } from "../../eval.ts";
 import type { RequirementResult } from "../lib/decision.ts";
 import { choosePick, isReached, isReopened, realIfAny, standingOf } from "../lib/decision.ts";
 import type { Requirement } from "../lib/requirements.ts";
@@ -74,6 +74,14 @@ function requirementsTable({ run, summary: { models } }: Report): Table {
   };
 }
 
+const WARNINGS = [
+  ["Incomplete, with answers under an old verdict, as their task changed", ({ stale }) => stale],
+  [
+    "Requests that the model cannot take, which count as misses",
+    ({ incomplete, stopped_early, errors }) => !incomplete && !stopped_early && errors,
+  ],
+] satisfies Findings["warnings"];
+
 function warnOfShards(run: Run): string[] {
   const { shard } = run.info.options;
   if (shard) return [`This is shard ${shard} only. Merge the shards with \`show\`.`];
@@ -104,20 +112,13 @@ export function studyStandings(run: Run, options: SummaryOptions): Study {
         const standing = standingOf(tally, stale);
         return { name, stale, of_unfinished_run: standing.missing > 0 ? of_unfinished_run : 0, ...standing };
       });
-      const stale = warningOf("Incomplete, with answers under an old verdict, as their task changed", models, "stale");
-      const whole = models.map((model, at) => ({
-        ...model,
-        errors: model.incomplete || model.stopped_early ? 0 : ranking[at].model.errors,
-      }));
-      const lasting = warningOf("Requests that the model cannot take, which count as misses", whole, "errors");
-      const warnings = [...stale, ...lasting, ...warnOfShards(run)];
       return {
         fields: { bar },
         models,
         ranks: true,
         columns: { Bar: (model) => describeStanding(model, summary) },
         tables: [requirementsTable],
-        warnings,
+        warnings: [...WARNINGS, ...warnOfShards(run)],
         method: [METHOD],
       };
     },
@@ -142,7 +143,7 @@ function summarizeCategories(tasks: RunTask[], ranking: Ranked[]): Summary["cate
     const units = ranking.map(({ model, tally }) =>
       tally.units(model.stopped_early || model.errors === model.trials ? [] : own),
     );
-    return { name, tasks: own.length, pass_rates: units.map((each) => (each.length > 0 ? tidy(meanOf(each)) : null)) };
+    return { name, tasks: own.length, pass_rates: units.map(({ rate }) => rate) };
   });
 }
 

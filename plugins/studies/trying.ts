@@ -4,6 +4,7 @@ import path from "node:path";
 import { noop } from "radashi";
 import type { Contestant, ModelEntry, Plan, Profile, Run, RunInfo, Task, Workspace } from "../../eval.ts";
 import { collect, count, InputError, promptHash, readSpan } from "../../eval.ts";
+import { profilesOf } from "../lib/plans.ts";
 import { appliesTo, checkRequirements, describeRequirement, findCurrent, requirementsIn } from "../lib/requirements.ts";
 import { listRunFolders, openRun } from "../lib/runs/folders.ts";
 import { quantileForPickOf } from "../lib/statistics.ts";
@@ -51,7 +52,7 @@ function isChangedSince({ info, tasks }: Run, { contestants, tasks: today }: Pla
 
 /** Running the winner again alone must not turn luck into proof. */
 function countTried(plan: Plan): Pick<RunInfo, "tried" | "tuned"> {
-  const own = plan.info.contestants ?? plan.contestants.map(({ profile }) => profile);
+  const own = profilesOf(plan);
   const isRehearsal = own.every(({ simulated }) => simulated);
   const settingsOf = (profiles: Profile[]) =>
     profiles.flatMap(({ simulated, settings_hash, name }) =>
@@ -105,7 +106,7 @@ export function withCurrentModel(workspace: Workspace): Workspace {
 
 export function prepareDecision(plan: Plan): Plan {
   const { settings, info, inFull = [] } = plan;
-  const profiles = info.contestants ?? plan.contestants.map(({ profile }) => profile);
+  const profiles = profilesOf(plan);
   const categories = Array.from(plan.workspace.stock?.categories ?? [], (category) => ({ category, is_graded: true }));
   checkRequirements(settings, [...categories, ...(plan.stored?.tasks ?? [])], profiles);
   if (settings.failOnSwitch && !settings.current) throw new InputError("--fail-on-switch: needs --current");

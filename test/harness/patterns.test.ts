@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import fc from "fast-check";
-import { searchPattern, withTimeLimit } from "../../eval.ts";
+import { Pattern, withTimeLimit } from "../../eval.ts";
 import { findFromStarts } from "../../plugins/checkers/regex.ts";
 import { assertSurvivesLoops, assertVerdicts, check, marked, refusal } from "../support/checking.ts";
 
@@ -25,8 +25,8 @@ function askPython(cases) {
 const loads = (pattern) => refusal({ type: "regex", pattern }) === undefined;
 /** In characters, as Python counts. */
 function finds(pattern, text) {
-  const span = searchPattern(pattern, text, findFromStarts);
-  assert.deepEqual(searchPattern(pattern, text), span, `the two searches differ on /${pattern}/`);
+  const span = Pattern.of(pattern).search(text, findFromStarts);
+  assert.deepEqual(Pattern.of(pattern).search(text), span, `the two searches differ on /${pattern}/`);
   return span ? [...text.slice(0, span[0])].length : null;
 }
 

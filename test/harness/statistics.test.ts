@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { effectiveSize, meanOf, wilsonInterval } from "../../eval.ts";
+import { Units, wilsonInterval } from "../../eval.ts";
 import * as comparison from "../../plugins/lib/comparison.ts";
 import * as best from "../../plugins/studies/comparison.ts";
 import { rounded } from "../support/results.ts";
 
 const { quantileForBestOf } = comparison;
 const unitsOf = (values, trials = []) =>
-  values.map((value, index) => ({ value, weight: 1, trials: trials[index] ?? 1e9 }));
-const rateInterval = (means, trials) => wilsonInterval(meanOf(unitsOf(means)), effectiveSize(unitsOf(means, trials)));
+  new Units(values.map((value, index) => ({ value, weight: 1, trials: trials[index] ?? 1e9 })));
+const rateInterval = (means, trials) => wilsonInterval(unitsOf(means).mean, unitsOf(means, trials).effectiveSize());
 const differenceInterval = (differences, quantile) => comparison.differenceInterval(unitsOf(differences), quantile);
 const tasksToSettleDifference = (differences) => comparison.tasksToSettleDifference(unitsOf(differences));
 const bootstrapInterval = (scores) => best.bootstrapInterval(unitsOf(scores));
@@ -181,9 +181,9 @@ test("of 13 equal models, any is marked behind the best in at most 5% of runs", 
 
 test("units that weigh more make a smaller sample", () => {
   // Kish: 5² / (4² + 1²) = 1.47 units.
-  const size = effectiveSize([
+  const size = new Units([
     { value: 1, weight: 4, trials: 1 },
     { value: 1, weight: 1, trials: 1 },
-  ]);
+  ]).effectiveSize();
   assert.deepEqual(rounded([size], 2), [1.47]);
 });

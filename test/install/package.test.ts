@@ -7,7 +7,7 @@ import test from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify, stripVTControlCharacters } from "node:util";
 import { sum } from "d3-array";
-import { loadBuiltIns, OPTION_KEYS } from "../../eval.ts";
+import { loadBuiltIns } from "../../eval.ts";
 import { ROOT, workspace } from "../support/workspace.ts";
 
 // npm's own configuration is kept. Keys are not, nor what would point npm, git or Node back at this checkout.
@@ -102,7 +102,7 @@ function documented(heading, lines = /^\| (.*?) \|/gm) {
 /** A module that compiles only if the types hold every option that is taken, and every field documented or stored. */
 async function everyName(space) {
   const keys = {
-    RunOptions: Object.keys({ ...OPTION_KEYS, ...(await loadBuiltIns()).optionKeys }),
+    RunOptions: Object.keys((await loadBuiltIns()).optionKeys),
     TrialRecord: documented("Records").filter((name) => name !== "of_run"), // Only an exported file has it.
     Summary: documented("summary.json"),
     ModelSummary: documented("summary.json", /^[- ] (.*)/gm),

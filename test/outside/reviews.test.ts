@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { group } from "d3-array";
-import { count, joinPlugins, mean, summarize, wilsonInterval } from "../../eval.ts";
+import { count, mean, summarize, wilsonInterval } from "../../eval.ts";
 import { applyReviews } from "../../plugins/lib/reviews/revision.ts";
 import { drawSample, findGroups } from "../../plugins/lib/reviews/sampling.ts";
 import { indexReviews, subjectOf } from "../../plugins/lib/reviews/store.ts";
@@ -12,7 +12,7 @@ import { studyStandings } from "../../plugins/studies/standings.ts";
 import { seeded } from "../support/lehmer.ts";
 import { outside } from "../support/outside.ts";
 
-const PLUGINS = joinPlugins([{ studies: [studyStandings] }]);
+const PLUGINS = { revisions: [], studies: [studyStandings] };
 const TASKS = 400;
 /** The figures in docs/reviews.md are from 200, which takes minutes. */
 const REPEATS = Number(process.env.REPEATS ?? 40);

@@ -2,15 +2,15 @@
 
 import { mapValues } from "radashi";
 import type { Plugin } from "../../../eval.ts";
-import { CHECKERS } from "../../../eval.ts";
+import { HARNESS } from "../../../eval.ts";
 import { withSharedKeys } from "../../lib/shared-keys.ts";
 import { jsTests } from "./js-tests.ts";
 import { findDatabases, sql } from "./sql.ts";
 import { markingCalls, toolCalls } from "./tool-calls.ts";
 
 const OWN = {
-  tool_called: markingCalls(CHECKERS.tool_called),
-  tool_not_called: markingCalls(CHECKERS.tool_not_called),
+  tool_called: markingCalls(HARNESS.checkers.tool_called),
+  tool_not_called: markingCalls(HARNESS.checkers.tool_not_called),
   tool_calls: toolCalls,
   js_tests: jsTests,
   sql,

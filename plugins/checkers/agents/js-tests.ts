@@ -3,20 +3,8 @@
 import fs from "node:fs";
 import memoize from "memoize";
 import { unique } from "radashi";
-import { z } from "zod";
-import type { Checker, Verdict } from "../../../eval.ts";
-import {
-  askSandbox,
-  asset,
-  DeniedError,
-  defineChecker,
-  describe,
-  findFences,
-  InputError,
-  probePython,
-  Text,
-  verdict,
-} from "../../../eval.ts";
+import type { Checker } from "../../../eval.ts";
+import { asset, codeChecker, describe, findFences, newAnswer, verdict } from "../../../eval.ts";
 
 const LANGUAGE = /^([mc]?[jt]sx?|javascript|typescript|node(js)?|)$/;
 const DECLARATION =
@@ -69,8 +57,8 @@ async function compile(source: string): Promise<{ code: string } | { fault: stri
 
 const runner = memoize(() => fs.readFileSync(asset("resources/sandboxing/runner.js"), "utf8"));
 
-async function runTests(solution: string, tests: string, timeout_s: number, confined: boolean): Promise<Verdict> {
-  const [own, theirs] = await Promise.all([compile(tests), compile(solution)]);
+async function prepare(text: string, tests: string) {
+  const [own, theirs] = await Promise.all([compile(tests), compile(assemble(text, tests))]);
   if ("fault" in own) throw new Error(`is not valid JavaScript or TypeScript: ${own.fault}`);
   if ("fault" in theirs) return verdict(false, `SyntaxError: ${theirs.fault}`);
   const files = {
@@ -79,22 +67,7 @@ async function runTests(solution: string, tests: string, timeout_s: number, conf
     "run.json": JSON.stringify({ solution: theirs.code, tests: own.code, names: wordsIn(own.code) }),
   };
   const command = [process.execPath, "--no-warnings", "--test-reporter=./runner.cjs", "runner.cjs"];
-  const job = { command, files, tests, timeout_s };
-  const { status, detail } = await askSandbox<{ status: string; detail: string }>(confined ? "confined" : "open", job);
-  if (status === "error") throw new DeniedError(detail);
-  return verdict(status === "pass", detail);
-}
-
-/** Confined code must start, and must fail to read a file outside its folder. */
-async function probe(confined: boolean): Promise<void> {
-  await probePython(false);
-  if (!confined) return;
-  const tests = `assert.throws(() => require("fs").readFileSync(${JSON.stringify(asset("package.json"))}), /EACCES|EPERM/)`;
-  const { passed, detail } = await runTests("", tests, 30, true).catch((error) => verdict(false, describe(error)));
-  if (passed) return;
-  throw new InputError(
-    `model-written JavaScript cannot be sandboxed here (${detail}). Pass --no-sandbox to run it unconfined.`,
-  );
+  return { job: { command, files } };
 }
 
 /** One wrong solution allows any use, so that only a check can fail it. The other is for checks that ask for truth. */
@@ -105,10 +78,14 @@ const WRONG_VALUES = [
 ];
 
 async function findFault(tests: string, confined: boolean): Promise<string | undefined> {
+  const check = { type: "js_tests", test_code: tests, timeout_s: TRIAL_TIMEOUT_S };
   for (const value of WRONG_VALUES) {
     const names = `${JSON.stringify(wordsIn(tests))}.filter((name) => !(name in globalThis))`;
     const solution = `const wrong = ${value}; for (const name of ${names}) exports[name] = wrong;`;
-    const { passed, detail } = await runTests(solution, tests, TRIAL_TIMEOUT_S, confined);
+    const { passed, detail } = await jsTests.run(check, newAnswer({ text: solution }), {
+      checkers: {},
+      sandbox: confined,
+    });
     const lacking = /Cannot find (?:module|package) '([^']*)'/.exec(detail)?.[1];
     if (lacking) return `imports ${lacking}, but only Node's own modules and ./solution can be imported`;
     if (!passed && (value === WRONG_VALUES[0] || !detail.startsWith("TypeError"))) return undefined;
@@ -131,9 +108,9 @@ const preflight: Checker["preflight"] = async (uses, confined) => {
   return (await Promise.all(faults)).flat();
 };
 
-export const jsTests = defineChecker(
-  { test_code: Text, timeout_s: z.number().positive().max(3600).default(30) },
-  ({ test_code, timeout_s }, { text }, { sandbox }) =>
-    runTests(assemble(text, test_code), test_code, timeout_s, sandbox),
-  { fileKeys: ["test_code"], code: { language: "JavaScript", probe }, preflight },
-);
+export const jsTests: Checker = codeChecker({
+  name: "JavaScript",
+  prepare,
+  cannotRead: (file) => `assert.throws(() => require("fs").readFileSync(${file}), /EACCES|EPERM/)`,
+  preflight,
+});

@@ -5,9 +5,9 @@ import type { Answer, Checker } from "../../../eval.ts";
 import {
   argumentFits,
   asText,
-  CHECKERS,
   clip,
   defineChecker,
+  HARNESS,
   isDict,
   listSome,
   parseJson,
@@ -102,7 +102,7 @@ export const toolCalls: Checker = {
   }),
   misfit: ({ calls }, task) =>
     (calls as Settings["calls"])
-      .map(({ tool }) => CHECKERS.tool_called.misfit?.({ type: "tool_called", tool }, task))
+      .map(({ tool }) => HARNESS.checkers.tool_called.misfit?.({ type: "tool_called", tool }, task))
       .find(Boolean),
 };
 

@@ -2,7 +2,8 @@
 
 import { sum } from "d3-array";
 import type { Command, Table } from "../../../eval.ts";
-import { EXIT, listSome, money, parseOptions, percent, rateToShow, terminalTable } from "../../../eval.ts";
+import { listSome, money, percent, rateToShow, terminalTable } from "../../../eval.ts";
+import { runOptionsIn } from "../../lib/plans.ts";
 import { listRunFolders } from "../../lib/runs/folders.ts";
 import { type Overview, overviewsOf } from "./overviews.ts";
 
@@ -29,10 +30,9 @@ export function runsTable(runs: Overview[]): Table {
 
 export const listCommand: Command["action"] = async (_, { json, limit = 20 }, { plugins, print, notify }) => {
   const folders = listRunFolders().reverse();
-  const { runs } = await overviewsOf(folders.slice(0, parseOptions({ limit }, plugins).limit), plugins);
+  const { runs } = await overviewsOf(folders.slice(0, runOptionsIn({ limit }, plugins).limit), plugins);
   for (const { fault } of runs) if (fault) notify(fault);
   const note = folders.length > runs.length ? `The newest ${runs.length} of ${folders.length}.` : undefined;
   const text = runs.length > 0 ? terminalTable({ ...runsTable(runs), note }) : "No runs yet.";
   await print(`${json ? JSON.stringify(runs, null, 2) : text}\n`);
-  return EXIT.done;
 };

@@ -66,7 +66,7 @@ export async function reportOn(run: Run, plugins: Plugins): Promise<Report> {
     if (!baseline || !(error instanceof InputError)) throw error;
     const report = await summarize(run, plugins, { failUnder });
     const warnings = [`Not compared with its baseline: ${describe(error)}`, ...report.summary.warnings];
-    return { ...report, summary: { ...report.summary, warnings } };
+    return report.with({ summary: { ...report.summary, warnings } });
   }
 }
 

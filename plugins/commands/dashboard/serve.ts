@@ -5,7 +5,7 @@ import path from "node:path";
 import { noop } from "radashi";
 import { z } from "zod";
 import type { Command, Dict, Plugins } from "../../../eval.ts";
-import { EXIT, hash, InputError, PROGRAM, pageOfRun, quote, renderPage, Text, validate } from "../../../eval.ts";
+import { hash, InputError, PROGRAM, quote, renderPage, reportPage, Text, validate } from "../../../eval.ts";
 import { overrule } from "../../lib/reviews/overrule.ts";
 import { listRunFolders, openRun } from "../../lib/runs/folders.ts";
 import { type Site, startServer } from "../../lib/server.ts";
@@ -43,7 +43,7 @@ async function read(route: string, plugins: Plugins): Promise<Awaited<ReturnType
   if (page !== route) return { type: "text/plain; charset=utf-8", body: version };
   if (page === "/") return dashboardPage(runs, version);
   const served = { entry: "dashboard/run.js", version, ...describeState(runs[0], runs) };
-  return pageOfRun(await reportOn(openRun(folders[index], noop), plugins), { served });
+  return reportPage(await reportOn(openRun(folders[index], noop), plugins), { served });
 }
 
 const OverruleSchema = z.object({
@@ -70,5 +70,4 @@ export const serveCommand: Command["action"] = async (_, { port = 8355 }, { plug
   const { server, url } = await startServer(site, port);
   await print(`Dashboard: ${url}\n`);
   await once(server, "close");
-  return EXIT.done;
 };

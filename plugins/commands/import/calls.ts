@@ -5,12 +5,12 @@ import { z } from "zod";
 import type { Dict, Message, Source } from "../../../eval.ts";
 import {
   asText,
+  HARNESS,
   InputError,
   isDict,
   isEmpty,
   isPresent,
   LENGTH_REASON,
-  ParamsSchema,
   parseJson,
   quote,
   textOf,
@@ -25,7 +25,7 @@ import { plainChoice, plainFormat, plainMessages, plainSystem, plainTool, withou
 const RequestSchema = z.object({
   messages: z.array(MessageSchema).min(1),
   tools: toolList({}),
-  params: ParamsSchema,
+  params: HARNESS.taskKeys.params,
 });
 
 type LoggedCall = { id?: string; function: { name: string; arguments: string } };
@@ -143,7 +143,7 @@ export function rowOfCall({ value: record, place }: Source, named: Named) {
     ...figuresIn(isOneCall ? [...found.response, ...(found.reply ?? [])] : []),
   };
   const isLeftOut = (key: string) =>
-    (key in ParamsSchema.shape ||
+    (key in HARNESS.taskKeys.params.shape ||
       /^(max_(completion|output)_tokens|reasoning(_effort)?|thinking|stop_sequences)$/.test(key)) &&
     !/^(tool_choice|response_format)$/.test(key);
   const lacks = {

@@ -11,7 +11,6 @@ import {
   count,
   digest,
   displayPath,
-  EXIT,
   InputError,
   isDict,
   LIMITS,
@@ -165,5 +164,4 @@ export const importCommand: Command["action"] = async ([location], named, { prin
   writeFile(files[0], `${JSON.stringify(task, null, 2)}\n`);
   for (const fault of log.faults.length > 0 ? new InputError(log.faults).message.split("\n") : []) notify(fault);
   await print(describeImport(log, name, files).map((line) => `${printable(line)}\n`));
-  return EXIT.done;
 };

@@ -4,19 +4,17 @@ import yaml from "yaml";
 import type { ModelSummary, Report, Summary, Table } from "../../../eval.ts";
 import {
   count,
-  describeRate,
   inNaturalOrder,
-  LIMITS,
   markdownReport,
   markdownTable,
   markdownText,
   perThousand,
   printable,
-  rankingTable,
   reportPage,
 } from "../../../eval.ts";
 import { isRanked } from "../../lib/runs/coverage.ts";
 import { categoryTable, gridTable, usageTable } from "../../lib/summary-tables.ts";
+import { describeRate } from "../../lib/wording.ts";
 import { describeDates } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { type Files, fileNameOf } from "./store.ts";
@@ -29,7 +27,7 @@ function taskTable(report: Report, rows: Row[]): Table {
   const order = inNaturalOrder([...summary.models.keys()], (index) => summary.models[index].name);
   const models = order.map((index) => summary.models[index]);
   const tasks = summary.tasks.map((task) => ({ ...task, cells: order.map((index) => task.cells[index]) }));
-  const table = gridTable({ ...report, summary: { ...summary, models, tasks } });
+  const table = gridTable(report.with({ summary: { ...summary, models, tasks } }));
   const mark = ([id, ...cells]: Table["rows"][number]) => [
     id,
     ...cells.map((cell, index) => (rows[index].outdated.has(String(id)) ? "out of date" : cell)),
@@ -39,7 +37,7 @@ function taskTable(report: Report, rows: Row[]): Table {
 
 function readme(report: Report, rows: Row[]): string {
   const findings = [...report.findings, { tables: [taskTable(report, rows)] }];
-  const shown = { ...report, summary: { ...report.summary, tasks: [] }, findings };
+  const shown = report.with({ summary: { ...report.summary, tasks: [] }, findings });
   return markdownReport(shown, TITLE, describeDates(rows));
 }
 
@@ -67,14 +65,12 @@ function okfBundle(report: Report): [string, string][] {
     const link = `* [${markdownText(title)}](${file}) - ${markdownText(description)}`;
     return { file, link, text: `---\n${frontMatter}---\n\n# ${markdownText(title)}\n\n${body}\n` };
   };
-  const tables = [rankingTable, usageTable, categoryTable]
-    .map((table) => table(report))
-    .filter(({ rows }) => rows.length > 0);
+  const tables = [report.ranking(), usageTable(report), categoryTable(report)].filter(({ rows }) => rows.length > 0);
   const models = summary.models.map((model, index) => {
     const body = tables.map((table) => markdownTable({ ...table, rows: [table.rows[index]] })).join("\n\n");
     return concept(`model-${fileNameOf(model.name)}.md`, "Model", printable(model.name), describeModel(model), body);
   });
-  const paragraphs = report.findings.flatMap((each) => each.method ?? []);
+  const paragraphs = report.all("method");
   const method = concept("method.md", "Method", "Method", "How the figures are computed.", paragraphs.join("\n\n"));
   const lists = `# Models\n\n${models.map(({ link }) => link).join("\n")}\n\n# Method\n\n${method.link}`;
   const index = { file: "index.md", text: `---\nokf_version: "0.2"\n---\n\n${lists}\n` };
@@ -85,7 +81,7 @@ export function drawBoard(report: Report, rows: Row[]): Files {
   return new Map([
     ["README.md", readme(report, rows)],
     ["summary.json", summaryFile(report.summary)],
-    ["index.html", reportPage(report, report.summary.tasks.slice(0, LIMITS.pageTrials), { title: TITLE })],
+    ["index.html", reportPage(report, { isPublic: true, title: TITLE })],
     ...okfBundle(report),
   ]);
 }

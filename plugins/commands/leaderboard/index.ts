@@ -3,16 +3,8 @@
 import path from "node:path";
 import { getOrInsertComputed } from "radashi";
 import type { Command, Dict, Notify, Run, Terminal } from "../../../eval.ts";
-import {
-  collect,
-  EXIT,
-  InputError,
-  isPresent,
-  parseOptions,
-  printable,
-  rankingTable,
-  terminalTable,
-} from "../../../eval.ts";
+import { collect, InputError, isPresent, printable, terminalTable } from "../../../eval.ts";
+import { runOptionsIn } from "../../lib/plans.ts";
 import { checkRequirements, requirementOptionsIn } from "../../lib/requirements.ts";
 import { isRunFolder, listRunFolders } from "../../lib/runs/folders.ts";
 import { findAnyRun } from "../../lib/runs/results-files.ts";
@@ -65,7 +57,7 @@ async function openBoard(folder: string, operands: string[], namedPlugins: strin
 
 async function publish(folder: string, operands: string[], { remove = [], ...flags }: Dict, terminal: Terminal) {
   const { notify, print } = terminal;
-  const { plugins = [], ...options } = parseOptions(flags, terminal.plugins);
+  const { plugins = [], ...options } = runOptionsIn(flags, terminal.plugins);
   const { board, exists, runs, areNamed, today } = await openBoard(folder, operands, plugins, terminal);
   checkRequirements({ bars: options.bars }, today.tasks, []);
   board.require(requirementOptionsIn(options));
@@ -88,13 +80,8 @@ async function publish(folder: string, operands: string[], { remove = [], ...fla
   const hasChanged = writeBoard(folder, new Map([...recordOf(board), ...drawBoard(report, rows)]));
   for (const note of [...describeLeftOut(leftOut), ...advise(rows, counted, report, board.source)]) notify(note);
   const news = changes.length > 0 ? changes : [hasChanged ? "No rate or cost changed." : "Nothing changed."];
-  const parts = [
-    printable(report.summary.decision),
-    terminalTable(rankingTable(report)),
-    news.map(printable).join("\n"),
-  ];
+  const parts = [printable(report.summary.decision), terminalTable(report.ranking()), news.map(printable).join("\n")];
   await print(`${parts.join("\n\n")}\nLeaderboard: ${printable(path.join(folder, "README.md"))}\n`);
-  return EXIT.done;
 }
 
 export const leaderboardCommand: Command["action"] = (operands, { out = "leaderboard", ...flags }, terminal) =>

@@ -14,7 +14,7 @@ import type {
   Table,
   TrialRecord,
 } from "../../../eval.ts";
-import { isPresent, listSome, newRunInfo, percent, summarize, tidy } from "../../../eval.ts";
+import { isPresent, listSome, percent, RunInfoSchema, summarize, tidy } from "../../../eval.ts";
 import { furtherKeyOf, optionsOf } from "../../lib/requirements.ts";
 import { correctRun } from "../../lib/reviews/correction.ts";
 import { isInFuture, timeOf } from "../../lib/runs/claims.ts";
@@ -84,7 +84,8 @@ function goalOf(row: Row, run: Run): Goal {
 /** No task keeps its definition, so that no study can publish a part of one. */
 function toRun(rows: Row[], today: Today, board: Board): Run {
   const { tasks } = today;
-  const info = newRunInfo({
+  const info = RunInfoSchema.parse({
+    format: 1,
     options: board.requirements,
     tried: board.tried,
     run_id: BOARD_RUN_ID,
@@ -224,5 +225,5 @@ export async function reportOnBoard(rows: Row[], today: Today, board: Board): Pr
   const run = correctRun(toRun(rows, today, board), (record, was) => groups.get(record.model)?.(record, was));
   const doubts = new Map(rows.map((row) => [row.name, Object.keys(DOUBTS).filter((doubt) => DOUBTS[doubt](row))]));
   const report = await summarize({ ...run, doubts }, own, { isPublic: true });
-  return { ...report, summary: toPublicSummary(report.summary) };
+  return report.with({ summary: toPublicSummary(report.summary) });
 }

@@ -15,18 +15,8 @@ import type {
   RunTask,
   Workspace,
 } from "../../../eval.ts";
-import {
-  asText,
-  collect,
-  findEntry,
-  inNaturalOrder,
-  loadPlan,
-  loadWorkspace,
-  makeContestant,
-  startWith,
-  throwIfAny,
-  toRunTask,
-} from "../../../eval.ts";
+import { asText, collect, inNaturalOrder, loadPlan, loadWorkspace, throwIfAny, toRunTask } from "../../../eval.ts";
+import { addUsersPlugins } from "../../inputs/user-plugins.ts";
 import { isOptional } from "../../lib/rulings.ts";
 import { countsAs } from "../../lib/runs/identity.ts";
 import { oldestFirst } from "../../lib/runs/merging.ts";
@@ -60,7 +50,8 @@ export const optionsFor = (source?: string): RunOptions =>
 export async function findPlugins(users: { plugins?: string[] }[], builtIns: Plugins): Promise<string[]> {
   const found: string[] = [];
   for (const name of unique(users.flatMap(({ plugins }) => plugins ?? []))) {
-    if (await collect([], () => startWith({ plugins: [name] }, builtIns, noop))) found.push(name);
+    if (await collect([], () => addUsersPlugins({ options: { plugins: [name] }, plugins: builtIns, notify: noop })))
+      found.push(name);
   }
   return found;
 }
@@ -85,10 +76,10 @@ function variantOptionsOf(board: Board, runs: Run[]): VariantOptions[] {
   return [...new Map(all.map((options) => [asText(options), options])).values()];
 }
 
-function listModels({ catalog, plugins, params, variants }: Workspace, slugs: string[]) {
+function listModels({ catalog, params, variants }: Workspace, slugs: string[]) {
   return unique([...catalog.keys(), ...slugs]).flatMap((handle) =>
     (variants.length > 0 ? variants : [undefined]).flatMap((variant) => {
-      const made = collect([], () => makeContestant(handle, findEntry(handle, catalog, ""), plugins, params, variant));
+      const made = collect([], () => catalog.contestant(handle, "", params, variant));
       return made && !made.profile.simulated ? pick(made, ["profile", "entry"]) : [];
     }),
   );
@@ -103,7 +94,7 @@ function listedTasks({ settings }: Board): RunTask[] {
 
 export async function loadToday(board: Board, runs: Run[], named: string[], builtIns: Plugins, notify: Notify) {
   const common = { ...optionsFor(board.source), plugins: named };
-  const { plugins } = await startWith(common, builtIns, notify);
+  const { plugins } = await addUsersPlugins({ options: common, plugins: builtIns, notify });
   const handles = [...board.models, ...runs.flatMap(({ info }) => info.contestants)].map(({ handle }) => handle);
   const slugs = handles.filter((handle) => handle.includes("/"));
   const load = async (options: VariantOptions, notify: Notify): Promise<Today> => {

@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import { applyEdits, modify, parseTree, stripComments } from "jsonc-parser";
 import type { Dict, Terminal } from "../../../eval.ts";
-import { isFile, loadCatalog, readText, throwIfAny, writeFile } from "../../../eval.ts";
+import { Catalog, isFile, readText, throwIfAny, writeFile } from "../../../eval.ts";
 import type { Offer } from "./offers.ts";
 
 const CATALOG = "models.json";
@@ -31,7 +31,7 @@ function withEntries(text: string, entries: [handle: string, entry: Dict][]): st
  */
 export function addModels(offers: Offer[], enables: boolean, { plugins, notify }: Terminal) {
   const faults: string[] = [];
-  const catalog = loadCatalog(plugins, faults);
+  const catalog = new Catalog(plugins).load(faults);
   throwIfAny(faults);
   const isThere = isFile(CATALOG);
   const [taken, changes, entries] = [new Set(catalog.keys()), [] as string[], [] as [string, Dict][]];

@@ -5,19 +5,16 @@ import { cluster, mapValues, unique } from "radashi";
 import { z } from "zod";
 import type { Command, Contestant, Table } from "../../../eval.ts";
 import {
+  Catalog,
   count,
-  EXIT,
-  findEntry,
   fixed,
   InputError,
-  makeContestant,
   money,
-  placeOfFlag,
+  parseOptions,
   quote,
   suggest,
   terminalTable,
   throwIfAny,
-  validate,
 } from "../../../eval.ts";
 import { withCommas } from "../../lib/wording.ts";
 import { addModels } from "./adding.ts";
@@ -142,10 +139,10 @@ function offersTable(offers: (Offer & { healthy?: boolean })[], noun: string): T
 }
 
 export const modelsCommand: Command["action"] = async (operands, given, terminal) => {
-  const flags = validate(FlagsSchema, { value: given, place: placeOfFlag });
+  const flags = parseOptions(FlagsSchema, given);
   const { add, endpoints, json, newerThan, shortlist } = flags;
   if (add && endpoints) throw new InputError("--endpoints: it only lists, so it cannot go with --add");
-  const access = makeContestant("models", findEntry("openrouter/auto", new Map(), "models"), terminal.plugins);
+  const access = new Catalog(terminal.plugins).contestant("openrouter/auto", "models");
   const words = operands.flatMap((operand) => operand.split(/[\s,]+/)).filter(Boolean);
   const models = findModels(await fetchModels(access), words, flags);
   const leaveOut = (id: string) =>
@@ -164,5 +161,4 @@ export const modelsCommand: Command["action"] = async (operands, given, terminal
     offers.length > 0 ? terminalTable(offersTable(offers, endpoints ? "endpoint" : "model")) : "No model fits.";
   const rows = add ? addModels(offers, shortlist, terminal) : offers;
   await terminal.print(`${json ? JSON.stringify(rows, null, 2) : text}\n`);
-  return EXIT.done;
 };

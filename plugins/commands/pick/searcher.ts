@@ -2,8 +2,8 @@
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { ascending, sum } from "d3-array";
-import type { Contestant, Plan, RunInfo, Runner, Tally, Task, Trial } from "../../../eval.ts";
-import { InputError, isPresent, newAnswer, revise, tallyRun, tidy } from "../../../eval.ts";
+import type { Contestant, Plan, RunInfo, Runner, Task, Trial } from "../../../eval.ts";
+import { InputError, isPresent, newAnswer, revise, Tally, tidy } from "../../../eval.ts";
 import type { Level } from "../../lib/decision.ts";
 import { levelOf, standingOf } from "../../lib/decision.ts";
 import { callsFor } from "../../lib/forecast/calls.ts";
@@ -72,7 +72,7 @@ class Searcher {
   private async tally(models = this.models): Promise<Tally[]> {
     const { run, plan } = this.runner;
     const info = { ...run.info, contestants: models.map(({ profile }) => profile) };
-    return [...tallyRun(await revise({ ...run, info }, plan.plugins)).tallies.values()];
+    return [...Tally.of(await revise({ ...run, info }, plan.plugins)).tallies.values()];
   }
 
   /** Undefined for what a stop of the whole run cut short, which is still to be asked and says nothing of the model. */

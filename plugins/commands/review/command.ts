@@ -8,18 +8,15 @@ import type { Command, Notify, Report, Run, Terminal } from "../../../eval.ts";
 import {
   count,
   describe,
-  EXIT,
   InputError,
   listSome,
-  placeOfFlag,
+  parseOptions,
   printable,
   quote,
   suggest,
   summarize,
   Text,
-  terminalReport,
   throwIfAny,
-  validate,
 } from "../../../eval.ts";
 import { historyOf } from "../../lib/reviews/questions.ts";
 import { findSamples, progressOf, type Sample } from "../../lib/reviews/samples.ts";
@@ -93,14 +90,16 @@ function findDefault({ summary: { pick } }: Report, reviewable: Reviewable, revi
   throw new InputError(`${cause}. ${fix}`.trim());
 }
 
-async function takeSheet(file: string, stored: Run, { plugins, notify, print }: Terminal): Promise<void> {
+async function takeSheet(file: string, stored: Run, terminal: Terminal): Promise<void> {
+  const { plugins, notify, print } = terminal;
   const { given, added, blanks } = await importSheet(file, stored, historyOf(stored, notify), notify);
   const parts = [
     `Stored ${count(added, "review")} in ${REVIEWS_FILE}.`,
     given > added && `Already there: ${given - added}.`,
     blanks > 0 && `Left blank: ${count(blanks, "row")}.`,
   ];
-  await print(`${parts.filter(Boolean).join(" ")}\n\n${terminalReport(await summarize(stored, plugins, { notify }))}`);
+  await print(`${parts.filter(Boolean).join(" ")}\n\n`);
+  await terminal.printReport(await summarize(stored, plugins, { notify }));
 }
 
 async function servePage(sample: Pick<Reviewing, "items" | "run" | "count">, port: unknown, terminal: Terminal) {
@@ -111,7 +110,7 @@ async function servePage(sample: Pick<Reviewing, "items" | "run" | "count">, por
   };
   const printIfDone = async () => {
     const report = await reportIfDone();
-    if (report) await print(`\n${terminalReport(report)}`);
+    if (report) await print("\n").then(() => terminal.printReport(report));
   };
   const onSaved = () => void printIfDone().catch((error) => notify(describe(error)));
   const showCommand = commandOn(run, "show").replaceAll("`", "");
@@ -151,9 +150,8 @@ async function offerSample(stored: Run, flags: Flags, terminal: Terminal): Promi
 }
 
 export const reviewCommand: Command["action"] = async (names, given, terminal) => {
-  const flags = validate(FlagsSchema, { value: given, place: placeOfFlag });
+  const flags = parseOptions(FlagsSchema, given);
   if (flags.in && flags.out) throw new InputError("--in and --out cannot be used together");
   const stored = mergeRuns((names.length > 0 ? names : ["latest"]).map((name) => findAnyRun(name, terminal.notify)));
   await (flags.in ? takeSheet(flags.in, stored, terminal) : offerSample(stored, flags, terminal));
-  return EXIT.done;
 };

@@ -3,13 +3,14 @@
 import fs from "node:fs";
 import { z } from "zod";
 import type { Report, Run } from "../../../eval.ts";
-import { describeRate, InputError, pageOfRun, renderPage, validate } from "../../../eval.ts";
+import { InputError, renderPage, reportPage, validate } from "../../../eval.ts";
 import { dataUrl, storedFile } from "../../lib/attachments.ts";
 import { judgesVerdict } from "../../lib/reviews/correction.ts";
 import { historyOf } from "../../lib/reviews/questions.ts";
 import { OVERRULED } from "../../lib/reviews/revision.ts";
 import { joinNotes, type Reviews, saveReviews, subjectOf } from "../../lib/reviews/store.ts";
 import { asJson, type Site } from "../../lib/server.ts";
+import { describeRate } from "../../lib/wording.ts";
 import { type Exhibit, type Item, subjectsById } from "./exhibits.ts";
 
 const MarkSchema = z.object({ passed: z.boolean().nullable().default(null), note: z.string().trim().default("") });
@@ -97,7 +98,7 @@ export function reviewSite(reviewing: Reviewing): Site {
     if (route === "/unsaved-reviews") return asJson(cookies);
     if (route !== "/outcome" && route !== "/report") return readAttachment(route.slice(1), run);
     const report = await reportIfDone();
-    return report && (route === "/report" ? pageOfRun(report) : asJson(outcomeOf(report, items)));
+    return report && (route === "/report" ? reportPage(report) : asJson(outcomeOf(report, items)));
   };
   const write = (value: unknown) => save(validate(ChangeSchema, { value, place: () => "the review" }), reviewing);
   return { read, writes: { "/reviews": write } };

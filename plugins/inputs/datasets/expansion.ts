@@ -4,18 +4,18 @@ import path from "node:path";
 import { greatest } from "d3-array";
 import { getOrInsertComputed, pick, shake } from "radashi";
 import { z } from "zod";
-import type { Dict, Draft, KeyPath, Loader, Message, Params, Plugins, Source, Task, Variant } from "../../../eval.ts";
+import type { Dict, Draft, Loader, Message, Params, Plugins, Source, Task, Variant } from "../../../eval.ts";
 import {
   asText,
   collect,
   count,
   digest,
   displayPath,
+  HARNESS,
   InputError,
   isDict,
   isEmpty,
   LIMITS,
-  ParamsSchema,
   parseJson,
   quote,
   validate,
@@ -36,7 +36,7 @@ import { compileTask, type Filling } from "./shapes.ts";
 const TEMPLATED_KEYS =
   "category system prompt messages images files tools state follow_ups checker expected rubric examples".split(" ");
 
-const RowParamsSchema = z.object({ params: ParamsSchema });
+const RowParamsSchema = z.object({ params: HARNESS.taskKeys.params });
 
 function readParams(row: Source): Params | undefined {
   const given = lookUp(row.value, "params");
@@ -100,7 +100,7 @@ function withChat(filled: Dict, written: Dict): Dict {
 function withChecks({ value, place }: Draft["source"], checks: Dict[]): Draft["source"] {
   if (checks.length === 0) return { value, place };
   const all = value.checker ? [value.checker, ...checks] : checks;
-  const placeAsWritten = (keys: KeyPath = []) => {
+  const placeAsWritten = (keys: PropertyKey[] = []) => {
     if (keys[0] !== "checker") return place(keys);
     return value.checker && keys[2] === 0 ? place(["checker", ...keys.slice(3)]) : "its checker";
   };
@@ -113,7 +113,8 @@ function withChecks({ value, place }: Draft["source"], checks: Dict[]): Draft["s
 /** Gives the row its own copy of each check, with the expected value in it. */
 function fillChecks(source: Draft["source"], checkers: Plugins["checkers"]): void {
   const { value } = source;
-  const fill = (keys: KeyPath, check: unknown) => fillExpected(within(source, keys, check), value.expected, checkers);
+  const fill = (keys: PropertyKey[], check: unknown) =>
+    fillExpected(within(source, keys, check), value.expected, checkers);
   value.checker = fill(["checker"], value.checker);
   if (!Array.isArray(value.follow_ups)) return;
   value.follow_ups = value.follow_ups.map((turn, index) =>

@@ -2,7 +2,7 @@
 
 import escapeRegExp from "escape-string-regexp";
 import { mapValues } from "radashi";
-import type { Check, Dict, KeyPath, Source } from "../../../eval.ts";
+import type { Check, Dict, Source } from "../../../eval.ts";
 import { asText, collect, foldCase, isDict, isEmpty, parseJson, quote } from "../../../eval.ts";
 import { untype } from "../../lib/expected.ts";
 import { fromCell } from "../../lib/tables/cells.ts";
@@ -126,9 +126,10 @@ function printerAt(place: string, template: string, filling: Filling): typeof pr
 }
 
 /** Any checker, at any depth, is "checker". */
-const placeOf = (keys: KeyPath) => keys.join(".").replace(/^(follow_ups\.\d+\.)?checker(\.checks\.\d+)*/, "checker");
+const placeOf = (keys: PropertyKey[]) =>
+  keys.join(".").replace(/^(follow_ups\.\d+\.)?checker(\.checks\.\d+)*/, "checker");
 
-function compileString(text: string, keys: KeyPath, holder: Dict, filling: Filling): Fill {
+function compileString(text: string, keys: PropertyKey[], holder: Dict, filling: Filling): Fill {
   const place = placeOf(keys);
   const fit = isLone(text) && !PATTERN.test(place) ? fitAt(place, holder, filling) : undefined;
   const print = printerAt(place, text, filling);
@@ -140,7 +141,7 @@ function compileString(text: string, keys: KeyPath, holder: Dict, filling: Filli
 }
 
 /** Tools often speak of templates of their own, so braces that no row can fill stay as they are. */
-function compileInTool(text: string, keys: KeyPath, holder: Dict, filling: Filling): Fill {
+function compileInTool(text: string, keys: PropertyKey[], holder: Dict, filling: Filling): Fill {
   if (!isLone(text) && !/^results?$/.test(String(keys[2]))) return () => text;
   const fill = collect([], () => compileString(text, keys, holder, filling));
   return (row) => {
@@ -155,7 +156,7 @@ function compileInTool(text: string, keys: KeyPath, holder: Dict, filling: Filli
 const FLAT_LISTS = /^(messages|tools|follow_ups|images|files|expected|checker\.values?)$/;
 
 /** Compiles every string once. The result fills them from a row, and shares what is constant. */
-export function compileTask(value: unknown, filling: Filling, keys: KeyPath = [], holder: Dict = {}): Fill {
+export function compileTask(value: unknown, filling: Filling, keys: PropertyKey[] = [], holder: Dict = {}): Fill {
   if (!hasTemplate(asText(value))) return () => value;
   if (value instanceof Derived) {
     const template = compileTemplate(value.template, filling.source.place(keys), filling.variables, filling);

@@ -6,7 +6,7 @@ import type { LimitFunction } from "p-limit";
 import pLimit from "p-limit";
 import { getOrInsertComputed, omit, shake, unique } from "radashi";
 import { z } from "zod";
-import type { Answer, Draft, KeyPath, Loader, ModelRequest, Plan, Plugin, Plugins, Task } from "../../../eval.ts";
+import type { Answer, Draft, Loader, ModelRequest, Plan, Plugin, Plugins, Task } from "../../../eval.ts";
 import {
   asText,
   DEFAULTS,
@@ -100,7 +100,7 @@ const sharedBy = memoize(
 
 function requireTools({ only = [] }: McpSettings, state: StateCall | undefined, { listed }: Survey, { source }: Draft) {
   const known = listed.map(({ name }) => name);
-  const unknown = (name: string, keys: KeyPath) =>
+  const unknown = (name: string, keys: PropertyKey[]) =>
     known.includes(name)
       ? []
       : [`${source.place(keys)}: the server has no tool ${quote(name)}. ${suggest(name, known)}`];

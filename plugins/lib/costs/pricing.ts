@@ -2,7 +2,7 @@
 
 import { least, mean, range, sum } from "d3-array";
 import { z } from "zod";
-import type { Answer, Charge, Contestant, ModelEntry } from "../../../eval.ts";
+import type { Answer, Contestant, ModelEntry } from "../../../eval.ts";
 import { tidy } from "../../../eval.ts";
 import { PricingSchema } from "../openrouter.ts";
 
@@ -19,7 +19,12 @@ export const readPrices = (stored: unknown) => (stored ? PricesSchema.safeParse(
 /** One call's. `read` and `written` are the parts of the input that came from the prompt cache, and went into it. */
 export type Tokens = Record<"input" | "output" | "read" | "written", number>;
 
-export function tokensOf({ input_tokens, output_tokens, cached_tokens, cache_write_tokens }: Charge): Tokens {
+export function tokensOf({
+  input_tokens,
+  output_tokens,
+  cached_tokens,
+  cache_write_tokens,
+}: NonNullable<Answer["charges"]>[number]): Tokens {
   const input = input_tokens ?? 0;
   const read = Math.min(input, cached_tokens ?? 0);
   return { input, output: output_tokens ?? 0, read, written: Math.min(input - read, cache_write_tokens ?? 0) };

@@ -1,6 +1,7 @@
 /** The calls that a trial would make, found without making any. */
+
 import type { Answer, Contestant, PaidAnswers, Plan, Question, Trial } from "../../../eval.ts";
-import { flattenCheck, grade, judgeRequest, openingOf, rubricQuestion } from "../../../eval.ts";
+import { flattenCheck, grade, requestOf, scoreRubric } from "../../../eval.ts";
 import { asksJudges, decidersFor, mayGuess } from "../rulings.ts";
 
 /** Each question that judges would be asked about an answer. Of a stored one, the free checks can rule some out. */
@@ -31,19 +32,24 @@ async function questionsAbout(
     decidersFor(profile, judges, question),
     question,
   ]);
-  return task.rubric && settings.rubric ? [[judges, rubricQuestion(task, answer, profile)], ...asked] : asked;
+  const scoring: typeof asked = [];
+  await scoreRubric(plan, trial, answer, async (judge, question) => {
+    scoring.push([[judge], question]);
+    return { judge: judge.profile.name, rationale: null, cost_usd: null, error: "not asked" };
+  });
+  return [...scoring, ...asked];
 }
 
 /** The contestant's call, and then its judges'. They are asked about `typical` if the answer is not stored. */
 export async function callsFor(plan: Plan, paid: PaidAnswers, contestant: Contestant, trial: Trial, typical: Answer) {
-  const opening = openingOf(plan, contestant, trial);
+  const opening = requestOf(plan, contestant, trial);
   const { request } = opening;
   const asker = { task: trial.task.id, model: trial.profile.name };
   const answer = paid.find(opening, asker, contestant) ?? contestant.provider.recall?.(request);
   const calls = [{ to: contestant, request, isPaid: answer !== undefined }];
   for (const [judges, question] of await questionsAbout(plan, trial, answer ?? typical, answer !== undefined)) {
     for (const judge of judges) {
-      const asked = judgeRequest(plan, judge, question, trial);
+      const asked = requestOf(plan, judge, trial, question);
       calls.push({
         to: judge,
         request: asked.request,

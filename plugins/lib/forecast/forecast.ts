@@ -14,7 +14,7 @@ import type {
   Task,
   TrialRecord,
 } from "../../../eval.ts";
-import { collect, isPresent, mean, newAnswer, openingOf, promptHash, tidy, totalOf, withCost } from "../../../eval.ts";
+import { collect, isPresent, mean, newAnswer, promptHash, requestOf, tidy, totalOf, withCost } from "../../../eval.ts";
 import { pdfEngineIn } from "../attachments.ts";
 import { countPages } from "../costs/pdf-pages.ts";
 import type { FindFile, Sharing } from "../costs/prefixes.ts";
@@ -173,7 +173,7 @@ export class Forecast {
   });
 
   private requestFor(contestant: Contestant, task: Task): ModelRequest {
-    return openingOf(this.plan, contestant, { task, profile: contestant.profile, trial: 1 }).request;
+    return requestOf(this.plan, contestant, { task, profile: contestant.profile, trial: 1 }).request;
   }
 
   isMeasured = (contestant: Contestant) => this.meansOf(contestant) !== undefined;

@@ -2,8 +2,8 @@
 
 import { group, sum } from "d3-array";
 import { getOrInsertComputed } from "radashi";
-import type { Run, RunTask, Tally, TrialRecord } from "../../../eval.ts";
-import { asText, effectiveSize, tallyRun } from "../../../eval.ts";
+import type { Run, RunTask, TrialRecord } from "../../../eval.ts";
+import { asText, Tally } from "../../../eval.ts";
 import type { Correction } from "../decision.ts";
 
 declare module "../../../eval.ts" {
@@ -58,7 +58,7 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
   }
   const correction: Correction = {
     // From the verdicts, since shares vary less and would make repeated trials look like new evidence.
-    size: effectiveSize(tally.units(tasks, "passed")),
+    size: tally.units(tasks, "passed").effectiveSize(),
     variance: sum(open, ({ variance }) => variance),
     groups: open.map(({ weight, share, size }) => ({ weight, share, size })),
     weightsIn(taskIds) {
@@ -77,7 +77,7 @@ function correctModel(judged: Judged[], tally: Tally, tasks: RunTask[]) {
  */
 export function correctRun(run: Run, groupOf = (_: TrialRecord, was: boolean): string | undefined => String(was)): Run {
   const [judged, overruled] = [new Map<string, Judged[]>(), new Map<string, number>()];
-  const { tallies } = tallyRun(run, (record, task) => {
+  const { tallies } = Tally.of(run, (record, task) => {
     const was = judgesVerdict(record);
     if (was === null) return;
     const trial = {

@@ -14,17 +14,15 @@ import {
   listSome,
   parseJson,
   quote,
-  RUN_INFO_KEYS,
   RUNS,
+  RunInfoSchema,
   readRecords,
   readSpan,
   toRunTask,
   validate,
 } from "../../../eval.ts";
 
-/** run.json. It may also hold what a plug-in stored. */
-const RunFileSchema = z.looseObject({
-  ...RUN_INFO_KEYS,
+const RunFileSchema = RunInfoSchema.extend({
   tasks: z.array(z.custom<Task>((task) => isDict(task) && typeof task.id === "string")),
 });
 

@@ -5,7 +5,8 @@ import { group, max, sort } from "d3-array";
 import memoize from "memoize";
 import { pick } from "radashi";
 import type { Dict, Profile, Report, Run, RunInfo, RunTask, Terminal, TrialRecord } from "../../../eval.ts";
-import { asText, count, isPresent, parseOptions, promptHash, summarize } from "../../../eval.ts";
+import { asText, count, isPresent, promptHash, summarize } from "../../../eval.ts";
+import { runOptionsIn } from "../plans.ts";
 import { isServedIn, UNSERVED } from "../unserved.ts";
 import type { Claim } from "./claims.ts";
 import { contextIn, ofNewestEdition, prevailing, timeOf, trialsMade, withoutLeftOvers } from "./claims.ts";
@@ -224,5 +225,5 @@ function chooseRecords(parts: Part[]) {
 
 /** The runs as one report, by their own bar unless another is given. */
 export function reportOnRuns(runs: Run[], flags: Dict, { plugins, notify }: Terminal): Promise<Report> {
-  return summarize(mergeRuns(runs), plugins, { ...parseOptions(flags, plugins), notify });
+  return summarize(mergeRuns(runs), plugins, { ...runOptionsIn(flags, plugins), notify });
 }

@@ -1,8 +1,8 @@
 /** A stored run at today's prices, so that correcting a `price` corrects every figure with no call. */
 
 import { mapValues, noop } from "radashi";
-import type { Answer, Catalog, ModelEntry, Plugins, Profile, Run, SummaryOptions, TrialRecord } from "../../../eval.ts";
-import { collect, isFile, judgeCostOf, loadWorkspace, withCost } from "../../../eval.ts";
+import type { Answer, ModelEntry, Plugins, Profile, Run, SummaryOptions, TrialRecord } from "../../../eval.ts";
+import { Catalog, collect, isFile, judgeCostOf, loadWorkspace, withCost } from "../../../eval.ts";
 import { productionCosts } from "../costs/production.ts";
 import { isSameModel } from "./identity.ts";
 
@@ -27,7 +27,7 @@ async function withEntryPrices(run: Run, { notify = noop }: SummaryOptions, plug
   );
   const [fault] = workspace?.faults ?? faults;
   if (fault) notify(`Costs may be at old prices, as today's cannot be read: ${fault}`);
-  const catalog: Catalog = workspace?.catalog ?? new Map();
+  const catalog = workspace?.catalog ?? new Catalog(plugins);
   const models = entriesFor(run.info.contestants, catalog);
   // A lone results file knows its judges by their handles alone.
   const judges = run.info.config_hash ? entriesFor(run.info.judges, catalog) : catalog;

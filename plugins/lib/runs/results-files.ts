@@ -13,7 +13,7 @@ import {
   isPresent,
   LENGTH_REASON,
   listSome,
-  newRunInfo,
+  RunInfoSchema,
   readRecords,
   validate,
 } from "../../../eval.ts";
@@ -109,7 +109,8 @@ function openResultsFile(file: string, notify: Notify): Run {
   const whole = { selection: digest(file).slice(0, 12), tasks: tasks.size + 1 };
   const goalsOfModel = (model: string) =>
     told.get(model) ?? { model, trials: 1, whole: unfinished.has(model) ? whole : undefined };
-  const info = newRunInfo({
+  const info = RunInfoSchema.parse({
+    format: 1,
     goals: [...profiles.keys()].flatMap(goalsOfModel),
     run_id: path.parse(file).name,
     started_at: newest,

@@ -5,7 +5,7 @@ import http from "node:http";
 import path from "node:path";
 import { getOrInsertComputed } from "radashi";
 import type { Contestant, Dict, ModelEntry, Plan, Profile } from "../../../eval.ts";
-import { collect, count, hash, isFile, listSome, openingOf, quote, throwIfAny } from "../../../eval.ts";
+import { collect, count, hash, isFile, listSome, quote, requestOf, throwIfAny } from "../../../eval.ts";
 import { attachmentsOf, isSystem } from "../../lib/messages.ts";
 import { compileBody, headersOf, variablesFor } from "./http.ts";
 import { KEYS_OF } from "./keys.ts";
@@ -74,7 +74,7 @@ function checkBody(contestant: Contestant, plan: Plan): string {
   const { fill, used } = compileBody(entry);
   let sent = "";
   const cut = plan.tasks.filter((task) => {
-    const { request } = openingOf(plan, contestant, { task, profile, trial: 1 });
+    const { request } = requestOf(plan, contestant, { task, profile, trial: 1 });
     const { messages, tools } = request;
     sent = hash([sent, fill(variablesFor(request))]);
     const carried =

@@ -2,7 +2,7 @@
 
 import memoize from "memoize";
 import { mapValues } from "radashi";
-import type { Answer, Dict, KeyPath, ModelEntry, ModelRequest, Provider } from "../../../eval.ts";
+import type { Answer, Dict, ModelEntry, ModelRequest, Provider } from "../../../eval.ts";
 import {
   asText,
   clip,
@@ -45,7 +45,7 @@ export function variablesFor(request: ModelRequest): Dict {
 /** Each text is filled on its own, and the whole is then written as JSON, so no task's text can break it. */
 export const compileBody = memoize(({ body, place }: ModelEntry) => {
   const used = new Set<string>();
-  const compile = (part: unknown, keys: KeyPath): ((variables: Dict) => unknown) => {
+  const compile = (part: unknown, keys: PropertyKey[]): ((variables: Dict) => unknown) => {
     if (!hasTemplate(asText(part))) return () => part;
     if (typeof part === "string") {
       const template = compileTemplate(part, place(keys), used);

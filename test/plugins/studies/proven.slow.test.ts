@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { joinPlugins, summarize } from "../../../eval.ts";
+import { summarize } from "../../../eval.ts";
 import { inferTask } from "../../../plugins/lib/runs/folders.ts";
 import { studyHeadline } from "../../../plugins/studies/headline.ts";
 import { studyPick, studyStandings } from "../../../plugins/studies/standings.ts";
 import { seeded } from "../../support/lehmer.ts";
 import { record } from "../../support/results.ts";
 
-const PLUGINS = joinPlugins([{ studies: [studyStandings, studyPick, studyHeadline] }]);
+const PLUGINS = { revisions: [], studies: [studyStandings, studyPick, studyHeadline] };
 const [MODELS, RATE, BAR, RUNS] = [13, 0.89, 0.9, 600];
 
 function simulatedRun(taskCount, random) {

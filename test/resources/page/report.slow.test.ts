@@ -174,7 +174,7 @@ describe("a report", NEEDS_BROWSER, () => {
   test("a public page filters too, and holds no prompt, answer or rationale", async () => {
     const run = openRun(sample.at("runs", sample.runs()[0]), () => {});
     const report = await summarize(run, await loadBuiltIns());
-    const markup = reportPage(report, report.summary.tasks, { title: "Leaderboard" });
+    const markup = reportPage(report, { isPublic: true, title: "Leaderboard" });
     assert.doesNotMatch(markup, /Plan a meal|champagne|Clear, but long|Is brief|option-19/);
     sample.write({ "board.html": markup });
     await visit(sample.at("board.html"), async (page) => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { sort } from "d3-array";
-import { joinPlugins, summarize } from "../../../../eval.ts";
+import { summarize } from "../../../../eval.ts";
 import { correctRun } from "../../../../plugins/lib/reviews/correction.ts";
 import { inferTask } from "../../../../plugins/lib/runs/folders.ts";
 import { studyStandings } from "../../../../plugins/studies/standings.ts";
@@ -40,7 +40,7 @@ test("the rate and its interval are those worked out by hand", async () => {
 });
 
 test("turning a review from pass to fail never raises the lower bound", async () => {
-  const [random, plugins] = [seeded(21), joinPlugins([{ studies: [studyStandings] }])];
+  const [random, plugins] = [seeded(21), { revisions: [], studies: [studyStandings] }];
   const upTo = (most) => 1 + Math.floor(random() * most);
   for (let round = 0; round < 25; round++) {
     const [size, trials, leniency] = [4 + upTo(80), upTo(3), 0.5 + random() / 2];
