@@ -35,8 +35,8 @@
  *               Tallies       records → each model's figures
  *               Figures       numbers as text
  *               Summary       Run → Report, with the plug-ins' studies
- *               Text reports  terminal and Markdown
- *               Page          the data behind report.html.njk
+ *               Text          tables and reports for a terminal, and tables in Markdown
+ *               Templates     the data behind report.html.njk and summary.md.njk
  *   using       Execution     Plan → a stored run and its reports
  *               Terminal      progress, Ctrl-C and exit codes
  *               Plug-ins      the harness's own, and plugins/ if it is there → Plugins
@@ -68,7 +68,20 @@ import memoize from "memoize";
 import type OpenAI from "openai";
 import pLimit from "p-limit";
 import { getProxyForUrl } from "proxy-from-env";
-import { assign, getOrInsertComputed, isUndefined, map, mapValues, noop, pick, shake, tryit, unique } from "radashi";
+import {
+  assign,
+  fork,
+  getOrInsertComputed,
+  isNullish,
+  isUndefined,
+  map,
+  mapValues,
+  noop,
+  pick,
+  shake,
+  tryit,
+  unique,
+} from "radashi";
 import { z } from "zod";
 
 // ── Basics ──
@@ -174,10 +187,8 @@ export const hash = (value: unknown) => digest(JSON.stringify(value));
 const sortedEntries = (object: object) => Object.entries(object).sort(([a], [b]) => ascending(a, b));
 
 function nearestOf(name: string, known: string[]): string | undefined {
-  const nearest = known.length > 0 ? closest(name.toLowerCase(), known) : undefined;
-  return nearest && distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)
-    ? nearest
-    : undefined;
+  const nearest = closest(name.toLowerCase(), known);
+  if (nearest && distance(name.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, name.length / 3)) return nearest;
 }
 
 /** The fix for a name that is not among the known ones. */
@@ -376,7 +387,19 @@ export interface Check extends Dict {
   checks?: Check[];
 }
 
-export interface Task {
+/** The keys that a task keeps as they were written. */
+const KEPT_KEYS = {
+  description: z.string(),
+  meta: z.unknown(),
+  params: ParamsSchema,
+  expected: z.unknown(),
+  rubric: strict({ criteria: z.array(Text).min(1) }),
+  refusal: z.enum(["neutral", "pass", "fail"]),
+  /** Sample answers, which the harness only stores. */
+  examples: AnyDict,
+};
+
+export interface Task extends Partial<Parsed<typeof KEPT_KEYS>> {
   id: string;
   /** Changes with anything that could change a score, except the variants. */
   hash: string;
@@ -384,21 +407,13 @@ export interface Task {
   copy?: number;
   file: string;
   category: string;
-  description?: string;
-  meta?: unknown;
   messages: Message[];
   /** The messages under each variant that rewords the task. */
   reworded?: { variant: string; messages: Message[] }[];
-  params?: Params;
   tools?: Tool[];
   max_turns?: number;
   follow_ups?: string[];
   checker?: Check;
-  expected?: unknown;
-  rubric?: { criteria: string[] };
-  refusal?: "neutral" | "pass" | "fail";
-  /** Sample answers, which the harness only stores. */
-  examples?: Dict;
   /** What the model acts on, such as a program behind its tools. It may change, so no whole answer is cached. */
   environment?: unknown;
 }
@@ -598,9 +613,9 @@ export const RECORD_KEYS = {
   /** Its error belongs to this request, and asking again would not help. */
   lasting: z.boolean().optional(),
 };
+const RecordSchema = z.object(RECORD_KEYS);
 /** A record may also hold what a plug-in put there. */
-const RecordSchema = z.looseObject(RECORD_KEYS);
-export interface TrialRecord extends Parsed<typeof RECORD_KEYS> {}
+export interface TrialRecord extends z.infer<typeof RecordSchema> {}
 
 const Names = z.array(Text).min(1, "needs at least one name");
 const OPTION_KEYS = {
@@ -644,8 +659,6 @@ export class CallError extends Error {
       billed?: Answer;
       /** The service's own account of it, with its status. */
       fault?: ApiFault & { status: number };
-      /** Of a stream that broke off: the name under which the service may still bill it. */
-      replyId?: string;
     } = {},
   ) {
     super(message);
@@ -752,21 +765,20 @@ const proxyAgent = memoize(async (origin: string): Promise<http.Agent | undefine
 });
 
 /** Unlike Node's fetch, it obeys HTTPS_PROXY, follows no redirect and has no hidden five-minute limit. */
-export async function nodeFetch(address: string | URL | Request, init?: RequestInit): Promise<NodeResponse> {
-  const url = new URL(String(address));
-  const options = {
-    method: init?.method,
-    headers: Object.fromEntries(init?.headers as Headers),
-    signal: init?.signal ?? undefined,
-    agent: await proxyAgent(url.origin),
-  };
+export async function nodeFetch(address: string | URL | Request, init: RequestInit = {}): Promise<NodeResponse> {
+  const [url, { method, signal }] = [new URL(String(address)), init];
+  const options = { method, headers: Object.fromEntries(init.headers as Headers), agent: await proxyAgent(url.origin) };
+  signal?.throwIfAborted();
   const request = (url.protocol === "https:" ? https : http).request(url, options);
   let sentAt = performance.now();
-  request.on("error", noop); // After the headers, the body's reader reports it.
-  request.end(init?.body ?? "", () => {
+  request.end(init.body ?? "", () => {
     sentAt = performance.now(); // Setting up a connection is not the model's latency.
   });
-  const [incoming] = await once(request, "response", { signal: options.signal });
+  const incoming = await new Promise<http.IncomingMessage>((resolve, reject) => {
+    request.on("response", resolve).on("error", reject);
+    // A request that still waits for its proxy gives no error of its own.
+    signal?.addEventListener("abort", () => request.destroy() && reject(signal.reason));
+  });
   return new NodeResponse(incoming, sentAt);
 }
 
@@ -1007,7 +1019,7 @@ export class Reply {
   /** The whole answer, or a CallError. `cut` is why the stream ended, unless it said that it was done. */
   conclude(endS: number, cut?: string, finish = this.finish): Answer {
     const answer = this.partial(endS);
-    const retry = (why: string) => new CallError(why, { retry: true, billed: answer, replyId: this.about.id });
+    const retry = (why: string) => new CallError(why, { retry: true, billed: answer });
     const reasons = [this.nativeFinish, finish].filter(isPresent);
     const ended = endedByModel(answer, reasons);
     if (ended) return ended;
@@ -1087,10 +1099,8 @@ export const baseSlug = (slug: string) =>
 /** OpenRouter's plug-ins that would change a request or an answer in silence. */
 const SILENT_REWRITES = ["context-compression", "web", "response-healing"];
 
-export const routerPluginsIn = ({ extra_body }: Params) => [extra_body?.plugins].flat().filter(isDict);
-
-function routerPlugins(slug: string, params: Params): Dict[] {
-  const wanted = routerPluginsIn(params);
+function routerPlugins(slug: string, { extra_body }: Params): Dict[] {
+  const wanted = [extra_body?.plugins].flat().filter(isDict);
   const isWanted = (id: string) => wanted.some((each) => each.id === id) || (id === "web" && /:online\b/.test(slug));
   return [...wanted, ...SILENT_REWRITES.filter((id) => !isWanted(id)).map((id) => ({ id, enabled: false }))];
 }
@@ -1110,9 +1120,9 @@ function routerBody({ entry, profile }: Contestant, params: Params): Dict {
 function buildBody(contestant: Contestant, { messages, tools, params }: ModelRequest): Dict {
   const { effort: _, max_tokens: __, extra_body, ...sampling } = params;
   const offered = tools?.map((tool) => ({ type: "function", function: tool }));
-  const usual = { model: contestant.profile.model, messages, tools: offered, stream: true };
   const own = contestant.provider.service?.body(contestant, params);
-  return { ...extra_body, ...sampling, ...shake({ ...usual, ...own }) };
+  const body = shake({ model: contestant.profile.model, messages, tools: offered, stream: true, ...own });
+  return Object.assign({}, extra_body, sampling, body);
 }
 
 async function askOverHttp(contestant: Contestant, request: ModelRequest, signal: AbortSignal) {
@@ -1753,13 +1763,8 @@ const isAboutInput = ({ advice: { fault } }: CallError) =>
     /context|too.(long|large)|token|prompt|input|image|file|pdf|content|schema/i.test(asText(fault)));
 
 function errorOutcome(error: unknown, context = ""): Outcome {
-  const lasting = error instanceof CallError && isAboutInput(error);
-  return {
-    ...UNSCORED,
-    status: "error",
-    error: context + describe(error),
-    lasting: lasting || error instanceof DeniedError || undefined,
-  };
+  const lasting = (error instanceof CallError && isAboutInput(error)) || error instanceof DeniedError || undefined;
+  return { ...UNSCORED, status: "error", error: context + describe(error), lasting };
 }
 
 const scoredOutcome = ({ passed, score, detail }: Verdict): Outcome => {
@@ -1778,7 +1783,7 @@ export async function grade(answer: Answer, task: Task, context: CheckContext): 
   if (answer.malformed) return scoredOutcome(verdict(false, `wrote a malformed tool call (${answer.stop_reason})`));
   if (answer.truncated && isBlank(answer)) return scoredOutcome(verdict(false, "ran out of tokens before answering"));
   try {
-    const found = await runCheck(checker, answer, { ...context, task });
+    const found = await runCheck(checker, answer, { task, ...context });
     return Object.assign(scoredOutcome(found), context.keep?.(found));
   } catch (error) {
     return errorOutcome(error, "the checker failed: ");
@@ -2047,7 +2052,7 @@ function withoutBlanks({ value, place }: Source): Source {
 }
 
 export function validate<Schema extends z.ZodType>(schema: Schema, source: Source): z.infer<Schema> {
-  const result = schema.safeParse(source.value, { reportInput: true });
+  const result = schema.safeParse(source.value);
   if (result.success) return result.data;
   const explain = (issue: z.core.$ZodIssue) => {
     if (issue.code === "unrecognized_keys") return `${source.place([...issue.path, issue.keys[0]])}: ${issue.message}`;
@@ -2057,7 +2062,10 @@ export function validate<Schema extends z.ZodType>(schema: Schema, source: Sourc
     const subject = key && !cause.startsWith("unknown") ? `"${key}"${/^(is|must|can)/.test(cause) ? "" : ":"} ` : "";
     return `${source.place(issue.path)}: ${subject}${cause}`;
   };
-  throw new InputError(result.error.issues.map(explain));
+  // Asking for the inputs makes every parse slower, so it waits for a fault.
+  throw new InputError(
+    (schema.safeParse(source.value, { reportInput: true }).error ?? result.error).issues.map(explain),
+  );
 }
 
 // ── Tasks ──
@@ -2066,18 +2074,12 @@ const TASK_KEYS = {
   $schema: z.string(),
   id: Text,
   category: z.string(),
-  description: z.string(),
-  meta: z.unknown(),
   system: z.string(),
   prompt: z.string(),
   messages: z.array(strict({ role: z.enum(["system", "user", "assistant"]), content: z.string() })).min(1),
-  params: ParamsSchema,
   tools: z.array(strict(TOOL_KEYS)),
   checker: AnyDict.meta({ $ref: "checker.schema.json" }),
-  expected: z.unknown(),
-  rubric: strict({ criteria: z.array(Text).min(1) }),
-  refusal: z.enum(["neutral", "pass", "fail"]),
-  examples: AnyDict,
+  ...KEPT_KEYS,
 };
 type WrittenTask = Partial<Task> & { system?: string; prompt?: string };
 
@@ -2141,7 +2143,7 @@ function validateTask({ source }: Draft, { schema, plugins }: Loader): WrittenTa
   const read = () => validateCheck(within(source, ["checker"], given), expected, plugins.checkers);
   const checker = isDict(given) ? collect(faults, read) : undefined;
   throwIfAny(faults);
-  const task = { ...written, checker, tools: written?.tools?.length ? written.tools : undefined };
+  const task = Object.assign({}, written, { checker, tools: written?.tools?.length ? written.tools : undefined });
   const misfits = flattenCheck(checker).flatMap((check) => plugins.checkers[check.type].misfit?.(check, task) ?? []);
   throwIfAny(misfits.map((cause) => `${source.place(["checker"])}: ${cause}`));
   return task;
@@ -2429,15 +2431,16 @@ class Journal {
   }
 
   append(value: unknown): Span {
-    const line = Buffer.from(`${JSON.stringify(value)}\n`);
+    const line = `${JSON.stringify(value)}\n`;
     try {
-      fs.appendFileSync(this.descriptor, line);
+      fs.writeFileSync(this.descriptor, line, "utf8");
     } catch (error) {
       fs.ftruncateSync(this.descriptor, this.size); // Half a line would spoil the next one too.
       throw error;
     }
-    this.size += line.length;
-    return { file: this.file, offset: this.size - line.length, length: line.length };
+    const span = { file: this.file, offset: this.size, length: Buffer.byteLength(line) };
+    this.size += span.length;
+    return span;
   }
 
   close({ removeIfEmpty = false } = {}): void {
@@ -2486,20 +2489,12 @@ export interface Run {
   asked?: RunOptions;
 }
 
-export function toRunTask(task: Task): RunTask {
-  const asked = JSON.stringify([task.messages, task.reworded, task.tools, task.follow_ups]);
-  return {
-    ...pick(task, ["id", "hash", "copy", "category"]),
-    unit: digest(
-      asked
-        .replace(/(?:\\[nrt]|\s)+/g, " ")
-        .replace(/(?<!\d) | (?!\d)/g, "")
-        .toLowerCase(),
-    ).slice(0, 12),
-    is_graded: task.checker !== undefined,
-    is_refusal_neutral: task.refusal === "neutral",
-    definition: task,
-  };
+export function toRunTask(definition: Task): RunTask {
+  const { id, hash, copy, category, messages, reworded, tools, follow_ups, checker, refusal } = definition;
+  const asked = JSON.stringify([messages, reworded, tools, follow_ups]).replace(/(?:\\[nrt]|\s)+/g, " ");
+  const unit = digest(asked.replace(/(?<!\d) | (?!\d)/g, "").toLowerCase()).slice(0, 12);
+  const [is_graded, is_refusal_neutral] = [checker !== undefined, refusal === "neutral"];
+  return { id, hash, copy, category, unit, is_graded, is_refusal_neutral, definition };
 }
 
 export function* readRecords(file: string, notify: Notify, complete = (line: Dict) => line): Generator<TrialRecord> {
@@ -2508,7 +2503,8 @@ export function* readRecords(file: string, notify: Notify, complete = (line: Dic
   for (const { text, isEnded } of readLines(file)) {
     number++;
     const line = text === "" ? undefined : parseJson(text);
-    if (isDict(line)) yield validate(RecordSchema, { value: complete(line), place });
+    const value = isDict(line) && complete(line);
+    if (value) yield Object.assign(value, validate(RecordSchema, { value, place }));
     else if (text !== "") notify(`${place()}: skipped a ${isEnded ? "damaged" : "torn last"} line`);
   }
 }
@@ -2665,8 +2661,7 @@ export async function loadWorkspace(options: RunOptions, plugins: Plugins): Prom
 }
 
 /** Keeps the tasks that a name matches, or all if there is none, and then drops those that a "!name" matches. */
-function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[] = []): Set<Task> {
-  const faults: string[] = [];
+function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: string[], faults: string[]): Set<Task> {
   const matching = (name: string) => {
     const pattern = namePattern(name);
     const matches = all.filter((task) => pattern.test(task[key]));
@@ -2675,12 +2670,18 @@ function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: s
     faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
     return [];
   };
-  const wanted = names.filter((name) => !name.startsWith("!"));
+  const [unwanted, wanted] = fork(names, (name) => name.startsWith("!"));
   const chosen = new Set(wanted.length > 0 ? wanted.flatMap(matching) : all);
-  for (const task of names.flatMap((name) => (name.startsWith("!") ? matching(name.slice(1)) : [])))
-    chosen.delete(task);
-  throwIfAny(faults);
+  for (const task of unwanted.flatMap((name) => matching(name.slice(1)))) chosen.delete(task);
   return chosen;
+}
+
+function selectTasks(all: Task[], { tasks = [], categories = [] }: RunOptions, faults: string[]): Task[] {
+  const named = narrowTasks(all, "--tasks", "id", tasks, faults);
+  const inCategory = narrowTasks(all, "--categories", "category", categories, faults);
+  const selected = all.filter((task) => named.has(task) && inCategory.has(task));
+  if (selected.length === 0 && faults.length === 0) faults.push("no task is left by --tasks and --categories together");
+  return selected;
 }
 
 /** Copies that shared one answer would not show how answers vary. */
@@ -2712,14 +2713,6 @@ function chooseJudges({ options, catalog, plugins }: Workspace, usesDefaults: bo
   );
 }
 
-function selectTasks(all: Task[], { tasks, categories }: RunOptions, faults: string[]): Task[] {
-  const named = collect(faults, () => narrowTasks(all, "--tasks", "id", tasks));
-  const inCategory = collect(faults, () => narrowTasks(all, "--categories", "category", categories));
-  const selected = all.filter((task) => named?.has(task) && inCategory?.has(task));
-  if (selected.length === 0 && faults.length === 0) faults.push("no task is left by --tasks and --categories together");
-  return selected;
-}
-
 /** Loads and validates everything, and lists every fault at once. Grading stored answers needs no contestants. */
 export async function loadPlan(given: unknown, builtIns: Plugins, notify: Notify, asksModels = true): Promise<Plan> {
   let start: Start = { options: parseOptions(strict(builtIns.optionKeys).partial(), given), plugins: builtIns, notify };
@@ -2749,17 +2742,13 @@ export async function loadPlan(given: unknown, builtIns: Plugins, notify: Notify
 const countTrials = ({ tasks, contestants, settings, stored }: Plan) =>
   stored?.trials ?? tasks.length * contestants.length * settings.trials;
 
-function checkAccess(contestant: Contestant, { settings, isDryRun }: Plan): string[] {
-  const { entry, profile, provider, address, keyName: name, key } = contestant;
+function checkAccess({ address, keyName: name, key }: Contestant, { isDryRun }: Plan): string[] {
   const faults: string[] = [];
   const dryRun = HAS_PLUGINS ? ", or try --dry-run, which needs no key" : "";
   if (name && !key && !isDryRun) faults.push(`${name} is not set. Export it or put it in .env${dryRun}.`);
   if (key && /[^!-~]/.test(key)) faults.push(`${name} holds a space or a character that no key has. Paste it again.`);
   if (address && !(/^https?:\/\//i.test(address) && URL.canParse(address))) {
     faults.push("OPENROUTER_BASE_URL is not an http(s) address.");
-  }
-  if (settings.maxCost !== undefined && !entry.price && entry.provider !== "openrouter" && !provider.isFree) {
-    faults.push(`model ${profile.handle}: its cost cannot be known, so --max-cost cannot hold. Give it a "price".`);
   }
   return faults;
 }
@@ -2853,7 +2842,10 @@ class Caller {
         try {
           const answer = await this.slots.use(account.lane, () => this.attempt(contestant, request, account, call));
           const charges = [...account.charges.slice(earlierCharges, -1), chargeOf(answer)];
-          return withCost({ ...answer, attempts, charges, timed_out_s: call.timed_out_s }, contestant.entry);
+          return withCost(
+            Object.assign(answer, { attempts, charges, timed_out_s: call.timed_out_s }),
+            contestant.entry,
+          );
         } catch (error) {
           if (!(error instanceof CallError && error.advice.retry) || retries >= this.plan.settings.retries) throw error;
           const backoffS = Math.min(30, 0.5 * 2 ** retries) * (0.5 + Math.random() / 2);
@@ -2984,7 +2976,7 @@ export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Tr
     trial,
     copy: task.copy,
   };
-  const opening = { ...prepare(plain), mayChange: task.environment !== undefined };
+  const opening = { mayChange: task.environment !== undefined, ...prepare(plain) };
   const [own, added] = [usual.extra_body as Dict, task.params?.extra_body];
   if (!own || !added) return opening;
   // Earlier releases let a task's extra_body replace the model's, and stored the answer under that request.
@@ -2994,7 +2986,7 @@ export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Tr
 
 class UnusableReply extends CallError {}
 
-export const judgesOf = ({ rubric, rulings = [] }: Pick<TrialRecord, "rubric" | "rulings">) => [
+const judgesOf = ({ rubric, rulings = [] }: Pick<TrialRecord, "rubric" | "rulings">) => [
   ...Object.values(rubric ?? {}),
   ...rulings,
 ];
@@ -3130,10 +3122,8 @@ export class Runner {
 
   /** Each turn is obtained on its own, so a conversation that breaks off loses none of the turns that it paid for. */
   private converse(contestant: Contestant, task: Task, opening: ModelRequest, account: Account) {
-    const ask: Ask = (request) => {
-      const key = requestHash(contestant, request);
-      return this.obtain(contestant, { key }, account, () => this.call(contestant, request, key, account));
-    };
+    const ask = (request: ModelRequest, key = requestHash(contestant, request)) =>
+      this.obtain(contestant, { key }, account, () => this.call(contestant, request, key, account));
     for (const hold of laterTurnsOf(task) ? this.plan.plugins.conversations : []) {
       const answer = hold(task, opening, ask);
       if (answer) return answer;
@@ -3505,10 +3495,6 @@ export interface Table {
   rows: TableCell[][];
   /** Important and short enough for the terminal. */
   isBrief?: boolean;
-  /** Tables of one group, such as one for each model, share a section of the page. */
-  group?: string;
-  /** Last on the page, or not on it at all. */
-  place?: "end" | "text";
 }
 
 /** A warning that names each model with this flag or count, if there is one. `after` follows the names. */
@@ -3647,16 +3633,8 @@ function wordWarning(warning: string | Warning, models: ModelSummary[]): string[
   return named.length > 0 ? [`${text}: ${listSome(named, 15)}.${after}`] : [];
 }
 
-function summarizeTask({ id, category }: RunTask, ranking: Ranked[]): TaskSummary {
-  const summarizeCell = ({ passed, scored, errors, refusals }: Cell) => ({
-    passed,
-    scored,
-    errors,
-    refusals: refusals || undefined,
-  });
-  const cells = ranking.map(({ tally }) => tally.cells.get(id));
-  return { id, category, cells: cells.map((cell) => (cell ? summarizeCell(cell) : null)) };
-}
+const summarizeCell = (cell?: CellSummary | null): CellSummary | null =>
+  cell ? { passed: cell.passed, scored: cell.scored, errors: cell.errors, refusals: cell.refusals || undefined } : null;
 
 const METHOD = [
   "Each task's trials are averaged, then tasks count equally. An error or a refusal counts as 0; refusals that a task calls neutral, and trials with no checker, are left out.",
@@ -3697,7 +3675,11 @@ export async function summarize(stored: Run, plugins: Plugins, options: SummaryO
   const summary = { ...pick(run.info, ["run_id", "started_at"]), spent_usd: spentUsd } as Summary;
   const rank = () => {
     const models = ranking.sort(byRank).map(({ model }) => model);
-    Object.assign(summary, { models, tasks: run.tasks.map((task) => summarizeTask(task, ranking)) });
+    const cellsOf = (id: string) => ranking.map(({ tally }) => summarizeCell(tally.cells.get(id)));
+    Object.assign(summary, {
+      models,
+      tasks: run.tasks.map(({ id, category }) => ({ id, category, cells: cellsOf(id) })),
+    });
   };
   rank();
   const report = new Report(run, summary, [ownFindings(ranking, run.info)]);
@@ -3714,7 +3696,7 @@ export async function summarize(stored: Run, plugins: Plugins, options: SummaryO
   return report;
 }
 
-// ── Text reports ──
+// ── Text ──
 
 const cellText = (cell: TableCell) => (typeof cell === "string" ? cell : cell.text);
 function capped(table: Table): Table {
@@ -3764,28 +3746,7 @@ export function markdownTable({ title, note, head, rows }: Table): string {
   return [`## ${markdownText(title)}`, note && markdownText(note), table].filter(Boolean).join("\n\n");
 }
 
-const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${clip(run_id, 70)}`;
-
-export function markdownReport(
-  report: Report,
-  title = titleOf(report.run.info),
-  footer = describeSpend(report.summary),
-): string {
-  const { summary } = report;
-  const shown = [report.ranking(), ...report.tables()];
-  const bullets = (lines: string[]) => lines.map((line) => `- ${markdownText(line)}`).join("\n");
-  const parts = [
-    `# ${markdownText(title)}`,
-    `**${markdownText(report.headline.join(" "))}**`,
-    bullets([...summary.failed_gates.map((gate) => `Gate failed: ${gate}`), ...summary.warnings]),
-    ...shown.map(capped).map(markdownTable),
-    `## Method\n\n${bullets(report.all("method"))}`,
-    markdownText(footer),
-  ];
-  return `${parts.filter(Boolean).join("\n\n")}\n`;
-}
-
-// ── Page ──
+// ── Templates ──
 
 const nunjucks = memoize((): typeof import("nunjucks") => require("nunjucks"));
 
@@ -3819,11 +3780,29 @@ const pageEnvironment = memoize((root: string) => {
   const { Environment, FileSystemLoader } = nunjucks();
   const options = { autoescape: true, trimBlocks: true, lstripBlocks: true };
   const environment = new Environment(new FileSystemLoader(root), options);
-  const filters = { percent, count, asText, cellText, rateToShow, json: pageJson };
+  const filters = {
+    percent,
+    count,
+    asText,
+    cellText,
+    rateToShow,
+    capped,
+    markdownTable,
+    markdown: markdownText,
+    json: pageJson,
+  };
   for (const [name, filter] of Object.entries(filters)) environment.addFilter(name, filter);
   return environment.addGlobal("resource", resource).addGlobal("importMap", importMap);
 });
 export const renderPage = (template: string, view: Dict) => pageEnvironment(asset(".")).render(template, view);
+
+const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${clip(run_id, 70)}`;
+
+export const markdownReport = (
+  report: Report,
+  title = titleOf(report.run.info),
+  footer = describeSpend(report.summary),
+) => renderPage("resources/summary.md.njk", { report, title, footer });
 
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
@@ -3831,66 +3810,42 @@ const SHOWN = `task model trial status passed score check_detail checks error re
   timestamp cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
 const UNSHOWN_OF_TASK = { hash: undefined, examples: undefined, meta: undefined, params: undefined };
 
-/** The records that might fit in a page, failures first. They are kept as JSON, which takes the least memory. */
-function shortlist(report: Report) {
-  const [{ run }, keys] = [report, [...SHOWN, ...report.all("shown")]];
-  const isFailure = report.failureTest();
-  const [failures, others] = [0, 0].map((size) => ({ size, trials: [] as { task: string; json: string }[] }));
-  for (const record of run.records()) {
+/** As many trials as a page can hold, failures first, with their tasks. They are kept as JSON, which takes least memory. */
+function chooseDetails(report: Report) {
+  const [isFailure, keys] = [report.failureTest(), [...SHOWN, ...report.all("shown")]];
+  const known = new Map(report.run.tasks.map(({ id, definition }) => [id, definition]));
+  const [failures, others] = [0, 0].map((size) => ({ size, trials: [] as [task: string, json: string][] }));
+  for (const record of report.run.records()) {
     const list = isFailure(record) ? failures : others;
-    if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters) continue;
-    const shown: Dict = { isFailure: list === failures };
-    for (const key of keys) if (isPresent(record[key])) shown[key] = record[key];
-    const json = pageJson(shown);
-    list.trials.push({ task: record.task, json });
+    if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters || !known.has(record.task))
+      continue;
+    const json = pageJson({ isFailure: list === failures, ...shake(pick(record, keys), isNullish) });
+    list.trials.push([record.task, json]);
     list.size += json.length;
   }
-  return [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials);
-}
-
-/** As many trials as a page can hold, with their tasks' definitions, each as JSON, and the room that is left. */
-function chooseDetails(report: Report) {
-  const tasks = new Map(report.run.tasks.map(({ id, definition }) => [id, definition]));
-  const [trials, definitions] = [[] as string[], new Map<string, string>()];
-  let room = LIMITS.pageCharacters;
-  const spend = (json: string) => {
-    room -= json.length;
-    return json;
-  };
-  for (const { task: id, json } of shortlist(report)) {
-    if (room <= 0 || !tasks.has(id)) continue;
-    trials.push(spend(json));
-    getOrInsertComputed(definitions, id, () => spend(pageJson({ ...tasks.get(id), ...UNSHOWN_OF_TASK, id })));
+  const details = { trials: [] as string[], tasks: new Map<string, string>(), room: LIMITS.pageCharacters };
+  for (const [id, json] of [...failures.trials, ...others.trials].slice(0, LIMITS.pageTrials)) {
+    if (details.room <= 0) break;
+    const definition = details.tasks.has(id) ? "" : pageJson({ ...known.get(id), ...UNSHOWN_OF_TASK, id });
+    if (definition) details.tasks.set(id, definition);
+    details.trials.push(json);
+    details.room -= json.length + definition.length;
   }
-  return { trials, definitions: [...definitions.values()], tasks: new Set(definitions.keys()), room };
+  return { ...details, definitions: [...details.tasks.values()], textLimit: LIMITS.pageTextCharacters };
 }
 
 /** A public page has figures alone, with no prompt and no answer. */
 export function reportPage(report: Report, { isPublic, ...view }: Dict = {}): string {
   const { run, summary } = report;
-  const details = isPublic ? undefined : { ...chooseDetails(report), textLimit: LIMITS.pageTextCharacters };
-  const tasks = summary.tasks.filter(({ id }, at) => details?.tasks.has(id) ?? at < LIMITS.pageTrials);
-  const byPlace = group(report.tables().map(capped), ({ place }) => place);
+  const details = isPublic ? undefined : chooseDetails(report);
   // By name and not by rank, so that a change of ranks does not rewrite every task's line.
   const byName = sort(summary.models.keys(), (at) => summary.models[at].name);
-  const counts = (cell: CellSummary | null) => cell && pick(cell, ["passed", "scored", "errors", "refusals"]);
-  return renderPage("report.html.njk", {
-    summary,
-    title: titleOf(run.info),
-    ...(details && { details, spend: describeSpend(summary), info: run.info }),
-    headline: report.headline,
-    gates: report.all("gates"),
-    ranking: report.ranking(),
-    flags: summary.models.map((model) => report.flagsOf(model)),
-    sections: [...group(byPlace.get(undefined) ?? [], (table) => table.group ?? table.title)],
-    closing: byPlace.get("end"),
-    method: report.all("method"),
-    tasks: tasks.map(({ id, category, cells }) =>
-      pageJson({ id, category, cells: byName.map((at) => counts(cells[at])) }),
-    ),
-    ...report.joined("view"),
-    ...view,
-  });
+  const tasks = summary.tasks
+    .filter(({ id }, at) => details?.tasks.has(id) ?? at < LIMITS.pageTrials)
+    .map(({ id, category, cells }) => pageJson({ id, category, cells: byName.map((at) => summarizeCell(cells[at])) }));
+  const own = details && { details, spend: describeSpend(summary), info: run.info };
+  const page = { report, summary, tasks, title: titleOf(run.info), ...own, tables: report.tables().map(capped) };
+  return renderPage("report.html.njk", { ...page, ...report.joined("view"), ...view });
 }
 
 function writeReports(folder: string, report: Report): void {

@@ -151,8 +151,10 @@ function guess({ text, prompt, denial, isMarked }: Prose): Found<Forms> | undefi
     isBold(text, number.start),
     isMarked === true && is(OPENS, number),
   ];
-  const candidates = pool.filter((number) => isBeside(number) && isOffered(number)).reverse();
-  return withNeighbours(text, numbers, greatest(candidates, (number) => signsOf(number).map(Number).join("")) ?? last);
+  const candidates = pool.filter((number) => isBeside(number) && (number === last || isOffered(number))).reverse();
+  const best =
+    candidates.length > 1 ? greatest(candidates, (number) => signsOf(number).map(Number).join("")) : candidates[0];
+  return withNeighbours(text, numbers, best ?? last);
 }
 
 // ── The checker ──

@@ -81,7 +81,7 @@ export const regex: Checker = {
       span = findFromStarts(compiled, text);
       return span;
     };
-    const found = await HARNESS.checkers.regex.run(check, answer, { ...context, find });
+    const found = await HARNESS.checkers.regex.run(check, answer, { find, ...context });
     const fold = (text: string) => foldTypography(text, Pattern.of(String(check.pattern)).kept);
     return span && check.negate ? { ...found, marks: [unfoldSpan(answer.text, fold, span)] } : found;
   },

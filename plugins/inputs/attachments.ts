@@ -20,8 +20,8 @@ import type {
   Run,
   Task,
 } from "../../eval.ts";
-import { digest, displayPath, InputError, MB, quote, routerPluginsIn, Text, textOf, validate } from "../../eval.ts";
-import { dataUrl, inlining, isParser, pdfEngineIn, storedFile } from "../lib/attachments.ts";
+import { digest, displayPath, InputError, MB, quote, Text, textOf, validate } from "../../eval.ts";
+import { dataUrl, inlining, isParser, pdfEngineIn, routerPluginsIn, storedFile } from "../lib/attachments.ts";
 import type { ContentPart } from "../lib/messages.ts";
 import { attachmentsOf, fileNamesOf, isWebAddress } from "../lib/messages.ts";
 import { calledIn, withEach, withEntries } from "../lib/plans.ts";
@@ -184,7 +184,7 @@ function sendCopies(plan: Plan): Plan | undefined {
 }
 
 /** For the page: the images of these tasks, as far as there is room. */
-function imagesIn(run: Run, shown: Set<string>, room: number): string[] {
+function imagesIn(run: Run, shown: Map<string, string>, room: number): string[] {
   const names = run.tasks.flatMap(({ id, definition }) =>
     shown.has(id) ? fileNamesOf(definition?.messages ?? []) : [],
   );

@@ -4,7 +4,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { LRUCache } from "lru-cache";
 import type { Dict, Message, Params, Run } from "../../eval.ts";
-import { isFile, MB, readText, routerPluginsIn } from "../../eval.ts";
+import { isDict, isFile, MB, readText } from "../../eval.ts";
 import type { ContentPart } from "./messages.ts";
 
 declare module "../../eval.ts" {
@@ -47,6 +47,8 @@ export function inlining(files: Map<string, string>): (message: Message) => Mess
   };
   return (message) => (Array.isArray(message.content) ? { ...message, content: message.content.map(inline) } : message);
 }
+
+export const routerPluginsIn = ({ extra_body }: Params) => [extra_body?.plugins].flat().filter(isDict);
 
 export const isParser = ({ id }: Dict) => id === "file-parser";
 export const pdfEngineIn = (params: Params) =>

@@ -84,7 +84,12 @@ export async function gradeWithRulings({ plugins, settings }: Plan, trial: Trial
     rulings.push(...given);
     return given;
   };
-  const context = { checkers: plugins.checkers, sandbox: settings.sandbox, keep: keepParticulars };
-  const outcome = await grade(answer, trial.task, { ...context, author: trial.profile, consult: consult && noting });
+  const outcome = await grade(answer, trial.task, {
+    checkers: plugins.checkers,
+    sandbox: settings.sandbox,
+    keep: keepParticulars,
+    author: trial.profile,
+    consult: consult && noting,
+  });
   return Object.assign(outcome, { rulings: rulings.length > 0 ? rulings : undefined });
 }

@@ -4,6 +4,15 @@ import type { ModelSummary, Report, Summary, Table, TableCell } from "../../eval
 import { count, fixed, LIMITS, money, percent, perThousand } from "../../eval.ts";
 import { withCommas } from "./wording.ts";
 
+declare module "../../eval.ts" {
+  interface Table {
+    /** Tables of one group, such as one for each model, share a section of the page. */
+    group?: string;
+    /** Last on the page, or not on it at all. */
+    place?: "end" | "text";
+  }
+}
+
 const MOST_COLUMNS = 30;
 
 /** The page's filters: resources/page/filters.js says what each lets through. */

@@ -60,6 +60,7 @@ function majorityOf(votes: Vote[], among: number): Vote[] {
 }
 
 function suspectOf(task: RunTask, votes: Vote[]): Suspect | undefined {
+  if (votes.filter(({ value }) => value).length < 2) return undefined;
   const byModel = [...group(votes, ({ model }) => model).values()];
   const usual = byModel.flatMap((own) => majorityOf(own, own.length).slice(0, 1));
   const agreeing = majorityOf(usual, byModel.length);

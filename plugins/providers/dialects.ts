@@ -1,8 +1,9 @@
 /** The harness's stream folding, with other services' dialects and with what a tool loop must send back. */
 
 import path from "node:path";
+import { tryit } from "radashi";
 import type { Answer, Dict, Provider } from "../../eval.ts";
-import { asText, HARNESS, isPresent, Reply } from "../../eval.ts";
+import { asText, CallError, HARNESS, isPresent, Reply } from "../../eval.ts";
 import { splitThinking, withThinkingApart } from "../lib/reading/thinking.ts";
 
 type ReasoningDetail = Dict & { type?: string; index?: number };
@@ -19,7 +20,7 @@ interface DialectDelta extends Delta {
   extra_content?: Dict;
 }
 
-/** The service's name for each answer whose stream was cut after the answer's end. */
+/** For each answer whose stream broke off or failed: the name under which the service may still bill it. */
 export const replyIds = new WeakMap<Answer, string | undefined>();
 
 export class FullReply extends Reply {
@@ -43,8 +44,12 @@ export class FullReply extends Reply {
   }
 
   override conclude(endS: number, cut?: string): Answer {
-    const answer = super.conclude(endS, cut, this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(endS)));
-    if (cut) replyIds.set(answer, this.about.id);
+    const [error, answer] = tryit(() =>
+      super.conclude(endS, cut, this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(endS))),
+    )();
+    const unbilled = error instanceof CallError ? !this.fault && error.advice.billed : cut && answer;
+    if (unbilled) replyIds.set(unbilled, this.about.id);
+    if (error) throw error;
     return answer;
   }
 

@@ -40,11 +40,13 @@ function checkDirect(plan: Plan): Plan {
   const paramSetsOf = paramSetsIn(plan);
   const direct = calledIn(plan).filter(({ entry }) => entry.provider !== "openrouter");
   const faults = direct.flatMap((contestant) => {
-    const { entry, profile } = contestant;
+    const { entry, profile, provider } = contestant;
     const sent = Object.assign({}, profile.params, ...paramSetsOf(contestant));
     const ignored = IGNORED_BY_ANTHROPIC.filter((name) => entry.provider === "anthropic" && name in sent);
     const policies = (["data_collection", "zdr"] as const).filter((key) => entry[key] !== undefined);
+    const isUnbounded = plan.settings.maxCost !== undefined && !entry.price && !provider.isFree;
     return [
+      ...(isUnbounded ? ['its cost cannot be known, so --max-cost cannot hold. Give it a "price".'] : []),
       ...ignored.map((name) => `Anthropic's endpoint would ignore "${name}". Remove it, or use OpenRouter.`),
       ...policies.map((key) => `only OpenRouter obeys "${key}". Remove it, or use OpenRouter.`),
     ].map((fault) => `model ${profile.handle}: ${fault}`);

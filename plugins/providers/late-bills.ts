@@ -42,7 +42,8 @@ export const askWithLateBill: Provider["ask"] = (contestant, request, signal) =>
     // A stream can also break off between the answer's end and its usage.
     (answer) => withBill(answer, replyIds.get(answer), contestant, signal),
     async (error) => {
-      const { billed, replyId } = error instanceof CallError ? error.advice : {};
+      const billed = error instanceof CallError && error.advice.billed;
+      const replyId = billed && replyIds.get(billed);
       if (!billed || !replyId) throw error;
       throw new CallError(error.message, {
         ...error.advice,

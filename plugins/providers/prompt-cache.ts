@@ -75,7 +75,7 @@ function wrapCalls({ caller, plan }: Runner): void {
     const sent = places.length > 0 ? { ...request, messages: withMarks(request.messages, places) } : request;
     const answer = await afterFirstCalls(model.firsts, prefixes, () => call(to, sent, account));
     const prices = pricesBehind(answer, model.listed);
-    return prices ? { ...answer, prices } : answer;
+    return prices ? Object.assign(answer, { prices }) : answer;
   };
 }
 

@@ -207,7 +207,7 @@ export function readAnswer<Value>(written: string, kind: Kind<Value>, prompt: st
   const { span, ...found } = !reading.span && (field || isBrief(text)) ? other : reading;
   if (field)
     return { ...found, span: field.span, source: 'under the key "answer"', isGuess: found.isGuess || field.hasRival };
-  return { ...found, span: span && text !== written ? unfoldSpan(written, readable, span) : span };
+  return { span: span && text !== written ? unfoldSpan(written, readable, span) : span, ...found };
 }
 
 /** `expected` and `told` are as a verdict's detail names them. */
@@ -218,11 +218,13 @@ export function verdictOn({ span, source, isGuess, other }: Reading<unknown>, fi
   const { expected, told, read, strict } = finding;
   const passed = finding.passed && !(strict && isGuess);
   const found = `${isGuess ? "guessed" : "read"} ${told} ${source}`.trim();
-  return {
-    ...verdict(passed, `expected ${expected}, ${found}${strict && isGuess ? ', but "strict" takes no guess' : ""}`),
-    read: strict && isGuess ? undefined : read,
-    marks: passed || !span ? undefined : [span],
-    guessed: (isGuess && !strict) || undefined,
-    unreadable: (strict && isGuess) || !span || (other !== undefined && !read) || undefined,
-  };
+  return Object.assign(
+    verdict(passed, `expected ${expected}, ${found}${strict && isGuess ? ', but "strict" takes no guess' : ""}`),
+    {
+      read: strict && isGuess ? undefined : read,
+      marks: passed || !span ? undefined : [span],
+      guessed: (isGuess && !strict) || undefined,
+      unreadable: (strict && isGuess) || !span || (other !== undefined && !read) || undefined,
+    },
+  );
 }
