@@ -8,7 +8,7 @@
  *
  * Each section has one job and uses only those above it.
  *
- *   vocabulary  Basics        limits, text, hashes, errors and a fair queue
+ *   vocabulary  Basics        limits, errors, text and hashes
  *               Types         Task, Contestant, Answer, Verdict, TrialRecord and the options
  *               Hooks         what a plug-in can add
  *               Cost          what an answer cost
@@ -66,7 +66,7 @@ import type { Node as JsonNode, ParseError } from "jsonc-parser";
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import { getProxyForUrl } from "proxy-from-env";
 import {
   assign,
@@ -210,57 +210,6 @@ export function startTimer(seconds: number, onEnd: () => void): () => void {
   return () => clearInterval(timer);
 }
 
-/** A limit on concurrent work, shared fairly among lanes so that a slow one cannot take every slot. */
-class Slots {
-  private readonly lanes = new Map<string, { active: number; waiting: (() => void)[] }>();
-  private active = 0;
-
-  constructor(private readonly limit: number) {}
-
-  /** Keeps a share for a lane from now on. */
-  open(name: string) {
-    return getOrInsertComputed(this.lanes, name, () => ({ active: 0, waiting: [] }));
-  }
-
-  async use<T>(name: string, work: () => Promise<T>): Promise<T> {
-    const lane = this.open(name);
-    await new Promise<void>((grant) => {
-      lane.waiting.push(grant);
-      this.dispatch();
-    });
-    try {
-      return await work();
-    } finally {
-      lane.active--;
-      this.active--;
-      this.dispatch();
-    }
-  }
-
-  /** Hands a finished lane's share to the others. */
-  close(name: string): void {
-    this.lanes.delete(name);
-    this.dispatch();
-  }
-
-  private dispatch(): void {
-    const share = Math.ceil(this.limit / this.lanes.size);
-    while (this.active < this.limit) {
-      const lanes = [...this.lanes];
-      // An idle lane may be between two calls, so a slot is kept for it.
-      const hasSpare = this.limit - this.active > lanes.filter(([, lane]) => lane.active === 0).length;
-      const ready = lanes.filter(([, lane]) => lane.waiting.length > 0 && lane.active < (hasSpare ? share : 1));
-      if (ready.length === 0) return;
-      const [name, lane] = ready.reduce((least, each) => (each[1].active < least[1].active ? each : least));
-      this.lanes.delete(name); // To the back, so that ties take turns.
-      this.lanes.set(name, lane);
-      lane.active++;
-      this.active++;
-      lane.waiting.shift()?.();
-    }
-  }
-}
-
 // ── Types ──
 
 /** An object that refuses unknown keys and suggests the nearest. */
@@ -329,7 +278,7 @@ export interface ModelEntry extends Parsed<typeof MODEL_KEYS> {
   settings?: unknown[];
 }
 
-export type Variant = { name: string; params?: Params; system?: string; prompt?: string };
+type Variant = { name: string; params?: Params; system?: string; prompt?: string };
 
 /** What a run stores and publishes about a contestant: no address and no key. */
 const ProfileSchema = z.object({
@@ -559,7 +508,7 @@ const JudgementSchema = z.object({
 type Judgement = z.infer<typeof JudgementSchema>;
 /** A judge's reply to a plug-in's question, with its finding under that question's field. */
 const RulingSchema = z.looseObject({ judge: z.string(), question_hash: z.string(), ...JUDGE_REPLY_KEYS });
-export type Ruling = z.infer<typeof RulingSchema>;
+type Ruling = z.infer<typeof RulingSchema>;
 
 export interface Verdict {
   passed: boolean;
@@ -920,17 +869,14 @@ const figureOrNull = (value: unknown) => (typeof value === "number" && value >= 
 const nameOrUnset = (value: unknown) => (typeof value === "string" && value ? value : undefined);
 
 function readUsage(usage: Usage = {}): Partial<Answer> {
-  const { prompt_tokens, completion_tokens, total_tokens, cost, is_byok, cost_details } = usage;
-  const [input, output, total] = [prompt_tokens, completion_tokens, total_tokens].map(figureOrNull);
-  const upstream = is_byok ? figureOrNull(cost_details?.upstream_inference_cost) : 0;
+  const upstream = usage.is_byok ? figureOrNull(usage.cost_details?.upstream_inference_cost) : 0;
   return {
-    input_tokens: input,
-    // Some services leave reasoning, which is billed, out of the completion and count it in the total.
-    output_tokens: input !== null && total !== null && total - input > (output ?? 0) ? total - input : output,
+    input_tokens: figureOrNull(usage.prompt_tokens),
+    output_tokens: figureOrNull(usage.completion_tokens),
     cached_tokens: figureOrNull(usage.prompt_tokens_details?.cached_tokens),
     cache_write_tokens: figureOrNull(usage.prompt_tokens_details?.cache_write_tokens) || undefined,
     reasoning_tokens: figureOrNull(usage.completion_tokens_details?.reasoning_tokens),
-    cost_usd: totalOf([figureOrNull(cost), upstream]),
+    cost_usd: totalOf([figureOrNull(usage.cost), upstream]),
   };
 }
 
@@ -980,14 +926,9 @@ export class Reply {
     }
   }
 
-  /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
-  protected addCallPiece({ index, id = "", function: given }: CallPiece) {
-    let call = this.calls.findLast((each) => each.index === index);
-    const isNew = id ? call?.id && call.id !== id : index === undefined && given?.name && call?.name;
-    if (!call || isNew) {
-      call = { index, id: "", name: "", arguments: "" };
-      this.calls.push(call);
-    }
+  protected addCallPiece({ index, id, function: given }: CallPiece) {
+    const call = this.calls.findLast((each) => each.index === index) ?? { index, id: "", name: "", arguments: "" };
+    if (!this.calls.includes(call)) this.calls.push(call);
     const fragment = asText(given?.arguments ?? "");
     call.id ||= id ?? "";
     call.name ||= given?.name ?? "";
@@ -1915,7 +1856,7 @@ const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
   mean(impartialJudgements(record).map(({ score }) => score ?? 0));
 
 /** Puts a question to a judge. It never throws: a failure is in the reply. */
-export type AskJudge = (judge: Contestant, question: Question) => Promise<Pick<Ruling, "judge" | JudgeReplyKey>>;
+type AskJudge = (judge: Contestant, question: Question) => Promise<Pick<Ruling, "judge" | JudgeReplyKey>>;
 type JudgeReplyKey = keyof typeof JUDGE_REPLY_KEYS;
 type Assessment = Outcome & Pick<TrialRecord, "rubric" | "rulings">;
 
@@ -2803,6 +2744,26 @@ const scopesOf = ({ key, profile, route }: Contestant) => ({
   model: `model ${profile.handle}`,
 });
 
+/** A limit on the calls at once, shared out among lanes so that a slow one cannot take every slot. */
+class Slots {
+  private readonly lanes = new Map<string, LimitFunction>();
+
+  constructor(private readonly all: LimitFunction) {}
+
+  use<T>(lane: string, work: () => Promise<T>): Promise<T> {
+    return this.lanes.get(lane)?.(() => this.all(work)) ?? this.all(work);
+  }
+
+  /** A lane has its share from when it opens until it closes, even while it is between two calls. */
+  set(lane: string, isOpen: boolean): void {
+    if (isOpen) this.lanes.set(lane, pLimit(1));
+    else this.lanes.delete(lane);
+    for (const [at, each] of [...this.lanes.values()].entries()) {
+      each.concurrency = Math.max(1, Math.ceil((this.all.concurrency - at) / this.lanes.size));
+    }
+  }
+}
+
 /** The only place where money is spent: pacing, timeouts, retries, the budget and stopping. */
 class Caller {
   spentUsd = 0;
@@ -2819,7 +2780,7 @@ class Caller {
   private waits = new AbortController();
 
   constructor(private readonly plan: Pick<Plan, "settings" | "notify">) {
-    this.slots = new Slots(plan.settings.concurrency);
+    this.slots = new Slots(pLimit(plan.settings.concurrency));
   }
 
   /** No new call starts; those in flight finish. */
@@ -3084,10 +3045,10 @@ export class Runner {
         await nextTurn(); // Reused answers wait for nothing, and would starve signals and streams.
       }
     };
-    this.caller.slots.open(lane);
+    this.caller.slots.set(lane, true);
     await nextTurn(); // Lanes that start together all have their share before the first call.
     await Promise.all(Array.from({ length: this.plan.settings.concurrency }, worker));
-    this.caller.slots.close(lane);
+    this.caller.slots.set(lane, false);
   }
 
   /** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */

@@ -3,7 +3,7 @@
 import { group, sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
-import type { Answer, Check, Checker, Plan, Profile, Question, Ruling, Task, Verdict } from "../../eval.ts";
+import type { Answer, Check, Checker, Plan, Profile, Question, Task, Verdict } from "../../eval.ts";
 import {
   asText,
   blindQuestion,
@@ -17,7 +17,7 @@ import {
   Text,
   verdict,
 } from "../../eval.ts";
-import type { JudgedFacts } from "../lib/rulings.ts";
+import type { JudgedFacts, Ruling } from "../lib/rulings.ts";
 import { asksJudges, consulting, gradeWithRulings, isOptional, mayGuess } from "../lib/rulings.ts";
 
 const KEYS = {

@@ -1,7 +1,8 @@
 /** Variants that replace a task's system text or its prompt. */
 
 import { unique } from "radashi";
-import type { Message, Plugin, Plugins, Variant, Workspace } from "../../eval.ts";
+import type { Message, Plugin, Plugins, Workspace } from "../../eval.ts";
+import type { Variant } from "../lib/input-shapes.ts";
 import { attachmentsOf, isSystem } from "../lib/messages.ts";
 
 function reword(messages: Message[], { system, prompt }: Variant): Message[] {

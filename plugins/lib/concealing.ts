@@ -6,9 +6,10 @@
 import { scryptSync } from "node:crypto";
 import escapeRegExp from "escape-string-regexp";
 import memoize from "memoize";
-import type { Answer, AskJudge, Contestant, Dict, Plan, Profile, TextSpan, Trial, TrialRecord } from "../../eval.ts";
+import type { Answer, Contestant, Dict, Plan, Profile, TextSpan, Trial, TrialRecord } from "../../eval.ts";
 import { asText, flattenCheck, isDict } from "../../eval.ts";
 import { withEach } from "./plans.ts";
+import type { AskJudge } from "./rulings.ts";
 import { HIDDEN, hiding, patternOf, spellingsOf } from "./secrets.ts";
 
 declare module "../../eval.ts" {

@@ -38,7 +38,7 @@ export class FullReply extends Reply {
 
   /** Some services give no finish reason, and close a whole stream with its usage. */
   private impliedFinish(endS: number): string | undefined {
-    const { output_tokens } = super.partial(endS);
+    const { output_tokens } = this.partial(endS);
     if (!output_tokens) return undefined;
     return output_tokens >= (this.request?.params.max_tokens ?? Infinity) ? "length" : "stop";
   }
@@ -69,7 +69,12 @@ export class FullReply extends Reply {
     for (const detail of delta.reasoning_details ?? []) this.addDetail(detail, isWhole);
   }
 
+  /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
   protected override addCallPiece(piece: CallPiece & { extra_content?: Dict }) {
+    const { index, id, function: given } = piece;
+    const open = this.calls.findLast((each) => each.index === index);
+    const isNew = id ? open?.id && open.id !== id : index === undefined && given?.name && open?.name;
+    if (isNew) this.calls.push({ index, id: "", name: "", arguments: "" });
     const call = super.addCallPiece(piece);
     if (piece.extra_content && !this.extras.has(call)) this.extras.set(call, piece.extra_content);
     return call;
@@ -98,6 +103,10 @@ export class FullReply extends Reply {
     const { text, thinking } = splitThinking(this.content);
     const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
     const answer = super.partial(endS);
+    // Some services leave reasoning, which is billed, out of the completion and count it in the total.
+    const [total, input] = [this.about.usage?.total_tokens, answer.input_tokens];
+    const beyondInput = input !== null && Number.isFinite(total) ? Number(total) - input : 0;
+    if (beyondInput > (answer.output_tokens ?? 0)) answer.output_tokens = beyondInput;
     answer.text = text || this.refusal;
     answer.latency_s = firstToken?.atS ?? this.firstCallAtS;
     answer.reasoning = [this.reasoning, thinking].filter(Boolean).join("\n") || null;

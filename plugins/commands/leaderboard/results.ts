@@ -3,10 +3,11 @@
 import { group, sort } from "d3-array";
 import { mapValues, pick } from "radashi";
 import { z } from "zod";
-import type { Catalog, Dict, ModelEntry, Ruling, RunTask, TrialRecord } from "../../../eval.ts";
+import type { Catalog, Dict, ModelEntry, RunTask, TrialRecord } from "../../../eval.ts";
 import { AnswerSchema, asText, hash, judgeCostOf, newAnswer, RECORD_KEYS, Share, withCost } from "../../../eval.ts";
 import { PricesSchema } from "../../lib/costs/pricing.ts";
 import { checkersVerdict } from "../../lib/reviews/revision.ts";
+import type { Ruling } from "../../lib/rulings.ts";
 import { EditionSchema, ofNewestEdition, prevailing, timeOf, withoutLeftOvers } from "../../lib/runs/claims.ts";
 import { identify, matchTasks } from "../../lib/runs/identity.ts";
 import { isOfVersion } from "../../lib/runs/merging.ts";

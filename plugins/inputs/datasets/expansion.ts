@@ -4,7 +4,7 @@ import path from "node:path";
 import { greatest } from "d3-array";
 import { getOrInsertComputed, pick, shake } from "radashi";
 import { z } from "zod";
-import type { Dict, Draft, Loader, Message, Params, Plugins, Source, Task, Variant } from "../../../eval.ts";
+import type { Dict, Draft, Loader, Message, Params, Plugins, Source, Task } from "../../../eval.ts";
 import {
   asText,
   collect,
@@ -22,6 +22,7 @@ import {
   within,
 } from "../../../eval.ts";
 import { fillExpected, untype } from "../../lib/expected.ts";
+import type { Variant } from "../../lib/input-shapes.ts";
 import { DatasetSchema } from "../../lib/input-shapes.ts";
 import { fromCell } from "../../lib/tables/cells.ts";
 import { readDataset } from "../../lib/tables/rows.ts";
