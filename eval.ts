@@ -68,20 +68,7 @@ import memoize from "memoize";
 import type OpenAI from "openai";
 import pLimit, { type LimitFunction } from "p-limit";
 import { getProxyForUrl } from "proxy-from-env";
-import {
-  assign,
-  fork,
-  getOrInsertComputed,
-  isNullish,
-  isUndefined,
-  map,
-  mapValues,
-  noop,
-  pick,
-  shake,
-  tryit,
-  unique,
-} from "radashi";
+import { assign, getOrInsertComputed, isNullish, map, mapValues, noop, pick, shake, tryit, unique } from "radashi";
 import { z } from "zod";
 
 // ── Basics ──
@@ -1552,10 +1539,8 @@ const TERM_KEYS = { value: Terms.optional(), values: Terms.optional(), whole_wor
 export function verdictOnAbsence(answer: Answer, detail: string, needsReply = true): Verdict {
   const isStuck = answer.stop_reason === "max_turns" && !isEmpty(answer.earlier_turns) && answer.text.trim() === "";
   if (isStuck && needsReply) return verdict(false, `${detail}, but it ran out of turns with no reply`);
-  return verdict(
-    !answer.truncated,
-    answer.truncated ? `${detail}, but the answer was cut off at the token limit` : detail,
-  );
+  if (answer.truncated) return verdict(false, `${detail}, but the answer was cut off at the token limit`);
+  return verdict(true, detail);
 }
 
 function checkTerms(check: Parsed<typeof TERM_KEYS>, answer: Answer, wanted: boolean): Verdict {
@@ -1654,17 +1639,11 @@ export function flattenCheck(check?: Check): Check[] {
 
 const CHECKERS = {
   contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, true)),
-
   not_contains: defineChecker(TERM_KEYS, (check, answer) => checkTerms(check, answer, false)),
-
   regex: defineChecker(PATTERN_KEYS, checkPattern),
-
   tool_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, true), { misfit }),
-
   tool_not_called: defineChecker(CALL_KEYS, (check, answer) => checkToolCalls(check, answer, false), { misfit }),
-
   python_tests: codeChecker(PYTHON),
-
   // Nested checks are validated one by one as a task loads, since plug-ins add to the kinds.
   all: defineChecker({ checks: z.array(z.custom<Check>()).min(1) }, async ({ checks }, answer, context) => {
     const verdicts: Verdict[] = [];
@@ -1823,12 +1802,8 @@ function readJudgeReply(reply: Answer, { field, schema, wanted, about }: Questio
   const selfAwarded = findJsonTexts(about, mendJson).map((json) => asText(parseJson(json)));
   const isOwn = (json: string) =>
     json === mendJson(reply.text.trim()) || !selfAwarded.includes(asText(parseJson(json)));
-  const findingsIn = (texts: string[]) =>
-    texts
-      .filter(isOwn)
-      .map(parseJson)
-      .filter(isDict)
-      .filter((each) => field in each);
+  const hasFinding = (value: unknown): value is Dict => isDict(value) && field in value;
+  const findingsIn = (texts: string[]) => texts.filter(isOwn).map(parseJson).filter(hasFinding);
   const valid = findingsIn(findJsonTexts(reply.text));
   const given = valid.length > 0 ? valid : findingsIn(findJsonTexts(reply.text, mendJson));
   if (given.length === 0) return `no ${field} in ${quote(reply.text)}`;
@@ -2589,7 +2564,7 @@ export interface Plan extends Pick<Loader, "workspace" | "plugins" | "notify"> {
 export function parseOptions<Schema extends z.ZodObject>(schema: Schema, value: unknown): z.infer<Schema> {
   const place = ([key]: PropertyKey[] = []) =>
     key ? `--${String(key).replace(/[A-Z]/g, "-$&").toLowerCase()}` : "options";
-  return shake(validate(schema, { value, place }), isUndefined);
+  return shake(validate(schema, { value, place })) as z.infer<Schema>;
 }
 
 export async function loadWorkspace(options: RunOptions, plugins: Plugins): Promise<Workspace> {
@@ -2611,7 +2586,8 @@ function narrowTasks(all: Task[], flag: string, key: "id" | "category", names: s
     faults.push(`${flag}: nothing matches ${quote(name)}. ${suggest(name, known)}`);
     return [];
   };
-  const [unwanted, wanted] = fork(names, (name) => name.startsWith("!"));
+  const wanted = names.filter((name) => !name.startsWith("!"));
+  const unwanted = names.filter((name) => name.startsWith("!"));
   const chosen = new Set(wanted.length > 0 ? wanted.flatMap(matching) : all);
   for (const task of unwanted.flatMap((name) => matching(name.slice(1)))) chosen.delete(task);
   return chosen;
@@ -2803,10 +2779,8 @@ class Caller {
         try {
           const answer = await this.slots.use(account.lane, () => this.attempt(contestant, request, account, call));
           const charges = [...account.charges.slice(earlierCharges, -1), chargeOf(answer)];
-          return withCost(
-            Object.assign(answer, { attempts, charges, timed_out_s: call.timed_out_s }),
-            contestant.entry,
-          );
+          Object.assign(answer, { attempts, charges, timed_out_s: call.timed_out_s });
+          return withCost(answer, contestant.entry);
         } catch (error) {
           if (!(error instanceof CallError && error.advice.retry) || retries >= this.plan.settings.retries) throw error;
           const backoffS = Math.min(30, 0.5 * 2 ** retries) * (0.5 + Math.random() / 2);
@@ -2930,13 +2904,8 @@ export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Tr
   };
   if (question) return prepare({ messages: question.messages, params: usual, trial });
   const tools = task.tools?.map((tool) => pick(tool, Object.keys(TOOL_KEYS)) as Tool);
-  const plain = {
-    messages: messagesFor(task, variant),
-    tools,
-    params: { ...usual, ...task.params },
-    trial,
-    copy: task.copy,
-  };
+  const messages = messagesFor(task, variant);
+  const plain = { messages, tools, params: { ...usual, ...task.params }, trial, copy: task.copy };
   const opening = { mayChange: task.environment !== undefined, ...prepare(plain) };
   const [own, added] = [usual.extra_body as Dict, task.params?.extra_body];
   if (!own || !added) return opening;
@@ -3060,12 +3029,8 @@ export class Runner {
     const { effort: _, max_tokens: __, ...sampling_sent } = request.params;
     const record = (answer: Answer, answered: boolean, assessment: Assessment) => {
       const [cached, spent_usd] = [answered && account.attempts === 0, tidy((account.usd ?? 0) + judges.spentUsd())];
-      const made = this.recordOf(
-        trial,
-        answer,
-        { answered, cached, spent_usd, sampling_sent, request_hash: key },
-        assessment,
-      );
+      const origin = { answered, cached, spent_usd, sampling_sent, request_hash: key };
+      const made = this.recordOf(trial, answer, origin, assessment);
       return this.record(contestant.provider.conceal?.(made) ?? made);
     };
     let answer: Answer;
@@ -3254,10 +3219,9 @@ interface Cell {
 const emptyCell = (): Cell => ({ trials: 0, scored: 0, passed: 0, errors: 0, refusals: 0, credit: 0, scoreSum: 0 });
 
 /** An error or a refusal has no verdict and still counts, as 0, so that neither flatters a model. */
-export function isScored({ passed, status }: TrialRecord, task: RunTask): boolean {
-  return (
-    passed !== null || (task.is_graded && (status === "error" || (status === "refused" && !task.is_refusal_neutral)))
-  );
+export function isScored({ passed, status }: TrialRecord, task?: RunTask): boolean {
+  const isMiss = status === "error" || (status === "refused" && !task?.is_refusal_neutral);
+  return passed !== null || (isMiss && task?.is_graded !== false);
 }
 
 const hasFailed = (reply: Judgement | Ruling) => reply.error !== null || reply.score === null;
@@ -3556,11 +3520,8 @@ export class Report {
 
   /** Tells the trials that cost a model its rate, or kept the run from being whole. */
   failureTest(): (record: TrialRecord) => boolean {
-    const excused = new Set(
-      this.run.tasks.flatMap((task) => (task.is_refusal_neutral || !task.is_graded ? task.id : [])),
-    );
-    return ({ passed, status, task }) =>
-      passed === false || status === "error" || (status === "refused" && passed === null && !excused.has(task));
+    const tasks = new Map(this.run.tasks.map((task) => [task.id, task]));
+    return (record) => record.status === "error" || (!record.passed && isScored(record, tasks.get(record.task)));
   }
 }
 
@@ -3603,19 +3564,15 @@ const METHOD = [
 ];
 
 function ownFindings(ranking: Ranked[], { sandbox, stops, notes }: RunInfo): Findings {
-  const best = ranking.at(0)?.model;
-  const lead = best?.ci
-    ? `${best.name} ranks first: it passes ${percent(best.pass_rate)} (95% interval ${percentRange(best.ci)}).`
-    : "No trial was scored.";
-  const example = clip(ranking.find(({ tally }) => tally.firstError)?.tally.firstError ?? "", 300);
+  const { name, pass_rate = null, ci } = ranking.at(0)?.model ?? {};
+  const lead = ci && `${name} ranks first: it passes ${percent(pass_rate)} (95% interval ${percentRange(ci)}).`;
+  const error = ranking.find(({ tally }) => tally.firstError)?.tally.firstError;
+  const example = error && ` One of them: ${clip(error, 300)}`;
   const openErrors = ({ incomplete, errors }: ModelSummary) => incomplete && errors;
-  const errors: Warning = [
-    "Incomplete, with errors that count as 0",
-    openErrors,
-    example && ` One of them: ${example}`,
-  ];
+  const errors: Warning = ["Incomplete, with errors that count as 0", openErrors, example];
   const unconfined = sandbox === "none" ? ["Model-written code ran without a sandbox (--no-sandbox)."] : [];
-  return { headline: [lead], method: METHOD, warnings: [...stops, errors, ...WARNINGS, ...unconfined, ...notes] };
+  const warnings = [...stops, errors, ...WARNINGS, ...unconfined, ...notes];
+  return { headline: [lead ?? "No trial was scored."], method: METHOD, warnings };
 }
 
 export async function revise(stored: Run, plugins: Plugins, options: SummaryOptions = {}): Promise<Run> {
@@ -3635,12 +3592,9 @@ export async function summarize(stored: Run, plugins: Plugins, options: SummaryO
   const ranking = Array.from(tallies.values(), (tally) => ({ tally, model: tally.figures() as ModelSummary }));
   const summary = { ...pick(run.info, ["run_id", "started_at"]), spent_usd: spentUsd } as Summary;
   const rank = () => {
-    const models = ranking.sort(byRank).map(({ model }) => model);
+    summary.models = ranking.sort(byRank).map(({ model }) => model);
     const cellsOf = (id: string) => ranking.map(({ tally }) => summarizeCell(tally.cells.get(id)));
-    Object.assign(summary, {
-      models,
-      tasks: run.tasks.map(({ id, category }) => ({ id, category, cells: cellsOf(id) })),
-    });
+    summary.tasks = run.tasks.map(({ id, category }) => ({ id, category, cells: cellsOf(id) }));
   };
   rank();
   const report = new Report(run, summary, [ownFindings(ranking, run.info)]);
@@ -3687,9 +3641,8 @@ function describeSpend({ spent_usd, models }: Summary): string {
 function terminalReport(report: Report): string {
   const { summary } = report;
   const shown = [report.ranking(), ...report.tables().filter(({ isBrief }) => isBrief)];
-  const opening = [report.headline.join(" "), ...summary.warnings.map((warning) => `  ! ${warning}`)]
-    .map(printable)
-    .join("\n");
+  const warnings = summary.warnings.map((warning) => `  ! ${warning}`);
+  const opening = [report.headline.join(" "), ...warnings].map(printable).join("\n");
   const trials = count(sum(summary.models.map((model) => model.trials)), "trial");
   return `${[opening, ...shown.map(terminalTable), `${trials}. ${describeSpend(summary)}`].join("\n\n")}\n`;
 }
@@ -3741,29 +3694,18 @@ const pageEnvironment = memoize((root: string) => {
   const { Environment, FileSystemLoader } = nunjucks();
   const options = { autoescape: true, trimBlocks: true, lstripBlocks: true };
   const environment = new Environment(new FileSystemLoader(root), options);
-  const filters = {
-    percent,
-    count,
-    asText,
-    cellText,
-    rateToShow,
-    capped,
-    markdownTable,
-    markdown: markdownText,
-    json: pageJson,
-  };
+  const filters = { percent, count, asText, cellText, rateToShow, capped, markdownTable, markdownText, json: pageJson };
   for (const [name, filter] of Object.entries(filters)) environment.addFilter(name, filter);
   return environment.addGlobal("resource", resource).addGlobal("importMap", importMap);
 });
 export const renderPage = (template: string, view: Dict) => pageEnvironment(asset(".")).render(template, view);
 
-const titleOf = ({ name, run_id }: RunInfo) => `${name ?? "quillbench"}: run ${clip(run_id, 70)}`;
+function captionsOf({ run: { info }, summary }: Report) {
+  return { title: `${info.name ?? "quillbench"}: run ${clip(info.run_id, 70)}`, spend: describeSpend(summary) };
+}
 
-export const markdownReport = (
-  report: Report,
-  title = titleOf(report.run.info),
-  footer = describeSpend(report.summary),
-) => renderPage("resources/summary.md.njk", { report, title, footer });
+export const markdownReport = (report: Report, view: Dict = {}) =>
+  renderPage("resources/summary.md.njk", { report, ...captionsOf(report), ...view });
 
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review
@@ -3778,8 +3720,8 @@ function chooseDetails(report: Report) {
   const [failures, others] = [0, 0].map((size) => ({ size, trials: [] as [task: string, json: string][] }));
   for (const record of report.run.records()) {
     const list = isFailure(record) ? failures : others;
-    if (list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters || !known.has(record.task))
-      continue;
+    const isFull = list.trials.length >= LIMITS.pageTrials || list.size > LIMITS.pageCharacters;
+    if (isFull || !known.has(record.task)) continue;
     const json = pageJson({ isFailure: list === failures, ...shake(pick(record, keys), isNullish) });
     list.trials.push([record.task, json]);
     list.size += json.length;
@@ -3804,8 +3746,8 @@ export function reportPage(report: Report, { isPublic, ...view }: Dict = {}): st
   const tasks = summary.tasks
     .filter(({ id }, at) => details?.tasks.has(id) ?? at < LIMITS.pageTrials)
     .map(({ id, category, cells }) => pageJson({ id, category, cells: byName.map((at) => summarizeCell(cells[at])) }));
-  const own = details && { details, spend: describeSpend(summary), info: run.info };
-  const page = { report, summary, tasks, title: titleOf(run.info), ...own, tables: report.tables().map(capped) };
+  const own = details && { details, info: run.info, ...captionsOf(report) };
+  const page = { report, summary, tasks, ...own, tables: report.tables().map(capped) };
   return renderPage("report.html.njk", { ...page, ...report.joined("view"), ...view });
 }
 

@@ -4,20 +4,8 @@ import { sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
 import type { Check, Checker, Dict, Plugins, Verdict } from "../../eval.ts";
-import {
-  clip,
-  defineChecker,
-  isDict,
-  listSome,
-  parseJson,
-  quote,
-  Share,
-  strict,
-  suggest,
-  throwIfAny,
-  tidy,
-} from "../../eval.ts";
-import { checksOf } from "../lib/expected.ts";
+import { clip, defineChecker, isDict, listSome, quote, Share, strict, suggest, throwIfAny, tidy } from "../../eval.ts";
+import { checksOf, parseExactly } from "../lib/expected.ts";
 import { formsOfCell, isNear, readAmount, SHOWN_KEY } from "../lib/reading/amounts.ts";
 import { checkJson, type Fault, showFaults } from "../lib/reading/json.ts";
 import { type FoundJson, showJson } from "../lib/reading/marks.ts";
@@ -28,14 +16,6 @@ import { spelling } from "../lib/reading/spelling.ts";
 const Tolerance = z.number().min(0);
 const Rule = strict({ tolerance: Tolerance, ordered: z.boolean(), ignore: z.boolean() }).partial();
 type Rule = z.infer<typeof Rule>;
-
-/** JSON in which a whole number too long for a double is text, and so keeps its digits. */
-const parseExactly = (json: string) =>
-  parseJson(
-    json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|[-\d][\d.eE+-]*/g, (token) =>
-      /^-?\d{16,}$/.test(token) ? `"${token}"` : token,
-    ),
-  );
 
 const KEYS = {
   value: z.preprocess(
@@ -107,7 +87,7 @@ function expectedOf(value: unknown, settings: Partial<Settings>): Expected | und
 }
 
 /** A fault for each path in `fields` that none of these checks' values has. One row may well lack a field. */
-export function findUnknownPaths(checks: Check[]): string[] {
+function findUnknownPaths(checks: Check[]): string[] {
   const ruled = checks.filter(({ type, fields }) => type === "json_fields" && Object.keys(fields ?? {}).length > 0);
   const [paths, keys] = [new Set<string>(), new Set<string>()];
   const visit = ({ path, place, parts }: Expected) => {

@@ -141,7 +141,7 @@ async function writeSqlite(file: string, runs: Run[], plugins: Plugins): Promise
 const TEXT_EXPORTS: Record<string, (report: Report) => string | Iterable<string>> = {
   jsonl: resultsFileOf,
   csv: exportCsv,
-  md: (report) => markdownReport(report),
+  md: markdownReport,
   html: reportPage,
   junit: exportJunit,
   suspects: exportSuspects,

@@ -12,7 +12,7 @@ const MANIFEST = "package.json";
 const toRate = (typed: string) => Number(typed.trim() || Number.NaN);
 
 /** `bar` may be a list of rates and of texts such as "safety=0.95", as --bar is repeated. */
-export function withBarsApart(options: Dict): Dict {
+function withBarsApart(options: Dict): Dict {
   if (!Array.isArray(options.bar) && typeof options.bar !== "string") return options;
   const given = [options.bar].flat().map((bar) => /^(?:(.+)=)?(.*)$/s.exec(String(bar)) ?? []);
   const bars = given.flatMap(([, category, rate]) => (category ? [[category.trim(), toRate(rate)]] : []));
@@ -35,7 +35,7 @@ export function readManifest(): Source {
 }
 
 /** Those of a run are validated here, and any other command validates its own. */
-export function readDefaults({ optionKeys, commands }: Plugins): Dict {
+function readDefaults({ optionKeys, commands }: Plugins): Dict {
   const flags = Object.values(commands).flatMap((command) => command.flags.map((flag) => [keyOf(flag), z.unknown()]));
   return validate(strict({ ...Object.fromEntries(flags), ...optionKeys }).partial(), readManifest());
 }

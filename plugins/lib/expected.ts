@@ -3,7 +3,7 @@
 import { mapValues } from "radashi";
 import { z } from "zod";
 import type { Check, Checker, Plugins, Source } from "../../eval.ts";
-import { flattenCheck, InputError, isDict, isEmpty, LIMITS, validateCheck, within } from "../../eval.ts";
+import { flattenCheck, InputError, isDict, isEmpty, LIMITS, parseJson, validateCheck, within } from "../../eval.ts";
 
 declare module "../../eval.ts" {
   interface Checker {
@@ -66,4 +66,12 @@ export const readCheck = (source: Source, expected: unknown, checkers: Plugins["
 export const checksOf = ({ checker, follow_ups }: { checker?: unknown; follow_ups?: unknown }): Check[] =>
   [checker, ...[follow_ups].flat().map((turn) => (turn as { checker?: unknown } | undefined)?.checker)].flatMap(
     (each) => flattenCheck(each as Check),
+  );
+
+/** JSON in which a whole number too long for a double is text, and so keeps its digits. */
+export const parseExactly = (json: string) =>
+  parseJson(
+    json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|[-\d][\d.eE+-]*/g, (token) =>
+      /^-?\d{16,}$/.test(token) ? `"${token}"` : token,
+    ),
   );

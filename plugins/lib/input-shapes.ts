@@ -18,7 +18,7 @@ export const FileSchema = strict({ file: Text });
 
 export const orFile = (text: z.ZodString) => z.union([text, FileSchema], 'must be a text or {"file": "its path"}');
 
-export const TextOrFile = orFile(Text);
+const TextOrFile = orFile(Text);
 
 export const WrittenVariantSchema = strict({
   name: Text,

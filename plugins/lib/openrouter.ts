@@ -25,7 +25,6 @@ const OverrideSchema = RatesSchema.extend({
 }).partial();
 
 export const PricingSchema = RatesSchema.extend({ overrides: z.array(OverrideSchema).optional() });
-export type Pricing = z.infer<typeof PricingSchema>;
 
 const EndpointSchema = z.object({
   tag: z.string(),

@@ -187,7 +187,7 @@ function checkContext({ profile, listing }: Contestant, sizes: [Task, tokens: nu
   return `${profile.name}: ${count(past.length, "task")} may not fit in ${context} (${ids}). One that does not is a miss.`;
 }
 
-export async function checkRoutes(plan: Plan): Promise<Plan> {
+async function checkRoutes(plan: Plan): Promise<Plan> {
   const paramSetsOf = paramSetsIn(plan);
   // A PDF's page may hold few tokens, so only what is sure is counted.
   const sizeOf = (task: Task, variant: string | null) =>

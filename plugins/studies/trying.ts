@@ -1,26 +1,16 @@
 /** Before any spend: whether the requirements can be met and proven on these tasks, and how much was tried on them. */
 
-import path from "node:path";
 import { noop } from "radashi";
 import type { Contestant, ModelEntry, Plan, Profile, Run, RunInfo, Task, Workspace } from "../../eval.ts";
-import { collect, count, InputError, promptHash, readSpan } from "../../eval.ts";
+import { collect, count, InputError, promptHash } from "../../eval.ts";
 import { profilesOf } from "../lib/plans.ts";
 import { appliesTo, checkRequirements, describeRequirement, findCurrent, requirementsIn } from "../lib/requirements.ts";
-import { listRunFolders, openRun } from "../lib/runs/folders.ts";
+import { headOf, listRunFolders, openRun, startTimeOf } from "../lib/runs/folders.ts";
 import { quantileForPickOf } from "../lib/statistics.ts";
 
-/** Enough for the models of any run. */
-const HEAD_BYTES = 256 * 1024;
-
-/** A run's options and models, which stand before its many tasks. */
-const headOf = (folder: string) =>
-  readSpan({ file: path.join(folder, "run.json"), offset: 0, length: HEAD_BYTES }).split('\n  "judges"')[0];
-
 function lastDevRun(): string {
-  const head = listRunFolders()
-    .map(headOf)
-    .findLast((each) => each.includes('"split": "dev"'));
-  return /"started_at": "(.*?)"/.exec(head ?? "")?.[1] ?? "";
+  const last = listRunFolders().findLast((folder) => headOf(folder).includes('"split": "dev"'));
+  return last ? startTimeOf(last) : "";
 }
 
 /** The stored runs that have any of these tasks, less those that can tell nothing new: they are slow to open. */

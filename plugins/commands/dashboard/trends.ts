@@ -7,7 +7,7 @@ import type { Overview } from "./overviews.ts";
 
 type Model = Overview["models"][number];
 
-export interface Point {
+interface Point {
   run: string;
   time: string;
   rate: number;
@@ -19,7 +19,7 @@ export interface Point {
   label: string;
 }
 
-export interface Trend {
+interface Trend {
   model: string;
   benchmark: string;
   points: Point[];

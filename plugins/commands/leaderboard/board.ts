@@ -69,7 +69,7 @@ export const SettingSchema = z.strictObject({
   removed: z.object({ name: z.string(), settings: z.string().nullable() }).optional(),
   at: z.iso.datetime().optional(),
 });
-export type Setting = z.infer<typeof SettingSchema>;
+type Setting = z.infer<typeof SettingSchema>;
 
 export const concealed = ({ name, settings }: Model) => ({ name: hash(name).slice(0, 12), settings });
 

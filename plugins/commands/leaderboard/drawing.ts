@@ -38,7 +38,7 @@ function taskTable(report: Report, rows: Row[]): Table {
 function readme(report: Report, rows: Row[]): string {
   const findings = [...report.findings, { tables: [taskTable(report, rows)] }];
   const shown = report.with({ summary: { ...report.summary, tasks: [] }, findings });
-  return markdownReport(shown, TITLE, describeDates(rows));
+  return markdownReport(shown, { title: TITLE, dates: describeDates(rows) });
 }
 
 /** A line for each model, and one for each other field, since their lists follow the order of the ranks. */

@@ -37,7 +37,7 @@ import { findListed, settingsInRun, type Today, tasksFor } from "./today.ts";
 /** Why something that runs hold is not on the board. */
 export type Reason = "other tasks" | "other settings" | "unlisted" | "removed" | "reverted" | "errors" | "simulated";
 
-export interface Intake {
+interface Intake {
   board: Board;
   folder: string;
   today: Today;

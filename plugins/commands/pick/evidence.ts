@@ -7,7 +7,7 @@ import { LEVELS } from "../../lib/decision.ts";
 /** One task, over all its trials. */
 export type Outcome = { error: true } | Answered;
 
-export interface Answered {
+interface Answered {
   /** The share that passed, or null if the task counts in no rate. */
   rate: number | null;
   /** The share that came within the time limit. */

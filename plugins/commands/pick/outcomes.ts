@@ -1,6 +1,6 @@
 /** A task's records, as the search counts them. */
 
-import type { Runner, RunTask, TrialRecord } from "../../../eval.ts";
+import type { Runner, TrialRecord } from "../../../eval.ts";
 import { isPresent, isScored, mean } from "../../../eval.ts";
 import { productionCosts } from "../../lib/costs/production.ts";
 import { optionsOf } from "../../lib/requirements.ts";
@@ -13,7 +13,7 @@ export function outcomeReader({ run, plan }: Runner): (records: TrialRecord[]) =
   const { bounds } = productionCosts(run, new Map(plan.contestants.map(({ profile, entry }) => [profile.name, entry])));
   return (records) => {
     if (records.some(({ status, lasting }) => status === "error" && !lasting)) return { error: true };
-    const scored = records.filter((record) => isScored(record, tasks.get(record.task) as RunTask));
+    const scored = records.filter((record) => isScored(record, tasks.get(record.task)));
     const answers = records.filter(({ answered }) => answered);
     const times = answers.map(({ wall_clock_s }) => wall_clock_s).filter(isPresent);
     // As in the summary, a refusal is left out of the cost if it names none, or is left out of the rate.

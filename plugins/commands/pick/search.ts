@@ -12,7 +12,7 @@ import type { Hurdle } from "./progress.ts";
 import { Progress, withHardness } from "./progress.ts";
 import type { TaskOrder } from "./task-order.ts";
 
-export interface SearchOptions {
+interface SearchOptions {
   bar: number;
   /** The requirements beside that bar on all tasks. */
   others?: Hurdle[];

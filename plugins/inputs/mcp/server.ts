@@ -19,7 +19,8 @@ import {
 import { CfWorkerJsonSchemaValidator } from "@modelcontextprotocol/client/validators/cf-worker";
 import { mapValues, noop, tryit } from "radashi";
 import type { Dict } from "../../../eval.ts";
-import { asText, collect, describe, isDict, parseJson, parseJsonSource } from "../../../eval.ts";
+import { asText, describe, isDict, parseJson } from "../../../eval.ts";
+import { parseExactly } from "../../lib/expected.ts";
 import { lastWords, startWatched } from "../../lib/programs.ts";
 import { hiding } from "../../lib/secrets.ts";
 import type { Program } from "./settings.ts";
@@ -69,15 +70,11 @@ function textIn({ content = [], structuredContent }: CallToolResult): string {
   return texts.join("\n") || asText(structuredContent);
 }
 
-export interface ToolResult {
+interface ToolResult {
   text: string;
   value: unknown;
   isError: boolean;
 }
-
-/** An id that is too long for a double keeps its digits, as a text. */
-const parseExactly = (json: string) =>
-  parseJsonSource(json, "the result", (typed) => (/^-?\d{16,}$/.test(typed) ? typed : undefined)).value;
 
 function readResult(result: CallToolResult): ToolResult {
   const [text, structured, isError] = [textIn(result), result.structuredContent, result.isError === true];
@@ -86,7 +83,7 @@ function readResult(result: CallToolResult): ToolResult {
   const isWrapper = isDict(structured) && asText(Object.values(structured)) === asText([text]);
   const saysMore = structured !== undefined && !isWrapper && !isDeepStrictEqual(structured, parsed);
   if (saysMore) return { text, isError, value: structured };
-  return { text, isError, value: parsed ? (collect([], () => parseExactly(text)) ?? parsed) : text };
+  return { text, isError, value: parsed ? parseExactly(text) : text };
 }
 
 export class Server {

@@ -77,7 +77,7 @@ function inProduction(calls: Tokens[], use: CacheUse): Tokens[] {
 }
 
 /** An earlier release kept neither an answer's prices nor its cache hits, so its bill has to stand. */
-export const isBillOnly = ({ prices, cached_tokens }: TrialRecord) => !prices && cached_tokens === undefined;
+const isBillOnly = ({ prices, cached_tokens }: TrialRecord) => !prices && cached_tokens === undefined;
 
 const isNear = (usd: number, other: number, share: number) => Math.abs(usd - other) <= other * share;
 

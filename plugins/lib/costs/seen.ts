@@ -11,7 +11,7 @@ import type { Prices } from "./pricing.ts";
 import { PricesSchema } from "./pricing.ts";
 
 /** By a model's slug. */
-export const SeenSchema = z.record(z.string(), z.array(PricesSchema));
+const SeenSchema = z.record(z.string(), z.array(PricesSchema));
 export type Seen = z.infer<typeof SeenSchema>;
 
 declare module "../../../eval.ts" {

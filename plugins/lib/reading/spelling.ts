@@ -6,8 +6,7 @@ import { foldText } from "../../../eval.ts";
 import { withPlainSign } from "./amounts.ts";
 import { either } from "./denial.ts";
 
-export const EMOJI =
-  /[\p{Extended_Pictographic}\p{Regional_Indicator}\u{e0020}-\u{e007f}]|\p{Emoji_Modifier}|\ufe0f|\u200d/u;
+const EMOJI = /[\p{Extended_Pictographic}\p{Regional_Indicator}\u{e0020}-\u{e007f}]|\p{Emoji_Modifier}|\ufe0f|\u200d/u;
 
 const OPENING = new RegExp(`^${either(/[\s*_`"'「『¿¡]|[-•→] |> (?!\d)|#+ |1[.)] |the /, EMOJI)}{1,40}`, "u");
 

@@ -1,13 +1,12 @@
 /** A review belongs to the question, the reference and the answer, so it follows a task through changes of criteria. */
 
-import fs from "node:fs";
 import path from "node:path";
 import { rollup } from "d3-array";
 import memoize from "memoize";
 import { getOrInsertComputed, noop, unique } from "radashi";
 import type { Check, Notify, Run, RunTask, Task } from "../../../eval.ts";
 import { asText, flattenCheck, hash, isEmpty, promptHash } from "../../../eval.ts";
-import { listRunFolders, openRun } from "../runs/folders.ts";
+import { listRunFolders, openRun, startTimeOf, taskHashesOf } from "../runs/folders.ts";
 import { answerKey, indexReviews, newestFirst, type Reviews, readReviews, subjectOf, versionOf } from "./store.ts";
 
 /** Whether a person may be asked in this checker's place. Stored keys depend on the list. */
@@ -53,20 +52,18 @@ export const questionsOf = memoize(
   { cache: new WeakMap() },
 );
 
-/** Parses nothing, since most runs hold no version that is looked for. */
-const headOf = memoize((folder: string) => {
-  const text = fs.readFileSync(path.join(folder, "run.json"), "utf8");
-  const versions = new Set(Array.from(text.matchAll(/"hash":\s*"([\da-f]+)"/g), ([, version]) => version));
-  return { versions, startedAt: Date.parse(/"started_at":\s*"(.*?)"/.exec(text)?.[1] ?? "") };
-});
+const glanceAt = memoize((folder: string) => ({
+  versions: taskHashesOf(folder),
+  startedAt: Date.parse(startTimeOf(folder)),
+}));
 
 /** The stored runs that hold one of these versions of a task and began by that time, newest first. */
 export function runsHolding(versions: Iterable<string>, time = Number.POSITIVE_INFINITY): string[] {
   const wanted = [...versions];
   const folders = wanted.length > 0 ? listRunFolders().map((folder) => path.resolve(folder)) : [];
-  const holds = (head: ReturnType<typeof headOf>) =>
+  const holds = (head: ReturnType<typeof glanceAt>) =>
     head.startedAt <= time && wanted.some((version) => head.versions.has(version));
-  return folders.filter((folder) => holds(headOf(folder))).reverse();
+  return folders.filter((folder) => holds(glanceAt(folder))).reverse();
 }
 
 const questionsIn = memoize((folder: string) => questionsOf(openRun(folder, noop).tasks));
@@ -76,7 +73,7 @@ function withStoredQuestions(known: Map<string, string>, versions: string[]): Ma
   const [questions, open] = [new Map(known), new Set(versions.filter((version) => !known.has(version)))];
   for (const folder of runsHolding(open)) {
     for (const version of open) {
-      const question = headOf(folder).versions.has(version) && questionsIn(folder).get(version);
+      const question = glanceAt(folder).versions.has(version) && questionsIn(folder).get(version);
       if (question && open.delete(version)) questions.set(version, question);
     }
   }

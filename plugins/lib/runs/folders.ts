@@ -46,14 +46,25 @@ export function openRun(location: string, notify: Notify): Run {
   };
 }
 
-/** The workspace's run folders, oldest first. Only the head of each run.json is read. */
+/** Enough for the options and the models of any run. */
+const HEAD_BYTES = 256 * 1024;
+
+/** What stands before a run's many tasks, unparsed, since most runs are only passed over. */
+export const headOf = (folder: string, length = HEAD_BYTES) =>
+  readSpan({ file: path.join(folder, "run.json"), offset: 0, length }).split('\n  "judges"')[0];
+
+export const startTimeOf = (folder: string) => /"started_at":\s*"(.*?)"/.exec(headOf(folder, 4096))?.[1] ?? "";
+
+/** The hashes of a run's tasks, found without parsing them. */
+export function taskHashesOf(folder: string): Set<string> {
+  const text = fs.readFileSync(path.join(folder, "run.json"), "utf8");
+  return new Set(Array.from(text.matchAll(/"hash":\s*"([\da-f]+)"/g), ([, hash]) => hash));
+}
+
+/** The workspace's run folders, oldest first. */
 export function listRunFolders(): string[] {
-  const startOf = (folder: string) => {
-    const head = readSpan({ file: path.join(folder, "run.json"), offset: 0, length: 4096 });
-    return /"started_at":\s*"(.*?)"/.exec(head)?.[1] ?? "";
-  };
   const folders = listFolder(RUNS).map((name) => path.join(RUNS, name));
-  return sort(folders.filter(isRunFolder), (folder) => `${startOf(folder)} ${folder}`);
+  return sort(folders.filter(isRunFolder), (folder) => `${startTimeOf(folder)} ${folder}`);
 }
 
 /** By folder, the results file in it, `latest`, id or unique prefix of an id. */

@@ -47,7 +47,7 @@ export function identifyToday(task: Task): Identity & { task: Task } {
 }
 
 /** What is known of a model. A fact that either side lacks is not compared. */
-export interface ModelIdentity extends Partial<Pick<Profile, "name" | "handle" | "model" | "provider" | "simulated">> {
+interface ModelIdentity extends Partial<Pick<Profile, "name" | "handle" | "model" | "provider" | "simulated">> {
   /** A hash of its settings. Null for imported records, which do not tell them. */
   settings?: string | null;
 }

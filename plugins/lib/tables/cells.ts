@@ -9,7 +9,7 @@ const PYTHON_TEXT = /'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"/g
 const asJsonEscape = (part: string) => (part === '"' ? '\\"' : part === "\\'" ? "'" : part.replace(/^\\x/, "\\u00"));
 
 /** A list of texts as pandas writes it: ['a', 'b'], or with no commas if it was an array. */
-export function readPythonList(cell: string): unknown[] | undefined {
+function readPythonList(cell: string): unknown[] | undefined {
   if (!/^\s*\[\s*['"]/.test(cell) || !/^\s*\[[\s,]*\]\s*$/.test(cell.replace(PYTHON_TEXT, ""))) return undefined;
   const texts = (cell.match(PYTHON_TEXT) ?? []).map((text) => `"${text.slice(1, -1).replace(/\\.|"/g, asJsonEscape)}"`);
   return parseJson(`[${texts}]`) as unknown[] | undefined;

@@ -34,10 +34,10 @@ export function readUnpacked(location: string): Buffer {
   }
 }
 
-export const isJsonList = (text: string) => /^\s*\[\s*\{/.test(text);
+const isJsonList = (text: string) => /^\s*\[\s*\{/.test(text);
 
 /** The lines that hold anything, with their numbers. */
-export function* jsonLinesOf(text: string, file: string): Generator<[line: string, number: number]> {
+function* jsonLinesOf(text: string, file: string): Generator<[line: string, number: number]> {
   const countRow = rowCounter(file);
   for (const _ of text.matchAll(/^[ \t]*[^\s/]/gm)) countRow();
   for (let [start, number] = [0, 1]; start < text.length; number++) {
@@ -61,7 +61,7 @@ function parseJsonLines(text: string, file: string): Source[] {
 }
 
 /** A list of rows, or an object that holds one such list beside its notes. */
-export function parseJsonList(text: string, file: string): Source[] {
+function parseJsonList(text: string, file: string): Source[] {
   const countRow = rowCounter(file);
   let depth = /^\s*\{/.test(text) ? -1 : 0;
   for (const [token] of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}]/g)) {
