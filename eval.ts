@@ -58,7 +58,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { inspect, parseEnv } from "node:util";
 import v8 from "node:v8";
 import vm from "node:vm";
-import { ascending, group, quantile, sort, sum } from "d3-array";
+import { ascending, cross, group, quantile, sort, sum } from "d3-array";
 import escapeRegExp from "escape-string-regexp";
 import { createParser } from "eventsource-parser";
 import { closest, distance } from "fastest-levenshtein";
@@ -66,7 +66,7 @@ import type { Node as JsonNode, ParseError } from "jsonc-parser";
 import { LRUCache } from "lru-cache";
 import memoize from "memoize";
 import type OpenAI from "openai";
-import pLimit, { type LimitFunction } from "p-limit";
+import pLimit from "p-limit";
 import { getProxyForUrl } from "proxy-from-env";
 import { assign, getOrInsertComputed, isNullish, map, mapValues, noop, pick, shake, tryit, unique } from "radashi";
 import { z } from "zod";
@@ -595,6 +595,8 @@ export class CallError extends Error {
       billed?: Answer;
       /** The service's own account of it, with its status. */
       fault?: ApiFault & { status: number };
+      /** Of a stream that broke off: the name under which the service may still bill it. */
+      replyId?: string;
     } = {},
   ) {
     super(message);
@@ -713,7 +715,10 @@ export async function nodeFetch(address: string | URL | Request, init: RequestIn
   const incoming = await new Promise<http.IncomingMessage>((resolve, reject) => {
     request.on("response", resolve).on("error", reject);
     // A request that still waits for its proxy gives no error of its own.
-    signal?.addEventListener("abort", () => request.destroy() && reject(signal.reason));
+    signal?.addEventListener("abort", () => {
+      request.destroy();
+      reject(signal.reason);
+    });
   });
   return new NodeResponse(incoming, sentAt);
 }
@@ -856,14 +861,17 @@ const figureOrNull = (value: unknown) => (typeof value === "number" && value >= 
 const nameOrUnset = (value: unknown) => (typeof value === "string" && value ? value : undefined);
 
 function readUsage(usage: Usage = {}): Partial<Answer> {
-  const upstream = usage.is_byok ? figureOrNull(usage.cost_details?.upstream_inference_cost) : 0;
+  const { prompt_tokens, completion_tokens, total_tokens, cost, is_byok, cost_details } = usage;
+  const [input, output, total] = [prompt_tokens, completion_tokens, total_tokens].map(figureOrNull);
+  const upstream = is_byok ? figureOrNull(cost_details?.upstream_inference_cost) : 0;
   return {
-    input_tokens: figureOrNull(usage.prompt_tokens),
-    output_tokens: figureOrNull(usage.completion_tokens),
+    input_tokens: input,
+    // Some services leave reasoning, which is billed, out of the completion and count it in the total.
+    output_tokens: input !== null && total !== null && total - input > (output ?? 0) ? total - input : output,
     cached_tokens: figureOrNull(usage.prompt_tokens_details?.cached_tokens),
     cache_write_tokens: figureOrNull(usage.prompt_tokens_details?.cache_write_tokens) || undefined,
     reasoning_tokens: figureOrNull(usage.completion_tokens_details?.reasoning_tokens),
-    cost_usd: totalOf([figureOrNull(usage.cost), upstream]),
+    cost_usd: totalOf([figureOrNull(cost), upstream]),
   };
 }
 
@@ -876,9 +884,9 @@ export class Reply {
   protected otherCharacters = 0;
   private firstTextAtS?: number;
   protected firstCallAtS: number | null = null;
-  protected finish?: string;
+  private finish?: string;
   private nativeFinish?: string;
-  protected fault?: ApiFault;
+  private fault?: ApiFault;
   protected readonly about: Chunk = {};
 
   constructor(protected readonly request?: ModelRequest) {}
@@ -913,9 +921,14 @@ export class Reply {
     }
   }
 
-  protected addCallPiece({ index, id, function: given }: CallPiece) {
-    const call = this.calls.findLast((each) => each.index === index) ?? { index, id: "", name: "", arguments: "" };
-    if (!this.calls.includes(call)) this.calls.push(call);
+  /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
+  protected addCallPiece({ index, id = "", function: given }: CallPiece) {
+    let call = this.calls.findLast((each) => each.index === index);
+    const isNew = id ? call?.id && call.id !== id : index === undefined && given?.name && call?.name;
+    if (!call || isNew) {
+      call = { index, id: "", name: "", arguments: "" };
+      this.calls.push(call);
+    }
     const fragment = asText(given?.arguments ?? "");
     call.id ||= id ?? "";
     call.name ||= given?.name ?? "";
@@ -944,10 +957,17 @@ export class Reply {
     });
   }
 
+  /** Some services give no finish reason, and close a whole stream with its usage. */
+  private impliedFinish({ output_tokens }: Answer): string | undefined {
+    if (!output_tokens) return undefined;
+    return output_tokens >= (this.request?.params.max_tokens ?? Infinity) ? "length" : "stop";
+  }
+
   /** The whole answer, or a CallError. `cut` is why the stream ended, unless it said that it was done. */
-  conclude(endS: number, cut?: string, finish = this.finish): Answer {
+  conclude(endS: number, cut?: string): Answer {
     const answer = this.partial(endS);
-    const retry = (why: string) => new CallError(why, { retry: true, billed: answer });
+    const retry = (why: string) => new CallError(why, { retry: true, billed: answer, replyId: this.about.id });
+    const finish = this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(answer));
     const reasons = [this.nativeFinish, finish].filter(isPresent);
     const ended = endedByModel(answer, reasons);
     if (ended) return ended;
@@ -1833,7 +1853,8 @@ const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
 /** Puts a question to a judge. It never throws: a failure is in the reply. */
 type AskJudge = (judge: Contestant, question: Question) => Promise<Pick<Ruling, "judge" | JudgeReplyKey>>;
 type JudgeReplyKey = keyof typeof JUDGE_REPLY_KEYS;
-type Assessment = Outcome & Pick<TrialRecord, "rubric" | "rulings">;
+type Judged = Pick<TrialRecord, "rubric" | "rulings">;
+type Assessment = Outcome & Judged;
 
 export async function scoreRubric({ judges, settings }: Plan, { task, profile }: Trial, answer: Answer, ask: AskJudge) {
   if (judges.length === 0 || !settings.rubric || !task.rubric || answer.refusal) return null;
@@ -1979,9 +2000,8 @@ export function validate<Schema extends z.ZodType>(schema: Schema, source: Sourc
     return `${source.place(issue.path)}: ${subject}${cause}`;
   };
   // Asking for the inputs makes every parse slower, so it waits for a fault.
-  throw new InputError(
-    (schema.safeParse(source.value, { reportInput: true }).error ?? result.error).issues.map(explain),
-  );
+  const { error = result.error } = schema.safeParse(source.value, { reportInput: true });
+  throw new InputError(error.issues.map(explain));
 }
 
 // ── Tasks ──
@@ -2030,7 +2050,7 @@ export function validateCheck(source: Source, expected: unknown, checkers: Plugi
   const refuse = (cause: string, keys?: PropertyKey[]) => new InputError(`${source.place(keys)}: ${cause}`);
   if (depth > LIMITS.checkerDepth) throw refuse(`checkers nest deeper than the limit of ${LIMITS.checkerDepth}`);
   const { type } = validate(TypedSchema, source);
-  if (!(type in checkers))
+  if (!Object.hasOwn(checkers, type))
     throw refuse(`unknown checker type ${quote(type)}. ${suggest(type, Object.keys(checkers))}`, ["type"]);
   const [{ schema }, written, faults] = [checkers[type], source.value as Dict, [] as string[]];
   const lacksValue = schema.shape.value && !("value" in written || "values" in written);
@@ -2093,7 +2113,7 @@ function findForeignNames({ value }: Source, { schema, plugins: { checkers } }: 
   const inCheck = ({ type, ...keys }: Check) => {
     const meant = checkers[nearestOf(String(type), Object.keys(checkers)) ?? ""];
     const others = meant && foreign(Object.keys(keys), meant.schema.shape);
-    return type in checkers || others?.length === 0 ? others : [String(type)];
+    return Object.hasOwn(checkers, type) || others?.length === 0 ? others : [String(type)];
   };
   return unique([
     ...foreign(Object.keys(isDict(value) ? value : {}), schema.shape),
@@ -2136,11 +2156,9 @@ export class Loader {
   async load(written: Source, file: string): Promise<Task[]> {
     const { value, place } = withoutBlanks(written);
     if (!isDict(value)) throw new InputError(`${place()}: expected object. A task is one JSON object.`);
-    const from =
-      (index: number) =>
-      async (draft: Draft): Promise<Task[]> =>
-        this.plugins.taskSteps[index]?.(draft, this, from(index + 1)) ?? [buildTask(draft, this)];
-    return from(0)({ source: { value, place }, file, variants: this.workspace.variants });
+    const pass = async (draft: Draft, step: number): Promise<Task[]> =>
+      this.plugins.taskSteps[step]?.(draft, this, (next) => pass(next, step + 1)) ?? [buildTask(draft, this)];
+    return pass({ source: { value, place }, file, variants: this.workspace.variants }, 0);
   }
 
   private async loadFile(file: string): Promise<{ faults: string[]; tasks?: Task[] }> {
@@ -2181,10 +2199,7 @@ export const readDotEnv = () =>
   (isFile(".env") ? parseEnv(readText(".env").replace(/^[ \t]+/gm, "")) : {}) as NodeJS.Dict<string>;
 
 /** From the environment, or else the workspace's .env. Nothing else is taken from that file. */
-export function readKey(name: string | undefined): string | undefined {
-  if (!name) return undefined;
-  return process.env[name]?.trim() || readDotEnv()[name]?.trim();
-}
+export const readKey = (name?: string) => (name ? process.env[name]?.trim() || readDotEnv()[name]?.trim() : undefined);
 
 /** The models that can be named, by their handles. */
 export class Catalog extends Map<string, ModelEntry> {
@@ -2227,7 +2242,7 @@ export class Catalog extends Map<string, ModelEntry> {
 
   providerOf({ provider, place }: ModelEntry): Provider {
     const { providers } = this.plugins;
-    if (provider in providers) return providers[provider];
+    if (Object.hasOwn(providers, provider)) return providers[provider];
     const fix = suggest(provider, Object.keys(providers));
     throw new InputError(`${place(["provider"])}: unknown provider ${quote(provider)}. ${fix}`);
   }
@@ -2617,9 +2632,7 @@ function chooseContestants({ options, catalog, field, variants, params }: Worksp
   if (handles.length === 0) faults.push("models.json: no model is enabled. Enable one, or pass --models vendor/slug.");
   const make = (handle: string, variant?: Variant) =>
     collect(faults, () => catalog.contestant(handle, "--models", params, variant)) ?? [];
-  return handles.flatMap((handle) =>
-    variants.length > 0 ? variants.flatMap((each) => make(handle, each)) : make(handle),
-  );
+  return cross(handles, variants.length > 0 ? variants : [undefined], make).flat();
 }
 
 function chooseJudges({ options, catalog, plugins }: Workspace, usesDefaults: boolean, faults: string[]): Contestant[] {
@@ -2647,13 +2660,9 @@ export async function loadPlan(given: unknown, builtIns: Plugins, notify: Notify
   const judges = hasModels ? chooseJudges(workspace, asksModels, faults) : [];
   const tasks = all ? selectTasks(numberCopies(all), settings, faults) : [];
   throwIfAny(faults);
-  return {
-    ...{ start, workspace, plugins, notify, settings, tasks, contestants, judges, assess },
-    info: { notes: [] },
-    takesOver: [],
-    usesJudges: ({ rubric }) => settings.rubric && rubric !== undefined,
-    perform: (runner) => runner.askAll(),
-  };
+  const loaded = { start, workspace, plugins, notify, settings, tasks, contestants, judges };
+  const usesJudges = ({ rubric }: Task) => settings.rubric && rubric !== undefined;
+  return { ...loaded, info: { notes: [] }, takesOver: [], usesJudges, assess, perform: (runner) => runner.askAll() };
 }
 
 const countTrials = ({ tasks, contestants, settings, stored }: Plan) =>
@@ -2682,11 +2691,8 @@ export async function checkPlan(loaded: Plan): Promise<Plan> {
     faults.push(`--trials: ${count(trials, "trial")} in all pass the limit of ${count(LIMITS.trials, "trial")} a run`);
   }
   await collect(faults, () => checkNeeds(tasks, { checkers: plugins.checkers, sandbox: settings.sandbox }));
-  throwIfAny([
-    ...[...contestants, ...judges].flatMap((each) => checkAccess(each, plan)),
-    ...(plan.faults ?? []),
-    ...faults,
-  ]);
+  const ofAccess = [...contestants, ...judges].flatMap((each) => checkAccess(each, plan));
+  throwIfAny([...ofAccess, ...(plan.faults ?? []), ...faults]);
   if (contestants.length > 0 && settings.rubric && judges.length === 0 && tasks.some(({ rubric }) => rubric)) {
     plan.notify("Rubrics are skipped: there is no judge. Name one with --judge, or pass --no-rubric.");
   }
@@ -2720,22 +2726,53 @@ const scopesOf = ({ key, profile, route }: Contestant) => ({
   model: `model ${profile.handle}`,
 });
 
-/** A limit on the calls at once, shared out among lanes so that a slow one cannot take every slot. */
+/** A limit on concurrent work, shared fairly among lanes so that a slow one cannot take every slot. */
 class Slots {
-  private readonly lanes = new Map<string, LimitFunction>();
+  private readonly lanes = new Map<string, { active: number; waiting: (() => void)[] }>();
+  private active = 0;
 
-  constructor(private readonly all: LimitFunction) {}
+  constructor(private readonly limit: number) {}
 
-  use<T>(lane: string, work: () => Promise<T>): Promise<T> {
-    return this.lanes.get(lane)?.(() => this.all(work)) ?? this.all(work);
+  /** Keeps a share for a lane from now on. */
+  open(name: string) {
+    return getOrInsertComputed(this.lanes, name, () => ({ active: 0, waiting: [] }));
   }
 
-  /** A lane has its share from when it opens until it closes, even while it is between two calls. */
-  set(lane: string, isOpen: boolean): void {
-    if (isOpen) this.lanes.set(lane, pLimit(1));
-    else this.lanes.delete(lane);
-    for (const [at, each] of [...this.lanes.values()].entries()) {
-      each.concurrency = Math.max(1, Math.ceil((this.all.concurrency - at) / this.lanes.size));
+  async use<T>(name: string, work: () => Promise<T>): Promise<T> {
+    const lane = this.open(name);
+    await new Promise<void>((grant) => {
+      lane.waiting.push(grant);
+      this.dispatch();
+    });
+    try {
+      return await work();
+    } finally {
+      lane.active--;
+      this.active--;
+      this.dispatch();
+    }
+  }
+
+  /** Hands a finished lane's share to the others. */
+  close(name: string): void {
+    this.lanes.delete(name);
+    this.dispatch();
+  }
+
+  private dispatch(): void {
+    const share = Math.ceil(this.limit / this.lanes.size);
+    while (this.active < this.limit) {
+      const lanes = [...this.lanes];
+      // An idle lane may be between two calls, so a slot is kept for it.
+      const hasSpare = this.limit - this.active > lanes.filter(([, lane]) => lane.active === 0).length;
+      const ready = lanes.filter(([, lane]) => lane.waiting.length > 0 && lane.active < (hasSpare ? share : 1));
+      if (ready.length === 0) return;
+      const [name, lane] = ready.reduce((least, each) => (each[1].active < least[1].active ? each : least));
+      this.lanes.delete(name); // To the back, so that ties take turns.
+      this.lanes.set(name, lane);
+      lane.active++;
+      this.active++;
+      lane.waiting.shift()?.();
     }
   }
 }
@@ -2756,7 +2793,7 @@ class Caller {
   private waits = new AbortController();
 
   constructor(private readonly plan: Pick<Plan, "settings" | "notify">) {
-    this.slots = new Slots(pLimit(plan.settings.concurrency));
+    this.slots = new Slots(plan.settings.concurrency);
   }
 
   /** No new call starts; those in flight finish. */
@@ -2916,12 +2953,8 @@ export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Tr
 
 class UnusableReply extends CallError {}
 
-const judgesOf = ({ rubric, rulings = [] }: Pick<TrialRecord, "rubric" | "rulings">) => [
-  ...Object.values(rubric ?? {}),
-  ...rulings,
-];
-export const judgeCostOf = (record: Pick<TrialRecord, "rubric" | "rulings">) =>
-  sumKnown(judgesOf(record).map(({ cost_usd }) => cost_usd));
+const judgesOf = ({ rubric, rulings = [] }: Judged) => [...Object.values(rubric ?? {}), ...rulings];
+export const judgeCostOf = (record: Judged) => sumKnown(judgesOf(record).map(({ cost_usd }) => cost_usd));
 
 /** How an answer was come by. */
 type Origin = Pick<TrialRecord, "answered" | "cached" | "spent_usd" | "sampling_sent" | "request_hash">;
@@ -2970,9 +3003,8 @@ export class Runner {
     try {
       write();
     } catch (error) {
-      this.caller.halt(
-        `Stopped: cannot write to ${RUNS}/ (${describe(error)}). Free some space or fix its permissions.`,
-      );
+      const fix = "Free some space or fix its permissions.";
+      this.caller.halt(`Stopped: cannot write to ${RUNS}/ (${describe(error)}). ${fix}`);
     }
   }
 
@@ -3014,10 +3046,10 @@ export class Runner {
         await nextTurn(); // Reused answers wait for nothing, and would starve signals and streams.
       }
     };
-    this.caller.slots.set(lane, true);
+    this.caller.slots.open(lane);
     await nextTurn(); // Lanes that start together all have their share before the first call.
     await Promise.all(Array.from({ length: this.plan.settings.concurrency }, worker));
-    this.caller.slots.set(lane, false);
+    this.caller.slots.close(lane);
   }
 
   /** Answer, judge, grade, record. Undefined if the trial was not made and nothing was spent on it. */
@@ -3337,9 +3369,8 @@ export class Tally {
     const { run, counts, costs, cells } = this;
     const units = this.units(run.tasks);
     const pass_rate = units.rate;
-    const missing = sum(run.tasks, ({ id }) =>
-      Math.max(0, (run.info.options.trials ?? 1) - (cells.get(id)?.trials ?? 0)),
-    );
+    const { trials = 1 } = run.info.options;
+    const missing = sum(run.tasks, ({ id }) => Math.max(0, trials - (cells.get(id)?.trials ?? 0)));
     return {
       ...pick(this.profile, ["name", "model", "variant", "simulated", "unpinned"]),
       tasks: sum(cells.values(), ({ scored }) => Number(scored > 0)),
@@ -3627,10 +3658,8 @@ export const printable = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\u20
 export function terminalTable({ title, note, head, rows }: Table): string {
   const lines = [head, ...rows].map((row) => row.map((cell) => printable(cellText(cell))));
   const widths = head.map((_, column) => lines.reduce((width, row) => Math.max(width, row[column].length), 0));
-  const aligned = lines.map((row) =>
-    `  ${row.map((cell, column) => cell.padEnd(widths[column])).join("  ")}`.trimEnd(),
-  );
-  return [printable(note ? `${title}. ${note}` : title), ...aligned].join("\n");
+  const align = (row: string[]) => `  ${row.map((cell, column) => cell.padEnd(widths[column])).join("  ")}`.trimEnd();
+  return [printable(note ? `${title}. ${note}` : title), ...lines.map(align)].join("\n");
 }
 
 function describeSpend({ spent_usd, models }: Summary): string {
@@ -3776,17 +3805,15 @@ function describeRun(plan: Plan): Run {
   const contestants = plan.info.contestants ?? plan.contestants.map(({ profile }) => profile);
   const judges = plan.judges.map(({ profile }) => profile);
   const git = spawnSync("git", ["rev-parse", "HEAD"], { env: helperEnvironment(), encoding: "utf8" });
-  const runsCode = plan.tasks.some(({ checker }) =>
-    flattenCheck(checker).some(({ type }) => plugins.checkers[type].code),
-  );
+  const runsCode = ({ checker }: Task) => flattenCheck(checker).some(({ type }) => plugins.checkers[type].code);
   const confinement = process.platform === "darwin" ? "sandbox-exec" : "landlock+seccomp";
+  const identity = { format: 1, run_id, name: plan.workspace.name, started_at, contestants, judges };
   const info = RunInfoSchema.parse({
-    ...{ format: 1, run_id, started_at, contestants, judges },
-    name: plan.workspace.name,
+    ...identity,
     config_hash: hash([contestants, judges, tasks.map((task) => task.hash), settings.trials]).slice(0, 12),
     versions: { quillbench: VERSION, node: process.versions.node },
     git_commit: git.status === 0 ? git.stdout.trim() : null,
-    sandbox: runsCode ? (settings.sandbox ? confinement : "none") : null,
+    sandbox: plan.tasks.some(runsCode) ? (settings.sandbox ? confinement : "none") : null,
     ...plan.info,
     options: storedOptions(plan),
   });
@@ -3965,7 +3992,8 @@ export interface Command {
   /** Each with its help, and the way in which its value is read. The schemas then validate it. */
   flags: [syntax: string, help: string, kind?: "list" | "number" | "repeated"][];
   /** It may give an exit code. `flags` holds only what was typed, so no default overrides a resumed run's option. */
-  action(operands: string[], flags: Dict, terminal: Terminal): Promise<unknown>;
+  // biome-ignore lint/suspicious/noConfusingVoidType: most actions return nothing.
+  action(operands: string[], flags: Dict, terminal: Terminal): Promise<number | void>;
 }
 
 const RUN_COMMAND: Command = {
@@ -3991,7 +4019,7 @@ const RUN_COMMAND: Command = {
   },
 };
 
-/** The harness uses its own hooks. A plug-in that replaces one of these can build on it. */
+/** The harness as the first plug-in. One that replaces a part of it can build on that part. */
 export const HARNESS = {
   providers: { openrouter: OPENROUTER },
   checkers: CHECKERS,
@@ -3999,19 +4027,18 @@ export const HARNESS = {
   optionKeys: OPTION_KEYS,
   modelKeys: MODEL_KEYS,
   taskKeys: TASK_KEYS,
-  ...{ startSteps: [], workspaceSteps: [], taskSteps: [], planSteps: [], requestSteps: [] },
-  ...{ conversations: [], revisions: [], studies: [] },
+  startSteps: [],
+  workspaceSteps: [],
+  taskSteps: [],
+  planSteps: [],
+  requestSteps: [],
+  conversations: [],
+  revisions: [],
+  studies: [],
 } satisfies Plugins;
 
-/** The harness and all that plugins/ adds, as one. Steps are kept in order, and a later name replaces an earlier one. */
-export async function loadBuiltIns(): Promise<Plugins> {
-  const added: Plugin[] = HAS_PLUGINS ? (await import(PLUGIN_LIST.href)).PLUGINS : [];
-  return mapValues(HARNESS, (own, hook) => {
-    const more = added.flatMap((plugin): unknown => plugin[hook] ?? []);
-    // Without a prototype, a name such as "constructor" is as unknown as any other.
-    return Array.isArray(own) ? more : Object.assign(Object.create(null), own, ...more);
-  });
-}
+export const loadBuiltIns = async (): Promise<Plugins> =>
+  HAS_PLUGINS ? (await import(PLUGIN_LIST.href)).PLUGINS : HARNESS;
 
 // ── Command line ──
 
@@ -4035,7 +4062,7 @@ async function runCommand(args: string[], terminal: Terminal): Promise<number> {
     if (name === "run") program.addHelpText("after", () => `\n${command.helpInformation()}`);
     command.action(async () => {
       const typed = Object.entries(command.opts()).filter(([key]) => command.getOptionValueSource(key) === "cli");
-      exitCode = Number((await action(command.args, Object.fromEntries(typed), terminal)) ?? EXIT.done);
+      exitCode = (await action(command.args, Object.fromEntries(typed), terminal)) ?? EXIT.done;
     });
   }
   await program.parseAsync(args, { from: "user" });

@@ -1,6 +1,6 @@
 /** Everything that comes in the box beyond the harness. Each kind of hook runs in this order. */
 
-import type { Plugin } from "../eval.ts";
+import { HARNESS } from "../eval.ts";
 import { agentCheckers } from "./checkers/agents/index.ts";
 import { checkers, checkersTables } from "./checkers/index.ts";
 import { requireJudges } from "./checkers/judge.ts";
@@ -10,6 +10,7 @@ import { benchmarkFiles, INPUTS } from "./inputs/index.ts";
 import { resuming } from "./inputs/resume.ts";
 import { selection } from "./inputs/selection.ts";
 import { usersPlugins } from "./inputs/user-plugins.ts";
+import { joinPlugins } from "./lib/joining.ts";
 import { withHeartbeat } from "./lib/runs/heartbeat.ts";
 import { atTodaysPrices } from "./lib/runs/prices.ts";
 import { applications } from "./providers/applications/index.ts";
@@ -22,7 +23,7 @@ import { withTrueLatencies } from "./providers/timing.ts";
 import { COMPARISONS, closingStudies, decision } from "./studies/index.ts";
 import { prepareDecision } from "./studies/trying.ts";
 
-export const PLUGINS: Plugin[] = [
+export const PLUGINS = joinPlugins(HARNESS, [
   { commands: COMMANDS },
   // A resumed run's options may name the user's plug-ins.
   resuming,
@@ -55,4 +56,4 @@ export const PLUGINS: Plugin[] = [
   ...COMPARISONS,
   checkersTables,
   closingStudies,
-];
+]);

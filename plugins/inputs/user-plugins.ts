@@ -2,11 +2,12 @@
 
 import path from "node:path";
 import { pathToFileURL } from "node:url";
-import { clone, mapValues, unique } from "radashi";
+import { mapValues, unique } from "radashi";
 import { z } from "zod";
 import type { Checker, Dict, Plugin, Provider, Start, Task } from "../../eval.ts";
 import { describe, displayPath, InputError, isFile, quote, Text, validate } from "../../eval.ts";
 import { readManifest } from "../lib/defaults.ts";
+import { joinPlugins } from "../lib/joining.ts";
 import { withThinkingApart } from "../lib/reading/thinking.ts";
 import { SHARED_KEYS, withSharedRules } from "../lib/shared-keys.ts";
 import type { PluginChecker, PluginProvider } from "../lib/user-code.ts";
@@ -65,7 +66,7 @@ async function importPlugin(name: string): Promise<Dict> {
 export async function addUsersPlugins(start: Start): Promise<Start> {
   const { plugins: builtIns, options, notify } = start;
   const manifest = validate(ManifestSchema, readManifest());
-  const plugins = { ...builtIns, providers: clone(builtIns.providers), checkers: clone(builtIns.checkers) };
+  const added: Plugin[] = [];
   for (const name of unique([...(manifest.plugins ?? []), ...(options.plugins ?? [])])) {
     const place = () => `plug-in ${name}`;
     const { providers = {}, checkers = {} } = validate(PluginSchema, { value: await importPlugin(name), place });
@@ -77,10 +78,9 @@ export async function addUsersPlugins(start: Start): Promise<Start> {
       ...Object.keys(checkers).filter((key) => key in builtIns.checkers),
     ];
     for (const key of taken) notify(`The plug-in ${name} replaces the built-in ${quote(key)}.`);
-    Object.assign(plugins.providers, mapValues(providers, adaptProvider));
-    Object.assign(plugins.checkers, mapValues(checkers, adaptChecker));
+    added.push({ providers: mapValues(providers, adaptProvider), checkers: mapValues(checkers, adaptChecker) });
   }
-  return { ...start, plugins };
+  return { ...start, plugins: joinPlugins(builtIns, added) };
 }
 
 export const usersPlugins: Plugin = {

@@ -1,9 +1,8 @@
 /** The harness's stream folding, with other services' dialects and with what a tool loop must send back. */
 
 import path from "node:path";
-import { tryit } from "radashi";
 import type { Answer, Dict, Provider } from "../../eval.ts";
-import { asText, CallError, HARNESS, isPresent, Reply } from "../../eval.ts";
+import { asText, HARNESS, isPresent, Reply } from "../../eval.ts";
 import { splitThinking, withThinkingApart } from "../lib/reading/thinking.ts";
 
 type ReasoningDetail = Dict & { type?: string; index?: number };
@@ -20,7 +19,7 @@ interface DialectDelta extends Delta {
   extra_content?: Dict;
 }
 
-/** For each answer whose stream broke off or failed: the name under which the service may still bill it. */
+/** The service's name for each answer whose stream was cut after the answer's end. */
 export const replyIds = new WeakMap<Answer, string | undefined>();
 
 export class FullReply extends Reply {
@@ -36,20 +35,9 @@ export class FullReply extends Reply {
     super.add(chunk.x_groq ? { ...chunk, usage: chunk.usage ?? chunk.x_groq.usage } : chunk, atS);
   }
 
-  /** Some services give no finish reason, and close a whole stream with its usage. */
-  private impliedFinish(endS: number): string | undefined {
-    const { output_tokens } = this.partial(endS);
-    if (!output_tokens) return undefined;
-    return output_tokens >= (this.request?.params.max_tokens ?? Infinity) ? "length" : "stop";
-  }
-
   override conclude(endS: number, cut?: string): Answer {
-    const [error, answer] = tryit(() =>
-      super.conclude(endS, cut, this.finish ?? (cut || this.fault ? undefined : this.impliedFinish(endS))),
-    )();
-    const unbilled = error instanceof CallError ? !this.fault && error.advice.billed : cut && answer;
-    if (unbilled) replyIds.set(unbilled, this.about.id);
-    if (error) throw error;
+    const answer = super.conclude(endS, cut);
+    if (cut) replyIds.set(answer, this.about.id);
     return answer;
   }
 
@@ -69,12 +57,7 @@ export class FullReply extends Reply {
     for (const detail of delta.reasoning_details ?? []) this.addDetail(detail, isWhole);
   }
 
-  /** Some servers number no call, or give all the same index. There, a new id or name opens a new call. */
   protected override addCallPiece(piece: CallPiece & { extra_content?: Dict }) {
-    const { index, id, function: given } = piece;
-    const open = this.calls.findLast((each) => each.index === index);
-    const isNew = id ? open?.id && open.id !== id : index === undefined && given?.name && open?.name;
-    if (isNew) this.calls.push({ index, id: "", name: "", arguments: "" });
     const call = super.addCallPiece(piece);
     if (piece.extra_content && !this.extras.has(call)) this.extras.set(call, piece.extra_content);
     return call;
@@ -103,10 +86,6 @@ export class FullReply extends Reply {
     const { text, thinking } = splitThinking(this.content);
     const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
     const answer = super.partial(endS);
-    // Some services leave reasoning, which is billed, out of the completion and count it in the total.
-    const [total, input] = [this.about.usage?.total_tokens, answer.input_tokens];
-    const beyondInput = input !== null && Number.isFinite(total) ? Number(total) - input : 0;
-    if (beyondInput > (answer.output_tokens ?? 0)) answer.output_tokens = beyondInput;
     answer.text = text || this.refusal;
     answer.latency_s = firstToken?.atS ?? this.firstCallAtS;
     answer.reasoning = [this.reasoning, thinking].filter(Boolean).join("\n") || null;

@@ -42,8 +42,7 @@ export const askWithLateBill: Provider["ask"] = (contestant, request, signal) =>
     // A stream can also break off between the answer's end and its usage.
     (answer) => withBill(answer, replyIds.get(answer), contestant, signal),
     async (error) => {
-      const billed = error instanceof CallError && error.advice.billed;
-      const replyId = billed && replyIds.get(billed);
+      const { billed, replyId } = error instanceof CallError ? error.advice : {};
       if (!billed || !replyId) throw error;
       throw new CallError(error.message, {
         ...error.advice,

@@ -3,7 +3,8 @@ import { flatten } from "./checks.js";
 import { html } from "./dom.js";
 import { sign } from "./outcomes.js";
 
-/** @import { Check, Ruling } from "../../eval.ts" */
+/** @import { Check } from "../../eval.ts" */
+/** @import { Ruling } from "../../plugins/lib/rulings.ts" */
 /** @import { Trial } from "./data.js" */
 /** @import { Child } from "./dom.js" */
 

@@ -119,7 +119,7 @@ test("a stall is ended by --timeout, wherever it comes", async (t) => {
     "before the headers": stalling(() => {}),
     "after the wanted word": stalling({ chunks: [half], ending: "stall" }),
     "behind comments that keep the line alive": stalling((response) => {
-      const timer = setInterval(() => response.write(": HARNESS.providers.openrouter PROCESSING\n\n"), 50);
+      const timer = setInterval(() => response.write(": OPENROUTER PROCESSING\n\n"), 50);
       response.on("close", () => clearInterval(timer));
     }),
     "in the body of an error": {

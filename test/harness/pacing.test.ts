@@ -91,3 +91,20 @@ test("two stalled models do not take every slot from a third", (t) => runBeside(
 
 test("a rate-limited model gives up its slot while it waits", (t) =>
   runBeside(t, ["limited"], () => failure(429, "wait", { "retry-after": "110" }), 1));
+
+test("equally fast models get equal shares of slots that do not divide among them", async (t) => {
+  const [handles, held] = [["a", "b", "c", "d", "e"], []];
+  // The oldest call ends whenever all 8 slots are taken, until 60 have been made.
+  const server = await standIn(t, async ({ number }) => {
+    const own = latch();
+    held.push(own);
+    for (const oldest of held.splice(0, number >= 60 ? held.length : held.length - 7)) oldest.open();
+    await own.opened;
+    return "pong";
+  });
+  const space = workspace({ "models.json": catalog(...handles), ...pingTasks(20) }, server);
+  assert.equal((await space.cli("--concurrency", "8")).code, 0);
+  const first = { calls: server.calls.slice(0, 60) };
+  // 60 / 5 = 12 each. Fixed shares of 2, 2, 2, 1 and 1 would give 15 and 7.5.
+  for (const handle of handles) assert.ok(Math.abs(callsTo(first, handle).length - 12) <= 2, handle);
+});

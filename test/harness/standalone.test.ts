@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { fenced } from "../support/checking.ts";
 import { byName, byTask } from "../support/results.ts";
 import { isJudge, judgement, judges, RUBRIC, scripted } from "../support/scripted.ts";
+import { chunk, usage } from "../support/stand-in.ts";
 import { copyOfHarness } from "../support/standalone.ts";
 import { catalog, ROOT } from "../support/workspace.ts";
 
@@ -86,4 +87,35 @@ test("eval.ts without plugins/ runs what is shipped, names what it leaves out, a
   const help = (await space.exits(0, ["--help"], alone)).stdout;
   for (const flag of said.match(/--[a-z-]{3,}/g)) assert.ok(help.includes(flag), flag);
   assert.doesNotMatch(said, /\b(pick|proven|bar|paired)\b/);
+});
+
+test("eval.ts without plugins/ folds the odd streams that an upstream may send", async (t) => {
+  const call = (id, name, given) => chunk({ tool_calls: [{ index: 0, id, function: { name, arguments: given } }] });
+  const replies = {
+    "one index": [call("1", "f", '{"a": 1}'), call("2", "g", '{"b": 2}'), chunk({}, "tool_calls", usage(0.01))],
+    "no finish": [chunk({ content: "pong" }), chunk({}, null, usage(0.01, { total_tokens: 84 }))],
+  };
+  const tools = [{ name: "f" }, { name: "g" }];
+  const files = {
+    "models.json": catalog("a"),
+    "tasks/calls.json": { prompt: "one index", tools, checker: { type: "tool_called", tool: "g", args: { b: 2 } } },
+    "tasks/text.json": { prompt: "no finish", checker: { type: "contains", value: "pong" } },
+  };
+  const space = await scripted(t, files, ({ prompt }) => ({ chunks: replies[prompt] }));
+  const { calls } = await space.exits(0, [], copyOfHarness(space));
+  assert.equal(calls.length, 2);
+  // Of 84 tokens in all, 10 are the prompt's.
+  const told = byTask(space.records(), ({ status, output_tokens }) => [status, output_tokens]);
+  assert.deepEqual(told, { calls: ["pass", 5], text: ["pass", 74] });
+});
+
+test("eval.ts without plugins/ takes no name of Object's for a checker or a provider", async (t) => {
+  const space = await scripted(t, {
+    "models.json": { odd: { provider: "constructor" } },
+    "tasks/ping.json": { prompt: "ping", checker: { type: "contains", value: "pong" } },
+    "tasks/odd.json": { prompt: "ping", checker: { type: "toString" } },
+  });
+  const { stderr } = await space.exits(2, [], copyOfHarness(space));
+  assert.match(stderr, /unknown provider "constructor"/);
+  assert.match(stderr, /"toString"/);
 });

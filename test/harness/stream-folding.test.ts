@@ -72,7 +72,7 @@ test("a stream that ends anywhere before its finish reason gives no answer", () 
 test("any split into bytes gives the same answer", async (t) => {
   const samples = fc.sample(replies, { seed: SEED, numRuns: 60 });
   const cases = samples.map((reply, index) => {
-    const events = [...chunksFor(reply), "[DONE]"].map(event).join(": HARNESS.providers.openrouter PROCESSING\n\n");
+    const events = [...chunksFor(reply), "[DONE]"].map(event).join(": OPENROUTER PROCESSING\n\n");
     const bytes = Buffer.from(events.replaceAll("\n", reply.lineEnd));
     // Each write is an HTTP chunk, which the caller reads on its own. One cut always falls inside a character.
     const send = (response) => {

@@ -79,9 +79,7 @@ function sendJson(response, { status = 200, headers = {}, body }) {
 }
 
 async function sendStream(response, { chunks, ending = "done" }) {
-  response
-    .writeHead(200, { "content-type": "text/event-stream" })
-    .write(": HARNESS.providers.openrouter PROCESSING\n\n");
+  response.writeHead(200, { "content-type": "text/event-stream" }).write(": OPENROUTER PROCESSING\n\n");
   for (const each of chunks) {
     if (typeof each === "number") await sleep(each);
     else response.write(event(each));

@@ -7,7 +7,7 @@ import type { Overview } from "./overviews.ts";
 
 type Model = Overview["models"][number];
 
-interface Point {
+export interface Point {
   run: string;
   time: string;
   rate: number;
@@ -19,7 +19,7 @@ interface Point {
   label: string;
 }
 
-interface Trend {
+export interface Trend {
   model: string;
   benchmark: string;
   points: Point[];

@@ -20,7 +20,7 @@ export type Mark = z.infer<typeof MarkSchema>;
 /** `seen` is what the page took to be stored. */
 const ChangeSchema = MarkSchema.extend({ id: z.string(), seen: MarkSchema.prefault({}) });
 export type Change = z.infer<typeof ChangeSchema>;
-type Card = Exhibit & Change;
+export type Card = Exhibit & Change;
 
 export interface Reviewing {
   items: Item[];
