@@ -2931,7 +2931,7 @@ function openAccount({ task, profile }: Trial, lane: string): Account {
   return { task: task.id, model: profile.name, lane, attempts: 0, charges: [], usd: null };
 }
 
-/** A trial's first request, or with a `question` its request to a judge, and the key under which the answer is stored. */
+/** A trial's first request, or with a `question` that to a judge, and the key under which its answer is stored. */
 export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Trial, question?: Question) {
   const { variant, params: usual } = to.profile;
   const later = question ? undefined : laterTurnsOf(task);
@@ -3202,7 +3202,7 @@ export class Units {
     return this.list.length > 0 ? tidy(this.mean) : null;
   }
 
-  /** `size` is Kish's: fewer than the units if some weigh more. An imaginary unit at each extreme keeps some variance. */
+  /** `size` is Kish's: fewer than the units if some weigh more. An imaginary unit at each extreme adds variance. */
   paddedMoments(lowest: number) {
     const size = this.weight ** 2 / sum(this.list, ({ weight }) => weight ** 2);
     const center = (size * this.mean + lowest + 1) / (size + 2);
@@ -3742,7 +3742,7 @@ const SHOWN = `task model trial status passed score check_detail checks error re
   timestamp cost_usd wall_clock_s output_tokens served_by`.split(/\s+/) as (keyof TrialRecord)[];
 const UNSHOWN_OF_TASK = { hash: undefined, examples: undefined, meta: undefined, params: undefined };
 
-/** As many trials as a page can hold, failures first, with their tasks. They are kept as JSON, which takes least memory. */
+/** As many trials as a page can hold, failures first, with their tasks. As JSON, which takes the least memory. */
 function chooseDetails(report: Report) {
   const [isFailure, keys] = [report.failureTest(), [...SHOWN, ...report.all("shown")]];
   const known = new Map(report.run.tasks.map(({ id, definition }) => [id, definition]));
@@ -4081,8 +4081,12 @@ export async function main(args: string[], streams: Streams): Promise<number> {
   }
 }
 
-// Under `node -e` the first argument is no file. No top-level await: it would deadlock the plug-ins, which import this.
-if (tryit(require.resolve)(process.argv[1])[1] === import.meta.filename) {
+/** tsx loads a copy of each module for a user's TypeScript, with a query in its URL. No copy may start a run. */
+export const isEntryPoint = ({ filename, url }: ImportMeta) =>
+  !url.includes("?") && tryit(require.resolve)(process.argv[1])[1] === filename;
+
+// No top-level await: it would deadlock the plug-ins, which import this module.
+if (isEntryPoint(import.meta)) {
   const { stdout, stderr } = process;
   for (const stream of [stdout, stderr]) stream.on("error", noop); // A closed pipe loses no run.
   process.once("beforeExit", () => {

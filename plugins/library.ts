@@ -10,6 +10,7 @@ import {
   execute,
   InputError,
   isDict,
+  isEntryPoint,
   loadBuiltIns,
   loadPlan,
   readRecords,
@@ -114,4 +115,4 @@ export const estimate = async (target: string | RunOptions = {}, hooks: Hooks = 
 export const rescore = (runName: string, options: RunOptions = {}, hooks: Hooks = {}) =>
   makeRun({ name: "rescore", runName }, options, hooks);
 
-if (process.argv[1] === import.meta.filename) answerParent(performHere);
+if (isEntryPoint(import.meta)) answerParent(performHere);

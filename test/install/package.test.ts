@@ -209,7 +209,9 @@ for (const [source, address] of Object.entries({
     for (const type of ["commonjs", "module"]) {
       await t.test(`a plug-in may be TypeScript, in a project of the type ${type}`, async () => {
         await npm(space.folder, "pkg", "set", `type=${type}`);
+        const before = space.runs().length;
         await quillbench("--plugin", "./code.ts", "--tasks", "own-long,own-short");
+        assert.equal(space.runs().length, before + 1, "its import of quillbench starts no run of its own");
         const outcomes = space.records().map(({ task, status }) => `${task} ${status}`);
         assert.deepEqual(outcomes.sort(), ["own-long fail", "own-short pass"]);
       });
