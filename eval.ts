@@ -878,12 +878,12 @@ function readUsage(usage: Usage = {}): Partial<Answer> {
 /** Folds a stream's chunks into one reply. It does no I/O: each chunk comes with its time. */
 export class Reply {
   protected content = "";
-  protected refusal = "";
+  private refusal = "";
   protected reasoning = "";
   protected readonly calls: { index?: number; id: string; name: string; arguments: string }[] = [];
   protected otherCharacters = 0;
-  private firstTextAtS?: number;
-  protected firstCallAtS: number | null = null;
+  private readonly arrivals: { length: number; atS: number }[] = [];
+  private firstCallAtS: number | null = null;
   private finish?: string;
   private nativeFinish?: string;
   private fault?: ApiFault;
@@ -911,8 +911,10 @@ export class Reply {
   }
 
   protected addDelta({ content, refusal, reasoning, tool_calls }: Delta, atS: number, _isWhole: boolean): void {
-    if (typeof content === "string") this.content += content;
-    if (this.content) this.firstTextAtS ??= atS;
+    if (content && typeof content === "string") {
+      this.content += content;
+      this.arrivals.push({ length: this.content.length, atS });
+    }
     this.refusal += refusal ?? "";
     this.reasoning += reasoning ?? "";
     for (const piece of tool_calls ?? []) {
@@ -937,17 +939,18 @@ export class Reply {
     return call;
   }
 
-  /** What has come so far, whole or not. */
-  protected partial(endS: number): Answer {
+  /** What has come so far, whole or not. `text` is the end of the content that is the answer. */
+  protected partial(endS: number, text = this.content): Answer {
     const { usage, openrouter_metadata: routing, model } = this.about;
+    const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
     const pipeline = routing?.pipeline?.map((stage) => stage.name);
     const argumentsOf = (given: string) => parseJson(given || "{}") ?? given;
     return newAnswer({
-      text: this.content || this.refusal,
+      text: text || this.refusal,
       reasoning: this.reasoning || null,
       tool_calls: this.calls.map((call) => ({ name: call.name, arguments: argumentsOf(call.arguments) })),
       stop_reason: this.nativeFinish ?? this.finish,
-      latency_s: this.firstTextAtS ?? this.firstCallAtS,
+      latency_s: firstToken?.atS ?? this.firstCallAtS,
       wall_clock_s: endS,
       ...readUsage(usage),
       served_by: routing?.endpoints?.available?.find((each) => each.selected)?.provider ?? this.about.provider,
@@ -1847,7 +1850,7 @@ export function impartialJudgements({ rubric, model }: Pick<TrialRecord, "rubric
     .map(([, judgement]) => judgement);
 }
 
-const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
+export const rubricMean = (record: Pick<TrialRecord, "rubric" | "model">) =>
   mean(impartialJudgements(record).map(({ score }) => score ?? 0));
 
 /** Puts a question to a judge. It never throws: a failure is in the reply. */
@@ -2201,6 +2204,8 @@ export const readDotEnv = () =>
 /** From the environment, or else the workspace's .env. Nothing else is taken from that file. */
 export const readKey = (name?: string) => (name ? process.env[name]?.trim() || readDotEnv()[name]?.trim() : undefined);
 
+const entrySchemaOf = memoize((keys: z.ZodRawShape) => strict(keys as typeof MODEL_KEYS), { cache: new WeakMap() });
+
 /** The models that can be named, by their handles. */
 export class Catalog extends Map<string, ModelEntry> {
   constructor(
@@ -2225,7 +2230,7 @@ export class Catalog extends Map<string, ModelEntry> {
     const source = withoutBlanks(written);
     // The keys of a provider that is not loaded cannot be known. It is a fault only once the model is enabled or named.
     const provider = this.plugins.providers[String((source.value as Dict | null)?.provider ?? "openrouter")];
-    const schema = provider ? strict({ ...MODEL_KEYS, ...this.plugins.modelKeys }) : z.object(MODEL_KEYS);
+    const schema = provider ? entrySchemaOf(this.plugins.modelKeys) : z.object(MODEL_KEYS);
     const entry = { ...validate(schema, source), place: source.place };
     const lacking = provider?.service && (!entry.model ? "model" : !addressOf(entry, provider) && "base_url");
     if (lacking) throw new InputError(`${source.place()}: "${lacking}" is missing`);
@@ -2953,13 +2958,13 @@ export function requestOf({ plugins }: Plan, to: Contestant, { task, trial }: Tr
 
 class UnusableReply extends CallError {}
 
-const judgesOf = ({ rubric, rulings = [] }: Judged) => [...Object.values(rubric ?? {}), ...rulings];
+export const judgesOf = ({ rubric, rulings = [] }: Judged) => [...Object.values(rubric ?? {}), ...rulings];
 export const judgeCostOf = (record: Judged) => sumKnown(judgesOf(record).map(({ cost_usd }) => cost_usd));
 
 /** How an answer was come by. */
 type Origin = Pick<TrialRecord, "answered" | "cached" | "spent_usd" | "sampling_sent" | "request_hash">;
 
-function* trialsOf({ tasks, settings }: Plan, { profile }: Contestant): Generator<Trial> {
+export function* trialsOf({ tasks, settings }: Plan, { profile }: Contestant): Generator<Trial> {
   for (let trial = 1; trial <= settings.trials; trial++) for (const task of tasks) yield { task, profile, trial };
 }
 
@@ -3414,6 +3419,9 @@ export const fixed = (value: number | null | undefined, digits: number, unit = "
 export const inNaturalOrder = <Item>(items: Item[], nameOf: (item: Item) => string) =>
   sort(items, (item) => nameOf(item).replace(/\d+/g, (digits) => digits.padStart(12, "0")), nameOf);
 
+export const describeRate = ({ pass_rate, ci }: Pick<ModelSummary, "pass_rate" | "ci">) =>
+  `${percent(pass_rate)} (95% interval ${percentRange(ci)})`;
+
 // ── Summary ──
 
 export interface ModelSummary extends ReturnType<Tally["figures"]> {}
@@ -3595,15 +3603,15 @@ const METHOD = [
 ];
 
 function ownFindings(ranking: Ranked[], { sandbox, stops, notes }: RunInfo): Findings {
-  const { name, pass_rate = null, ci } = ranking.at(0)?.model ?? {};
-  const lead = ci && `${name} ranks first: it passes ${percent(pass_rate)} (95% interval ${percentRange(ci)}).`;
+  const best = ranking.at(0)?.model;
+  const lead = best?.ci ? `${best.name} ranks first: it passes ${describeRate(best)}.` : "No trial was scored.";
   const error = ranking.find(({ tally }) => tally.firstError)?.tally.firstError;
   const example = error && ` One of them: ${clip(error, 300)}`;
   const openErrors = ({ incomplete, errors }: ModelSummary) => incomplete && errors;
   const errors: Warning = ["Incomplete, with errors that count as 0", openErrors, example];
   const unconfined = sandbox === "none" ? ["Model-written code ran without a sandbox (--no-sandbox)."] : [];
   const warnings = [...stops, errors, ...WARNINGS, ...unconfined, ...notes];
-  return { headline: [lead ?? "No trial was scored."], method: METHOD, warnings };
+  return { headline: [lead], method: METHOD, warnings };
 }
 
 export async function revise(stored: Run, plugins: Plugins, options: SummaryOptions = {}): Promise<Run> {
@@ -3733,8 +3741,10 @@ function captionsOf({ run: { info }, summary }: Report) {
   return { title: `${info.name ?? "quillbench"}: run ${clip(info.run_id, 70)}`, spend: describeSpend(summary) };
 }
 
-export const markdownReport = (report: Report, view: Dict = {}) =>
-  renderPage("resources/summary.md.njk", { report, ...captionsOf(report), ...view });
+export function markdownReport(report: Report, view: Dict = {}): string {
+  const { title, spend } = captionsOf(report);
+  return renderPage("resources/summary.md.njk", { report, title, footer: spend, ...view });
+}
 
 /** The fields of a record that a page shows. */
 const SHOWN = `task model trial status passed score check_detail checks error read marks rubric rulings review

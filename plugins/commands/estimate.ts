@@ -1,6 +1,6 @@
 /** --dry-run: checks everything, and says what a run would call and cost. It needs no key and writes nothing. */
 
-import { cross, range, sum } from "d3-array";
+import { sum } from "d3-array";
 import { noop } from "radashi";
 import type { Notify, Plan, Plugins, Task } from "../../eval.ts";
 import {
@@ -18,6 +18,7 @@ import {
   terminalTable,
   throwIfAny,
   totalOf,
+  trialsOf,
 } from "../../eval.ts";
 import { TOKENS } from "../lib/costs/prefixes.ts";
 import { examplesOf } from "../lib/examples.ts";
@@ -76,8 +77,7 @@ async function countCalls(plan: Plan, forecast: Forecast) {
   );
   for (const contestant of plan.contestants) {
     const [typical, asked] = [forecast.typicalAnswer(contestant), new Set<Task>()];
-    for (const [number, task] of cross(range(1, plan.settings.trials + 1), plan.tasks)) {
-      const trial = { task, profile: contestant.profile, trial: number };
+    for (const trial of trialsOf(plan, contestant)) {
       const calls = await callsFor(plan, paid, contestant, trial, typical);
       if (!calls[0].isPaid && plan.mayAsk?.(trial) === false) continue;
       for (const { to, request, isPaid } of calls) {

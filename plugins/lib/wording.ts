@@ -1,14 +1,11 @@
 /** Phrases that several reports and commands share. */
 
 import path from "node:path";
-import type { ModelSummary, Run, TableCell, TrialRecord } from "../../eval.ts";
-import { listSome, money, PROGRAM, percent } from "../../eval.ts";
+import type { Run, TableCell, TrialRecord } from "../../eval.ts";
+import { listSome, money, PROGRAM } from "../../eval.ts";
 import { isRunFolder } from "./runs/folders.ts";
 
 export const withCommas = (whole: number) => whole.toLocaleString("en-US");
-
-export const describeRate = ({ pass_rate, ci }: Pick<ModelSummary, "pass_rate" | "ci">) =>
-  `${percent(pass_rate)} (95% interval ${ci?.map(percent).join(" to ") ?? "–"})`;
 
 export const labelled = ({ name, simulated }: { name: string; simulated: boolean }) =>
   simulated ? `${name} (simulated)` : name;

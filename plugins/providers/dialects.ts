@@ -23,8 +23,6 @@ interface DialectDelta extends Delta {
 export const replyIds = new WeakMap<Answer, string | undefined>();
 
 export class FullReply extends Reply {
-  /** How long the content was at each time, to tell when the answer began after any reasoning in it. */
-  private readonly arrivals: { length: number; atS: number }[] = [];
   private readonly details: ReasoningDetail[] = [];
   private readonly signedDetails = new Set<ReasoningDetail>();
   private readonly extras = new Map<object, Dict>();
@@ -48,7 +46,6 @@ export class FullReply extends Reply {
       super.addDelta({ content: text, reasoning: thought }, atS, isWhole);
     }
     super.addDelta(delta, atS, isWhole);
-    if (content) this.arrivals.push({ length: this.content.length, atS });
     if (isPresent(reasoning_content)) {
       if (!isPresent(reasoning)) this.reasoning += reasoning_content;
       this.echoed.reasoning_content = (this.echoed.reasoning_content ?? "") + reasoning_content;
@@ -84,10 +81,7 @@ export class FullReply extends Reply {
   protected override partial(endS: number): Answer {
     this.reasoning ||= this.details.map((detail) => detail.text ?? detail.summary ?? "").join("");
     const { text, thinking } = splitThinking(this.content);
-    const firstToken = this.arrivals.find(({ length }) => length > this.content.length - text.length);
-    const answer = super.partial(endS);
-    answer.text = text || this.refusal;
-    answer.latency_s = firstToken?.atS ?? this.firstCallAtS;
+    const answer = super.partial(endS, text);
     answer.reasoning = [this.reasoning, thinking].filter(Boolean).join("\n") || null;
     // A local server may name its model by a path on this machine.
     if (answer.served_model && path.isAbsolute(answer.served_model))

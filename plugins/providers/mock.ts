@@ -4,7 +4,7 @@ import { sum } from "d3-array";
 import { unique } from "radashi";
 import { z } from "zod";
 import type { Contestant, ModelRequest, Plan, Plugin, Plugins, Provider, Question, Study, Task } from "../../eval.ts";
-import { asText, collect, count, flattenCheck, hash, newAnswer, Share, textOf } from "../../eval.ts";
+import { asText, collect, count, flattenCheck, hash, judgesOf, newAnswer, Share, textOf } from "../../eval.ts";
 import type { Examples } from "../lib/examples.ts";
 import { ExamplesSchema, examplesOf } from "../lib/examples.ts";
 
@@ -111,9 +111,9 @@ function keepSimulationApart(plan: Plan): Plan {
 function studySimulatedJudges(): Study {
   const byModel = new Map<string, number>();
   return {
-    add({ model, rubric, rulings = [] }) {
-      const simulated = [...Object.values(rubric ?? {}), ...rulings].filter((reply) => reply.simulated).length;
-      if (simulated > 0) byModel.set(model, (byModel.get(model) ?? 0) + simulated);
+    add(record) {
+      const simulated = judgesOf(record).filter((reply) => reply.simulated).length;
+      if (simulated > 0) byModel.set(record.model, (byModel.get(record.model) ?? 0) + simulated);
     },
     conclude: (ranking) => ({
       models: ranking.map(({ model }) => ({ simulated_judgements: byModel.get(model.name) ?? 0 })),

@@ -3,12 +3,12 @@
 import { greatest } from "d3-array";
 import { unique } from "radashi";
 import type { ModelSummary, Ranked, Run, Study, Summary, SummaryOptions } from "../../eval.ts";
-import { byCost, count, listSome, PROGRAM, percent, perThousand } from "../../eval.ts";
+import { byCost, count, describeRate, listSome, PROGRAM, percent, perThousand } from "../../eval.ts";
 import { points } from "../lib/comparison.ts";
 import { choosePick, findOpen, isReached, realIfAny, shortfallOf } from "../lib/decision.ts";
 import { appliesTo, describeRequirement, requirementsOf, untestedIn } from "../lib/requirements.ts";
 import { scopeOf } from "../lib/runs/coverage.ts";
-import { commandFor, describeRate, dollars, labelled, withCommas } from "../lib/wording.ts";
+import { commandFor, dollars, labelled, withCommas } from "../lib/wording.ts";
 import type { Switching } from "./switching.ts";
 
 declare module "../../eval.ts" {

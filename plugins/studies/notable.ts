@@ -2,7 +2,7 @@
 
 import { pick } from "radashi";
 import type { CellSummary, Run, Study, SummaryOptions, Table, TableCell } from "../../eval.ts";
-import { clip, count, impartialJudgements, listSome, mean, quote } from "../../eval.ts";
+import { clip, count, listSome, quote, rubricMean } from "../../eval.ts";
 import type { Change } from "../lib/runs/origins.ts";
 import type { Suspect } from "../lib/suspects.ts";
 import { Suspects } from "../lib/suspects.ts";
@@ -55,7 +55,7 @@ export function studyNotableTasks({ tasks }: Run, { isPublic }: SummaryOptions):
   return {
     add(record, task) {
       if (!isPublic) labels.add(record, task);
-      if (record.status === "fail" && Number(mean(impartialJudgements(record).map(({ score }) => score ?? 0))) >= 8)
+      if (record.status === "fail" && (rubricMean(record) ?? 0) >= 8)
         judgedWell.set(record.task, pick(record, ["model", "trial"]));
     },
     conclude(ranking) {

@@ -55,6 +55,9 @@ const PROSE_AFTER = new RegExp(
 
 const maskQuoted = (sql: string) => sql.replace(QUOTED_OR_COMMENT, (token) => "_".repeat(token.length));
 
+const OPENS_STATEMENT = new RegExp(`^\\s*${KEYWORD}`);
+const isStatement = (text: string) => OPENS_STATEMENT.test(text);
+
 function splitStatements(sql: string): string[] {
   const isComment = (token: string) => /^(--|\/\*)/.test(token);
   const plain = sql.replace(QUOTED_OR_COMMENT, (token) => (isComment(token) ? " " : token));
@@ -75,7 +78,6 @@ function findSql(text: string): string | undefined {
   const blocks = findFences(text).flatMap(({ language, code }) => (/sql|^$/.test(language) ? code : []));
   const holdsQuery = (code: string) => splitStatements(code).some((statement) => QUERY.test(statement));
   if (blocks.length > 0) return blocks.findLast(holdsQuery) ?? blocks[0];
-  const isStatement = (each: string) => new RegExp(`^\\s*${KEYWORD}`).test(each);
   const wrapped = isStatement(text) ? [] : findWrapped(text).filter(isStatement);
   if (wrapped.length > 0) return wrapped.findLast(holdsQuery) ?? wrapped[0];
   if (/^\s*(--|\/\*)/.test(text)) return text;

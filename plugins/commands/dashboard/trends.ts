@@ -1,8 +1,8 @@
 /** Each model's rate over time, from the runs that really measured it. */
 
 import { group } from "d3-array";
-import { asText, count, inNaturalOrder, percent } from "../../../eval.ts";
-import { describeRate, labelled } from "../../lib/wording.ts";
+import { asText, count, describeRate, inNaturalOrder, percent } from "../../../eval.ts";
+import { labelled } from "../../lib/wording.ts";
 import type { Overview } from "./overviews.ts";
 
 type Model = Overview["models"][number];

@@ -4,6 +4,7 @@ import yaml from "yaml";
 import type { ModelSummary, Report, Summary, Table } from "../../../eval.ts";
 import {
   count,
+  describeRate,
   inNaturalOrder,
   markdownReport,
   markdownTable,
@@ -14,7 +15,6 @@ import {
 } from "../../../eval.ts";
 import { isRanked } from "../../lib/runs/coverage.ts";
 import { categoryTable, gridTable, usageTable } from "../../lib/summary-tables.ts";
-import { describeRate } from "../../lib/wording.ts";
 import { describeDates } from "./report.ts";
 import type { Row } from "./rows.ts";
 import { type Files, fileNameOf } from "./store.ts";
@@ -38,7 +38,7 @@ function taskTable(report: Report, rows: Row[]): Table {
 function readme(report: Report, rows: Row[]): string {
   const findings = [...report.findings, { tables: [taskTable(report, rows)] }];
   const shown = report.with({ summary: { ...report.summary, tasks: [] }, findings });
-  return markdownReport(shown, { title: TITLE, dates: describeDates(rows) });
+  return markdownReport(shown, { title: TITLE, footer: describeDates(rows) });
 }
 
 /** A line for each model, and one for each other field, since their lists follow the order of the ranks. */

@@ -3,14 +3,13 @@
 import fs from "node:fs";
 import { z } from "zod";
 import type { Report, Run } from "../../../eval.ts";
-import { InputError, renderPage, reportPage, validate } from "../../../eval.ts";
+import { describeRate, InputError, renderPage, reportPage, validate } from "../../../eval.ts";
 import { dataUrl, storedFile } from "../../lib/attachments.ts";
 import { judgesVerdict } from "../../lib/reviews/correction.ts";
 import { historyOf } from "../../lib/reviews/questions.ts";
 import { OVERRULED } from "../../lib/reviews/revision.ts";
 import { joinNotes, type Reviews, saveReviews, subjectOf } from "../../lib/reviews/store.ts";
 import { asJson, type Site } from "../../lib/server.ts";
-import { describeRate } from "../../lib/wording.ts";
 import { type Exhibit, type Item, subjectsById } from "./exhibits.ts";
 
 const MarkSchema = z.object({ passed: z.boolean().nullable().default(null), note: z.string().trim().default("") });

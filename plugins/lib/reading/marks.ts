@@ -151,7 +151,7 @@ const MODIFIED = new RegExp(
 const CONDITION = /^\W*\((?!\w\))|\b(?:if|unless|assuming|otherwise|alternatively)\b/i;
 
 /** What a mark's own sentence says of it. This decides between marks that differ. */
-export function standingOf(text: string, { start, span, source, isEnclosed }: Mark) {
+export function qualifiersOf(text: string, { start, span, source, isEnclosed }: Mark) {
   const lead =
     text
       .slice(Math.max(0, start - 200), start)

@@ -14,9 +14,9 @@ import {
   findMarks,
   isOneOfSeveral,
   type Mark,
+  qualifiersOf,
   readable,
   SENTENCE_END,
-  standingOf,
   undecorated,
 } from "./marks.ts";
 
@@ -128,7 +128,7 @@ class Reader<Value> {
       } else if (opening && isLabel && (kind.isOpen || (found.length > 0 && !kind.isWorkedOut))) add(opening);
       else if (!mark.isWeak && found.length === 0) add(opening ?? this.within(mark));
     }
-    return found.map((each) => ({ ...each, ...standingOf(text, each.mark) }));
+    return found.map((each) => ({ ...each, ...qualifiersOf(text, each.mark) }));
   }
 
   /** A marked list is read whole. A loose one may be a review of the other options, unless the cue is a plural. */
